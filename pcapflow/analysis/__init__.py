@@ -1,0 +1,1 @@
+"""Tables derived from those of a capture point. No threshold and no wording belongs here."""

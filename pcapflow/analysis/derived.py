@@ -1,0 +1,38 @@
+"""Compute each derived table once."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import pandas as pd
+
+from pcapflow.pipeline.tables import Tables
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def derived(compute: Callable[Concatenate[Tables, P], T]) -> Callable[Concatenate[Tables, P], T]:
+    """The result is kept with the tables and shared, so callers must not change it."""
+
+    @functools.wraps(compute)
+    def cached(t: Tables, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        key = (compute, args, *kwargs.items())
+        if key not in t.derived:
+            t.derived[key] = compute(t, *args, **kwargs)
+        result: T = t.derived[key]
+        return result
+
+    return cached
+
+
+def pick(column: pd.Series, rows: Any) -> Any:
+    """The column's values at those positions, and null at -1."""
+    if column.dtype.kind in "iub" and not isinstance(column.dtype, pd.api.extensions.ExtensionDtype):
+        column = column.convert_dtypes()
+    return column.array.take(rows, allow_fill=True)
+
+
+def of_connection(t: Tables, table: pd.DataFrame, column: str) -> Any:
+    """For each row of `table`, that column of its connection."""
+    return t.connections[column].array.take(table["stream"].to_numpy())

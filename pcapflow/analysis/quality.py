@@ -1,0 +1,27 @@
+"""How much of each connection the capture really holds."""
+
+import pandas as pd
+
+from pcapflow.analysis.derived import derived
+from pcapflow.pipeline.tables import Tables
+
+
+@derived
+def sight(t: Tables) -> pd.DataFrame:
+    """For each stream: `one_way`, and `whole` if both directions are there with no byte cut off or missed.
+
+    A direction is missing, and not merely silent, if the other one shows that it spoke: by acknowledging its data, or
+    by answering its SYN or going on after its own.
+    """
+    c = t.connections
+    lone = (c["client_packets"] == 0) | (c["server_packets"] == 0)
+    absent_bytes = c["client_bytes"].where(c["client_packets"] == 0, c["server_bytes"])
+    handshake = c["opened"] & (c["established"] | (c["client_packets"] == 0))
+    one_way = lone & ((absent_bytes > 0) | handshake)
+    # Connections that show neither go with the rest of their path: if none there is ever answered, neither are they.
+    answered = (~lone).groupby([c["client_host"], c["server_host"]], observed=True).transform("any")
+    filtered = one_way.groupby([c["client_host"], c["server_host"]], observed=True).transform("any") & ~answered
+    one_way |= lone & (filtered | (one_way.any() and bool(lone.all())))
+    one_way &= c["copy_of"].isna()
+    whole = ~one_way & (c["cut_bytes"] == 0) & (c["missed_bytes"] == 0) & (c["skipped_bytes"] == 0)
+    return pd.DataFrame({"one_way": one_way, "whole": whole})

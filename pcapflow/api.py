@@ -1,0 +1,70 @@
+"""The library: the tables and findings of the commands, for a notebook."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pandas as pd
+
+from pcapflow.analysis import views
+from pcapflow.capture.files import capture_points
+from pcapflow.model.report import Options, Report
+from pcapflow.pipeline.blocks import Reading
+from pcapflow.pipeline.load import load_point
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.engine import run_rules
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+
+class Capture:
+    """The tables that the commands print. `points` has the tables beneath them, for each point of capture."""
+
+    def __init__(self, points: list[Tables]) -> None:
+        self.points = points
+
+    def __repr__(self) -> str:
+        return f"Capture({self.points})"
+
+    @property
+    def warnings(self) -> list[str]:
+        """What was wrong with the files, such as being cut short."""
+        return [f"{file.name}: {warning}" for t in self.points for file in t.files for warning in file.warnings]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return views.summary(self.points)
+
+    @property
+    def connections(self) -> pd.DataFrame:
+        return self._view(views.connections)
+
+    @property
+    def consumers(self) -> pd.DataFrame:
+        return self._view(views.consumers)
+
+    @property
+    def producers(self) -> pd.DataFrame:
+        return self._view(views.producers)
+
+    @property
+    def bookies(self) -> pd.DataFrame:
+        return self._view(views.bookies)
+
+    def _view(self, view: Callable[[Tables], pd.DataFrame]) -> pd.DataFrame:
+        if len(self.points) == 1:
+            return view(self.points[0])
+        tables = {t.name: view(t) for t in self.points}
+        return pd.concat(tables, names=["capture"]).reset_index("capture").reset_index(drop=True)
+
+
+def load(paths: Paths, *, on_read: Callable[[int], object] | None = None) -> Capture:
+    """Read capture files. Raises `InputError` for one that cannot be read. `on_read` is told of the bytes read."""
+    with capture_points([paths] if isinstance(paths, str | os.PathLike) else paths) as points:
+        return Capture([load_point(files, Reading(on_read)) for files in points])
+
+
+def diagnose(capture: Capture | Paths, *, firewall_timeout_s: float | None = None) -> Report:
+    """Run the rules, on a loaded capture or on files. The result has `findings` and `not_checked`."""
+    loaded = capture if isinstance(capture, Capture) else load(capture)
+    return run_rules(loaded.points, Options(firewall_timeout_s))

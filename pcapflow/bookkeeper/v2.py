@@ -1,0 +1,84 @@
+"""Version 2, which brokers speak by default: fixed fields, and no protobuf."""
+
+import struct
+from typing import Any
+
+import numpy as np
+
+from pcapflow.bookkeeper.entry import ENTRY_HEADER, stored_checksum
+from pcapflow.columns.frames import Frames
+from pcapflow.columns.rows import NULL
+from pcapflow.columns.wire import Array, mix
+from pcapflow.model.bookkeeper_tables import Operation, Status
+
+VERSION = 2
+ADD, READ, AUTH, BATCH_READ = 1, 2, 3, 7
+MASTER_KEY = 20
+_OPERATIONS = np.zeros(256, np.int64)
+_OPERATIONS[[ADD, READ, AUTH, BATCH_READ]] = (
+    Operation.ADD_ENTRY,
+    Operation.READ_ENTRY,
+    Operation.AUTH,
+    Operation.BATCH_READ_ENTRY,
+)
+_RESULT_CODES = (0, 1, 2, 100, 101, 102, 103, 104, 105, 106, 107)  # in the order of `Status`
+_STATUSES = np.full(256, Status.UNKNOWN)
+_STATUSES[list(_RESULT_CODES)] = range(len(_RESULT_CODES))
+_BARE_REPLY = 24
+# A ledger is rolled over long before this many entries.
+_MAX_ENTRY_ID = 1 << 40
+
+
+def is_request(opcode: int, size: int) -> bool | None:
+    """No request has the size of a reply to the same operation."""
+    return {ADD: size != _BARE_REPLY, READ: size in (20, 40), BATCH_READ: size in (40, 60)}.get(opcode)
+
+
+def is_plausible(data: bytes, start: int, size: int, expected: bool) -> bool:
+    """Whether a frame starts here. Where BookKeeper is `expected`, fields that were not captured are taken on trust."""
+    opcode = data[start + 5]
+    try:
+        if opcode == AUTH:
+            return expected and data.startswith(b"\x0a", start + 8)
+        if not is_request(opcode, size):
+            result, ledger, entry = struct.unpack_from(">iqq", data, start + 8)
+            sound = result in _RESULT_CODES and size >= _BARE_REPLY and not data[start + 7]
+        elif opcode == ADD:
+            if size < 4 + MASTER_KEY + ENTRY_HEADER:
+                return False
+            ledger, entry, confirmed, length = struct.unpack_from(">4q", data, start + 8 + MASTER_KEY)
+            sound = -1 <= confirmed < entry and length >= 0
+        else:
+            (ledger, entry), sound = struct.unpack_from(">qq", data, start + 8), True
+    except struct.error:
+        return expected
+    return bool(sound and ledger >= 0 and -1 <= entry < _MAX_ENTRY_ID)
+
+
+def _common(frames: Frames, ids: Array) -> tuple[Array, dict[str, Any]]:
+    wire, end = frames.wire, frames.start + frames.captured
+    opcode = wire.u8(frames.start + 5)
+    known = (ids + 16 <= end) & (opcode != AUTH)
+    ledger, entry = (np.where(known, wire.i64(at), NULL) for at in (ids, ids + 8))
+    request_id = np.where((opcode == BATCH_READ) & (ids + 24 <= end), wire.i64(ids + 16), 0)
+    return opcode, {
+        "version": np.full(len(frames), VERSION),
+        "operation": _OPERATIONS[opcode],
+        "ledger": ledger,
+        "entry": entry,
+        "key": mix(frames.stream << 8 | opcode, ledger + (request_id << 32), entry),
+    }
+
+
+def requests(frames: Frames) -> dict[str, Any]:
+    adds = frames.wire.u8(frames.start + 5) == ADD
+    ids = frames.start + 8 + MASTER_KEY * adds
+    _, columns = _common(frames, ids)
+    checksum = stored_checksum(frames.wire, ids, np.where(adds, frames.start + frames.captured, 0))
+    return columns | {"flags": frames.wire.u8(frames.start + 7) & 7, "checksum": checksum}
+
+
+def replies(frames: Frames) -> dict[str, Any]:
+    opcode, columns = _common(frames, frames.start + 12)
+    status = _STATUSES[np.minimum(frames.wire.u32(frames.start + 8), 255)]
+    return columns | {"status": np.select([opcode == AUTH, frames.captured < 12], [Status.EOK, -1], status)}

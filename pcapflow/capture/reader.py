@@ -1,0 +1,110 @@
+"""Read the records of one file, whatever its format."""
+
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from pcapflow.capture import pcap, pcapng
+from pcapflow.capture.records import NO_TIME, Damaged, FileFacts, Records
+from pcapflow.capture.source import read_blocks
+from pcapflow.columns.wire import Wire
+from pcapflow.model.errors import InputError
+from pcapflow.model.limits import BLOCK_BYTES
+
+STANDARD_INPUT = "-"
+
+_CONVERT = "Convert it with `editcap -F pcapng`"
+# Offset, magic number, and what to tell someone who passed such a file.
+_NOT_CAPTURES = (
+    (0, b"PK\x03\x04", "is a zip archive. Unpack it first"),
+    (257, b"ustar", "is a tar archive. Unpack it first"),
+    (0, b"7z\xbc\xaf", "is a 7-Zip archive. Unpack it first"),
+    (0, b"snoop\0", f"is a snoop capture. {_CONVERT}"),
+    (0, b"GMBU", f"is a Network Monitor capture. {_CONVERT}"),
+    (0, b"\x02\x21\x4c\x18", "is in lz4's legacy format. Unpack it with `lz4 -d`"),
+    (0, b"\r\n\r\r\r\n", "was changed by a terminal or a copy in text mode. Copy it again, without `-t`"),
+    (
+        0,
+        b"tcpdump: ",
+        "starts with tcpdump's messages. Record it again without `-t` on ssh or kubectl, and without 2>&1",
+    ),
+    (0, b"\xff\xfe", "is UTF-16 text, which PowerShell's `>` makes of a capture. Record with `tcpdump -w FILE`"),
+)
+
+
+def open_file(path: str) -> AbstractContextManager[BinaryIO]:
+    if path == STANDARD_INPUT:
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError("standard input: nothing is piped in")
+        return nullcontext(sys.stdin.buffer)
+    try:
+        return Path(path).open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def read_records(
+    path: str, facts: FileFacts, on_read: Callable[[int], object] | None = None, block_bytes: int = BLOCK_BYTES
+) -> Iterator[Records]:
+    """Yield a file's records a block at a time. Damage after the first packet is a warning; before it, an error."""
+    with open_file(path) as file:
+        try:
+            clock = 0
+            for records in _cut(read_blocks(file, block_bytes, on_read), facts):
+                _account(records, facts, clock)
+                clock = int(records.time_ns[-1])
+                yield records
+        except Damaged as damage:
+            if not facts.packets:
+                raise InputError(f"{facts.name}: the file {damage}") from None
+            facts.warn(f"the file {damage}. Only its first {facts.packets:,} packets were read")
+
+
+def _cut(blocks: Iterator[list[bytes]], facts: FileFacts) -> Iterator[Records]:
+    head: list[bytes] = []
+    for parts in blocks:
+        head += parts
+        if sum(map(len, head)) >= 4:
+            break
+    reader = _reader_for(b"".join(part[:512] for part in head[:512])[:512], facts)
+    rest = b""
+    for parts in itertools.chain([head], blocks):
+        wire = Wire(rest, *parts)
+        used = yield from reader.read(wire)
+        rest = wire.data[used : wire.size]
+    if rest:
+        raise Damaged("is cut short in the middle of a packet" if facts.packets else "ends before its first packet")
+
+
+def _reader_for(head: bytes, facts: FileFacts) -> pcap.PcapReader | pcapng.PcapngReader:
+    if head[:4] in pcap.MAGICS:
+        return pcap.PcapReader(facts)
+    if head[:4] == pcapng.MAGIC:
+        return pcapng.PcapngReader(facts)
+    if not head:
+        raise Damaged("is empty")
+    for at, magic, advice in _NOT_CAPTURES:
+        if head.startswith(magic, at):
+            raise Damaged(advice)
+    if "".join(head.decode(errors="ignore").split()).isprintable():
+        raise Damaged("is text, not a capture. tcpdump saves packets only with `-w FILE`")
+    raise Damaged("is not a pcap or pcapng capture")
+
+
+def _account(records: Records, facts: FileFacts, clock: int) -> None:
+    facts.packets += len(records)
+    timed = records.time_ns != NO_TIME
+    if timed.any():
+        times = records.time_ns[timed]
+        first, last = int(times.min()), int(times.max())
+        facts.first_ns = first if facts.first_ns is None else min(first, facts.first_ns)
+        facts.last_ns = max(last, facts.last_ns or 0)
+    if not timed.all():
+        facts.warn("some packets have no usable time, and take that of a neighbour")
+        before = np.maximum.accumulate(np.where(timed, np.arange(len(timed)), -1))
+        records.time_ns = np.where(before < 0, clock or facts.first_ns or 0, records.time_ns[before])

@@ -1,0 +1,44 @@
+"""What both file formats produce: blocks of packet records, and facts about the file."""
+
+from dataclasses import dataclass, field
+
+from pcapflow.columns.batch import Batch
+from pcapflow.columns.wire import Array, Wire
+
+NO_TIME = -1
+
+
+class Damaged(Exception):
+    """The file cannot be read past this place. The message completes the sentence "The file ..."."""
+
+
+@dataclass
+class Records(Batch):
+    wire: Wire
+    number: Array  # Wireshark's frame number
+    time_ns: Array  # NO_TIME where the record has none, or an impossible one
+    start: Array
+    captured: Array
+    length: Array  # on the wire
+    link_type: Array
+    interface: Array
+
+
+@dataclass
+class FileFacts:
+    """Filled in as the file is read."""
+
+    name: str
+    first_serial: int = 0  # added to a packet's number in this file, gives its number in the whole capture
+    last_number: int = 0
+    packets: int = 0
+    tcp_packets: int = 0
+    first_ns: int | None = None
+    last_ns: int | None = None
+    dropped: int = 0  # by the capturing kernel, where the file says so
+    secrets: list[bytes] = field(default_factory=list, repr=False)  # embedded TLS key logs
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)

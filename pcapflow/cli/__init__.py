@@ -1,0 +1,60 @@
+"""The command line: one command a file. Each imports what is heavy only when it runs, so that `--help` is quick."""
+
+import io
+import os
+import sys
+from typing import Any
+
+import click
+
+from pcapflow.cli import analyze, bookies, connections, consumers, follow, producers, summary
+from pcapflow.cli.common import drop_output
+from pcapflow.model.errors import InputError
+from pcapflow.model.text import printable
+from pcapflow.model.version import VERSION
+
+_CANNOT_RUN, _INTERRUPTED = 2, 130
+
+
+class _Program(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        if os.environ.get("NO_COLOR"):
+            ctx.color = False
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            drop_output()
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+        except (InputError, OSError) as error:
+            for line in str(error).split("\n"):
+                click.echo(f"pcapflow: {printable(line)}", err=True)
+            ctx.exit(_CANNOT_RUN)
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(VERSION, prog_name="pcapflow")
+def main() -> None:
+    """Read tcpdump captures of Apache Pulsar and BookKeeper, and say what went wrong.
+
+    Start with `analyze`. The other commands let you check its verdict.
+
+    \b
+    Example:
+      pcapflow analyze broker.pcap
+    """
+
+
+for _command in (
+    analyze.analyze,
+    bookies.bookies,
+    connections.connections,
+    consumers.consumers,
+    follow.follow,
+    producers.producers,
+    summary.summary,
+):
+    main.add_command(_command)

@@ -1,0 +1,23 @@
+"""`pcapflow consumers`."""
+
+import click
+
+from pcapflow.cli.common import files_argument, format_option, load_for_table, print_table
+
+
+@click.command()
+@files_argument
+@format_option
+def consumers(files: tuple[str, ...], style: str) -> None:
+    """List what each consumer was sent, and the permits it has left.
+
+    One row a consumer and topic partition, summed over reconnects. Redeliveries count. A consumer that subscribed
+    before the capture began is shown as ADDRESS:PORT#ID.
+
+    \b
+    Example:
+      pcapflow consumers broker.pcap
+    """
+    print_table(
+        load_for_table(files).consumers, style, "No consumers were seen in this capture.", for_scripts=["consumer_name"]
+    )

@@ -1,0 +1,40 @@
+"""`pcapflow summary`."""
+
+import json
+import sys
+
+import click
+
+from pcapflow.cli.common import files_argument, format_option, load_for_table
+from pcapflow.model.words import count, duration, period
+
+
+@click.command()
+@files_argument
+@format_option
+def summary(files: tuple[str, ...], style: str) -> None:
+    """Count the packets, connections and frames.
+
+    \b
+    Example:
+      ssh broker1 cat /tmp/broker.pcap.gz | pcapflow summary -
+    """
+    from pcapflow.report.grid import grid
+    from pcapflow.report.tables import write_csv
+
+    facts = load_for_table(files).summary
+    frames = [(protocol, name, n) for protocol, counts in facts["frames"].items() for name, n in counts.items()]
+    if style == "json":
+        click.echo(json.dumps(facts, indent=1))
+    elif style == "csv":
+        totals = [(name, value) for name, value in facts.items() if name not in ("files", "frames")]
+        write_csv(("name", "value"), totals + [(f"{protocol}.{name}", n) for protocol, name, n in frames], sys.stdout)
+    else:
+        points = f", summed over {facts['capture_points']} capture points" if facts["capture_points"] > 1 else ""
+        tcp = f"{facts['tcp_packets']:,} of them TCP, in {count(facts['connections'], 'connection')}"
+        click.echo(f"{count(facts['packets'], 'packet')}, {tcp}{points}")
+        if (first := facts["first_time_ns"]) is not None:
+            click.echo(f"{period(first, facts['last_time_ns'])} ({duration((facts['last_time_ns'] - first) / 1e9)})")
+        rows = [(protocol, name, f"{n:,}") for protocol, name, n in sorted(frames, key=lambda row: (row[0], -row[2]))]
+        lines = grid(("protocol", "command", "frames"), rows) if rows else ["No Pulsar or BookKeeper frames."]
+        click.echo("\n".join(["", *lines]))

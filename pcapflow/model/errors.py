@@ -1,0 +1,5 @@
+"""The one error that users are meant to see. Any other exception is a bug."""
+
+
+class InputError(Exception):
+    """The input cannot be used. The message names the file, or the option, and the cause."""

@@ -1,0 +1,127 @@
+"""A verdict, whole: a report needs nothing else, and no packets."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Severity(StrEnum):
+    """Worst first."""
+
+    CRITICAL = "critical"  # messages are lost, or stuck with no end in sight
+    WARNING = "warning"  # it costs time or capacity, or is about to
+    INFO = "info"  # needs no action
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+class Confidence(StrEnum):
+    """Surest first."""
+
+    CERTAIN = "certain"  # the packets allow no other reading
+    LIKELY = "likely"  # another reading exists, and `doubt` names it
+    POSSIBLE = "possible"  # another reading fits as well
+
+    @property
+    def rank(self) -> int:
+        return list(Confidence).index(self)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    file: str
+    packet: int
+    time_ns: int
+    note: str
+    stream: int
+    client: str
+    server: str
+    follow: bool = False  # the whole connection is worth a look
+
+
+@dataclass(frozen=True)
+class Table:
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """Each part is a paragraph, or empty. A line that starts with two spaces is a setting or a command, and is kept."""
+
+    now: str = ""
+    for_good: str = ""
+    test: str = ""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a finding touches, the sufferers included. Causes and capture points are matched by it."""
+
+    start_ns: int
+    end_ns: int
+    hosts: tuple[str, ...] = ()  # addresses
+    connections: tuple[str, ...] = ()  # `CLIENT>SERVER`
+    topics: tuple[str, ...] = ()
+    subscriptions: tuple[str, ...] = ()  # `TOPIC SUBSCRIPTION`, or `? LABEL` where the names are unknown
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    x: tuple[float | str, ...]
+    y: tuple[float, ...]
+
+
+class Mark(StrEnum):
+    POINTS = "points"
+    LINES = "lines"
+    STEPS = "steps"
+    BARS = "bars"
+
+
+@dataclass(frozen=True)
+class Chart:
+    """The picture that makes a finding obvious, in at most some hundred points. Labels carry units."""
+
+    title: str
+    mark: Mark
+    x_label: str
+    y_label: str
+    series: tuple[Series, ...]
+    band: tuple[float, float] | None = None  # a range of y to shade
+    band_label: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    severity: Severity
+    confidence: Confidence
+    title: str  # one sentence: who does what
+    subjects: tuple[str, ...]  # at fault, not those that suffer
+    metrics: dict[str, float] = field(default_factory=dict)
+    scope: Scope
+    harm: str  # what it cost, in numbers. Lines as in `Remedy`
+    table: Table | None = None
+    why: str = ""  # the mechanism, where the title does not say it
+    evidence: tuple[Evidence, ...]
+    remedy: Remedy
+    doubt: str = ""  # what else would look the same, and what would decide
+    charts: tuple[Chart, ...] = ()
+    # Filled in once all rules have run.
+    rule: str = ""
+    id: str = ""
+    caused_by: str | None = None
+    wireshark_filter: str = ""
+
+
+@dataclass(frozen=True)
+class NotChecked:
+    """A rule could not look, or not everywhere."""
+
+    reason: str  # a clause. Rules that give the same one are listed together
+    next_step: str = ""  # the capture or option that would settle it
+    # False where the capture holds nothing of the rule's kind, or the rule needs an option: no fault can hide there.
+    blind: bool = True
+    rule: str = ""

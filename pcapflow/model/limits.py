@@ -1,0 +1,31 @@
+"""Bounds on what input may cost. Each lies above what real clusters produce."""
+
+MIB = 1 << 20
+
+# Large enough that NumPy's cost per call vanishes, small enough to stay in the processor's cache.
+BLOCK_BYTES = 4 * MIB
+
+# tcpdump stops at 256 KiB and BIG TCP at 512 KiB.
+MAX_RECORD_BYTES = 16 * MIB
+
+# Headers around a TCP segment. VXLAN inside ERSPAN, with VLAN tags at each level, has 16.
+MAX_HEADERS = 32
+
+# Linux itself keeps 4 MiB of fragments, for 30 s.
+MAX_FRAGMENT_BYTES = 16 * MIB
+
+# Data that waits behind a hole, in one direction and in all. Linux's largest default receive window is 32 MiB.
+MAX_HELD_BYTES = 32 * MIB
+MAX_HELD_BYTES_IN_ALL = 128 * MIB
+
+# A broker's limit of open files is usually well below this.
+MAX_CONNECTIONS = 1_000_000
+
+# Pulsar and BookKeeper default to 5 MiB; operators raise that to some tens.
+MAX_FRAME_BYTES = 128 * MIB
+
+# Batches default to 128 KiB before compression.
+MAX_BATCH_BYTES = 64 * MIB
+
+# A late start can fall inside a frame of the default largest size, so the search for a protocol must outlast one.
+MAX_SEARCH_BYTES = 6 * MIB

@@ -1,0 +1,117 @@
+"""The tables that TCP fills. They hold facts, and blame nobody."""
+
+from enum import IntEnum, auto
+
+from pcapflow.model.schema import FROM_CLIENT, Column, table
+
+
+class Event(IntEnum):
+    SYN = 0  # each one, repeats too; likewise SYN_ACK, FIN and RST
+    SYN_ACK = auto()
+    FIN = auto()
+    FIN_ACKED = auto()
+    RST = auto()
+    AFTER_RST = auto()  # one of the first packets that follow a RST, from either side
+    KEEPALIVE = auto()
+    WINDOW_PROBE = auto()
+    RETRANSMISSION = auto()
+    RECOVERED = auto()  # the first acknowledgement of new data after a retransmission
+    DSACK = auto()  # the receiver reports data that it got twice
+    REORDERED = auto()
+    ZERO_WINDOW = auto()
+    WINDOW_OPEN = auto()
+    HOLE = auto()  # bytes that were sent, and that the capture lacks
+
+
+class Breaker(IntEnum):
+    """What ended a silence."""
+
+    DATA = 0
+    FIN = auto()
+    KEEPALIVE = auto()
+    RST = auto()
+    ACK = auto()
+    CAPTURE_END = auto()
+
+
+class Answer(IntEnum):
+    """What the other side did about the packet that ended a silence."""
+
+    ACK = 0
+    RST = auto()
+    NONE = auto()
+    NOT_DUE = auto()  # a RST or a bare ACK asks for no answer
+
+
+class Close(IntEnum):
+    FIN = 0
+    RST = auto()
+
+
+def _each_side(name: str, dtype: str, doc: str) -> tuple[Column, ...]:
+    return tuple(Column(f"{side}_{name}", dtype, doc.format(side=side)) for side in ("client", "server"))
+
+
+CONNECTIONS = table(
+    "connections",
+    "One row a TCP connection, at its first packet. The row's label is its stream.",
+    Column("last_serial", "uint32", "Its last packet."),
+    Column("last_ns", "int64", "The time of that packet."),
+    Column("client", "text", "Address and port of the side that opened it."),
+    Column("server", "text", "Address and port of the other side."),
+    *_each_side("host", "text", "The {side}'s address alone."),
+    Column("protocol", "text", "`pulsar`, `bookkeeper`, `tls` or `http`, told by content. Null if none of these."),
+    Column("opened", "bool", "Whether the capture holds its SYN or SYN-ACK."),
+    Column("established", "bool", "Whether it got past the handshake."),
+    Column("closed_by", Close, "The first FIN or RST. Null if there was none."),
+    Column("closed_ns", "Int64", "When that was."),
+    Column("packets", "int64", "All its packets, duplicates included."),
+    Column("duplicates", "int64", "Packets that were captured a second time, as with `-i any`."),
+    Column("copy_of", "Int32", "The stream that this one repeats on the other side of a NAT. Copies are not decoded."),
+    *_each_side("packets", "int64", "Packets from the {side}, without duplicates."),
+    *_each_side("segments", "int64", "Packets with data from the {side}, retransmissions included."),
+    *_each_side("seq", "Int64", "The first sequence number known for the {side}'s data."),
+    *_each_side("bytes", "int64", "Bytes that the {side} sent from there on, captured or not."),
+    *_each_side("ttl", "Int16", "The TTL or hop limit of the {side}'s last packet that was no RST."),
+    *_each_side("last_ns", "Int64", "The time of that packet."),
+    *_each_side("rtt_s", "float32", "The shortest time seen for the {side} to acknowledge."),
+    Column("max_idle_s", "float64", "The longest silence with nothing awaiting acknowledgement."),
+    Column("missed_bytes", "int64", "Bytes in packets that the capture lacks."),
+    Column("cut_bytes", "int64", "Bytes that the snap length cut off."),
+    Column("cut_packets", "int64", "Packets that lost such bytes."),
+    Column("frames", "int64", "Frames found."),
+    Column("cut_frames", "int64", "Frames found whose end the capture lacks."),
+    Column("skipped_bytes", "int64", "Bytes passed over in search of the next frame, after the first was found."),
+)
+
+EVENTS = table(
+    "events",
+    "What TCP did, beyond carrying data in order.",
+    FROM_CLIENT,
+    Column("kind", Event, "What happened."),
+    Column("seq", "uint32", "The packet's sequence number, as on the wire."),
+    Column("length", "int64", "Its payload bytes; for a HOLE, the bytes missing."),
+    Column("flags", "uint8", "Its TCP flags."),
+    Column("ttl", "Int16", "Its TTL or hop limit."),
+    Column("usual_ttl", "Int16", "That of the same side's last packet that was no RST."),
+    Column("quiet_s", "float32", "Seconds since the other side was last heard."),
+    Column("first_serial", "Int64", "For RETRANSMISSION and RECOVERED: the oldest packet not yet acknowledged."),
+    Column("first_ns", "Int64", "When that packet was first sent."),
+)
+
+SILENCES = table(
+    "silences",
+    "Two seconds or more with no packet and nothing awaiting acknowledgement, at the packet that ended them.",
+    FROM_CLIENT,
+    Column("idle_s", "float64", "How long it lasted."),
+    Column(
+        "last_serial", "Int64", "The packet before it. Null if it began before the capture: `idle_s` is then a minimum."
+    ),
+    Column("breaker", Breaker, "What ended it. For CAPTURE_END the row's packet is the connection's last."),
+    Column("seq", "uint32", "The sequence number of that packet."),
+    Column("ttl", "Int16", "Its TTL or hop limit."),
+    Column("repeats", "int32", "How often that side repeated itself while it waited."),
+    Column("answer", Answer, "What came back."),
+    Column("answer_serial", "Int64", "The answering packet."),
+    Column("answer_ns", "Int64", "Its time."),
+)

@@ -1,0 +1,56 @@
+"""Numbers, times and lists as people write them."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+# Below five minutes people count seconds.
+_MINUTES_FROM_S = 300
+
+
+def count(number: float, noun: str, plural: str = "") -> str:
+    return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
+
+
+def seconds(value: float) -> str:
+    """`3 ms`, `2.5 s`, `1,260 s`."""
+    if value < 0.9995:
+        return f"{value * 1000:.{1 if value < 0.00995 else 0}f} ms"
+    return f"{value:.1f} s" if value < 9.95 else f"{value:,.0f} s"
+
+
+def duration(value: float) -> str:
+    """Roughly, in the unit that suits it."""
+    return seconds(value) if value < _MINUTES_FROM_S else count(round(value / 60), "minute")
+
+
+def percent(share: float) -> str:
+    """Never rounded to none or to all."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    if 0.995 <= share < 1:
+        return "over 99%"
+    return f"{share:.1%}" if 0 < share < 0.095 else f"{share:.0%}"
+
+
+def listing(items: Iterable[object], most: int = 4) -> str:
+    """`a, b and c`; `a, b, c and 9 more`."""
+    names = [str(item) for item in items]
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1:,} more"]
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def _moment(time_ns: int) -> datetime:
+    return datetime.fromtimestamp(int(time_ns) // 10**9, UTC)
+
+
+def clock(time_ns: int, milliseconds: bool = False) -> str:
+    """The time of day, in UTC."""
+    return f"{_moment(time_ns):%H:%M:%S}" + (f".{int(time_ns) // 10**6 % 1000:03}" if milliseconds else "")
+
+
+def period(first_ns: int, last_ns: int) -> str:
+    first, last = _moment(first_ns), _moment(last_ns)
+    return (
+        f"{first:%Y-%m-%d %H:%M:%S} to {'' if first.date() == last.date() else f'{last:%Y-%m-%d} '}{last:%H:%M:%S} UTC"
+    )

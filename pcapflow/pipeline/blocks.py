@@ -1,0 +1,61 @@
+"""Stream one capture point through TCP and framing, a block at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from pcapflow.capture.files import File
+from pcapflow.capture.records import FileFacts
+from pcapflow.capture.segments import read_segments
+from pcapflow.columns.frames import Frames
+from pcapflow.model.errors import InputError
+from pcapflow.model.limits import BLOCK_BYTES
+from pcapflow.pipeline.framing import Framer
+from pcapflow.tcp.output import Delivery
+from pcapflow.tcp.roles import client_sides
+from pcapflow.tcp.tracker import Tracker
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read. No result depends on `block_bytes`."""
+
+    on_read: Callable[[int], object] | None = None  # told of each number of bytes taken from a file
+    block_bytes: int = BLOCK_BYTES
+
+
+@dataclass
+class Block:
+    """Valid until the next is asked for."""
+
+    delivery: Delivery
+    frames: dict[str, Frames]  # by protocol
+
+
+class Pipeline:
+    def __init__(self, files: list[File], reading: Reading) -> None:
+        self._files, self._reading = files, reading
+        self.facts: list[FileFacts] = []
+        self.tracker = Tracker()
+        self.framer = Framer(self.tracker.connections)
+
+    def blocks(self) -> Iterator[Block]:
+        for segments in read_segments(self._files, self.facts, self._reading.on_read, self._reading.block_bytes):
+            start_ns = min((facts.first_ns for facts in self.facts if facts.first_ns is not None), default=0)
+            try:
+                delivery = self.tracker.feed(segments, start_ns)
+            except InputError as error:
+                raise InputError(f"{self.facts[-1].name}: {error}") from None
+            yield Block(delivery, self.framer.feed(delivery))
+        delivery = self.tracker.finish(max(facts.last_ns or 0 for facts in self.facts))
+        yield Block(delivery, self.framer.feed(delivery))
+
+    def known_client_side(self, stream: int) -> int | None:
+        """By the handshake, or else by who sent requests."""
+        if stream >= len(self.tracker.connections):
+            return None
+        side, talk = self.tracker.connections[stream].client_side, self.framer.conversations.get(stream)
+        return talk.client_side if side is None and talk else side
+
+    def client_sides(self) -> list[int]:
+        """For each stream so far, which side is the client."""
+        return client_sides(self.tracker.connections, map(self.known_client_side, range(len(self.tracker.connections))))

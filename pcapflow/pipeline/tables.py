@@ -1,0 +1,61 @@
+"""The tables of one capture point."""
+
+import bisect
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from pcapflow.capture.records import FileFacts
+
+
+@dataclass(eq=False, repr=False)
+class Tables:
+    """Columns are declared in `pcapflow.model`. Within one connection and direction, rows are in the order sent."""
+
+    files: list[FileFacts]
+    frame_counts: dict[str, dict[str, int]]  # by protocol, then command
+    connections: pd.DataFrame
+    events: pd.DataFrame
+    silences: pd.DataFrame
+    flaws: pd.DataFrame
+    sends: pd.DataFrame
+    replicated: pd.DataFrame
+    receipts: pd.DataFrame
+    deliveries: pd.DataFrame
+    batch_keys: pd.DataFrame
+    flows: pd.DataFrame
+    acks: pd.DataFrame
+    hash_ranges: pd.DataFrame
+    commands: pd.DataFrame
+    bookie_requests: pd.DataFrame
+    bookie_replies: pd.DataFrame
+    derived: dict[Any, Any] = field(default_factory=dict)  # what `analysis` has worked out so far
+
+    def __repr__(self) -> str:
+        return f"<Tables of {self.name}: {self.packets:,} packets, {len(self.connections):,} connections>"
+
+    @property
+    def name(self) -> str:
+        return self.files[0].name
+
+    @property
+    def packets(self) -> int:
+        return sum(file.packets for file in self.files)
+
+    @property
+    def start_ns(self) -> int:
+        return min((file.first_ns for file in self.files if file.first_ns is not None), default=0)
+
+    @property
+    def end_ns(self) -> int:
+        return max(file.last_ns or 0 for file in self.files)
+
+    @property
+    def duration_s(self) -> float:
+        return (self.end_ns - self.start_ns) / 1e9
+
+    def locate(self, serial: int) -> tuple[str, int]:
+        """The file that holds a packet, and Wireshark's number for it there."""
+        file = self.files[max(0, bisect.bisect_left(self.files, serial, key=lambda file: file.first_serial) - 1)]
+        return file.name, serial - file.first_serial

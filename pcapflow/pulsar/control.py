@@ -1,0 +1,62 @@
+"""Rows for the commands that are parsed one at a time. A field reaches `commands` by its name in `_COLUMNS`."""
+
+from typing import Any
+
+from pcapflow.model.text import wire_text, without_tokens
+from pcapflow.pulsar.commands import full_topic
+
+_COLUMNS = {
+    "request_id": "request_id",
+    "consumer_id": "consumer_id",
+    "producer_id": "producer_id",
+    "topic": "topic",
+    "consumer_name": "name",
+    "producer_name": "name",
+    "subscription": "subscription",
+    "subType": "subscription_type",
+    "priority_level": "priority",
+    "durable": "durable",
+    "keySharedMode": "key_shared_mode",
+    "allowOutOfOrderDelivery": "out_of_order",
+    "is_active": "active",
+    "producer_ready": "ready",
+    "sequence_id": "sequence_id",
+    "last_sequence_id": "sequence_id",
+    "partitions": "partitions",
+    "response": "response",
+    "brokerServiceUrl": "url",
+    "assignedBrokerServiceUrl": "url",
+    "brokerServiceUrlTls": "tls_url",
+    "proxy_through_service_url": "through_proxy",
+    "proxy_to_broker_url": "proxy_target",
+    "proxy_version": "proxy_version",
+    "client_version": "version",
+    "server_version": "version",
+    "protocol_version": "protocol_version",
+    "error": "error",
+    "error_code": "error",
+    "message": "reason",
+    "error_message": "reason",
+}
+
+
+def signed(value: int) -> int:
+    """-1 also travels in unsigned fields."""
+    return value - (1 << 64) if value >> 63 > 0 else value
+
+
+def command_columns(body: Any) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for field, value in body.ListFields():
+        if field.name == "keySharedMeta":
+            row |= command_columns(value)
+        elif (column := _COLUMNS.get(field.name)) and not field.is_repeated and not field.message_type:
+            if field.enum_type:
+                row[column] = field.enum_type.values_by_number[value].name
+            else:
+                row[column] = signed(value) if isinstance(value, int) else wire_text(value)
+    if "topic" in row:
+        row["topic"] = full_topic(row["topic"])
+    if "reason" in row:
+        row["reason"] = without_tokens(row["reason"])
+    return row

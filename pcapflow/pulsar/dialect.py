@@ -1,0 +1,56 @@
+"""Find Pulsar's frames in a stream of bytes."""
+
+import re
+import struct
+
+from pcapflow.columns.frames import Dialect
+from pcapflow.model.limits import MAX_FRAME_BYTES
+from pcapflow.pulsar.commands import NAMES, sent_by_client
+from pcapflow.pulsar.pulsar_pb2 import BaseCommand
+
+_SIZES = struct.Struct(">II").unpack_from
+# In every client a command opens with its type, then the tag of the field with the same number.
+_OPENING = re.compile(
+    b"\x08(?:%s)"
+    % b"|".join(re.escape(bytes([n, n << 3 | 2] if n < 16 else [n, n << 3 & 0x7F | 0x82, n >> 4])) for n in NAMES)
+)
+
+
+def _find(data: bytes, at: int, expected: bool) -> int | None:
+    """The two sizes and the body's own length must all agree, so chance matches are out of the question."""
+    for match in _OPENING.finditer(data, at + 8):
+        start = match.start() - 8
+        total, command = _SIZES(data, start)
+        body = command - (match.end() - match.start())
+        has_payload = data[start + 9] in (BaseCommand.SEND, BaseCommand.MESSAGE)
+        if (command + 8 <= total <= MAX_FRAME_BYTES if has_payload else total == command + 4) and any(
+            data.startswith(_varint(body - size, size), match.end()) for size in range(1, min(body, 4) + 1)
+        ):
+            return start
+    return None
+
+
+def _varint(value: int, size: int) -> bytes:
+    """`value` in `size` bytes; bytes that are no varint if it does not fit."""
+    return bytes(value >> 7 * n & 0x7F | (0x80 if value >> 7 * (n + 1) or n < size - 1 else 0) for n in range(size))
+
+
+def _walk(data: bytes, at: int, starts: list[int]) -> tuple[int, int]:
+    end = len(data)
+    while at + 8 <= end:
+        total, command = _SIZES(data, at)
+        if not 6 <= command + 4 <= total <= MAX_FRAME_BYTES:
+            return at, 0
+        if at + total + 4 > end:
+            return at, total + 4
+        starts.append(at)
+        at += total + 4
+    return at, 8
+
+
+def _from_client(data: bytes, at: int) -> bool | None:
+    opening = data[at + 8 : at + 10]
+    return sent_by_client(opening[1]) if len(opening) == 2 and opening[0] == 8 else None
+
+
+PULSAR = Dialect("pulsar", _find, _walk, _from_client)

@@ -1,0 +1,143 @@
+"""A report for a terminal: verdict, harm, proof, what to change, what is still unknown."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+
+import click
+
+from pcapflow.model.finding import Finding, NotChecked, Severity
+from pcapflow.model.report import PointSummary, Report
+from pcapflow.model.text import printable
+from pcapflow.model.words import clock, count, listing, period
+from pcapflow.report.grid import grid
+
+_WIDTH = 100
+_MARGIN = 7
+_COLOURS = {Severity.CRITICAL: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
+
+
+def render_text(report: Report) -> str:
+    """With colour codes, which `click.echo` removes where they are not wanted."""
+    causes = [finding for finding in report.findings if finding.caused_by is None]
+    serious = [finding for finding in causes if finding.severity != Severity.INFO]
+    blocks = [] if serious else [_no_fault(report)]
+    if len(serious) > 1:
+        names = listing((finding.rule for finding in serious), most=8)
+        blocks.append(_wrap(f"{len(serious)} separate faults: {names}.", _WIDTH))
+    for finding in causes:
+        blocks += _finding(finding, report)
+    blocks.append(
+        [*_not_checked(report.not_checked), *(line for point in report.captures for line in _read(point, report))]
+    )
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+
+
+def _wrap(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
+    """A line that starts with two spaces is a setting or a command, and stays whole."""
+    lines: list[str] = []
+    for paragraph in map(printable, text.split("\n")):
+        indent = rest if lines else first
+        if paragraph.startswith("  "):
+            lines.append(indent + paragraph)
+        else:
+            options = {"break_long_words": False, "break_on_hyphens": False}
+            lines += textwrap.wrap(paragraph, width, initial_indent=indent, subsequent_indent=rest, **options)  # type: ignore[arg-type]
+    return lines
+
+
+def _labelled(label: str, lines: Iterable[str], margin: int = _MARGIN) -> list[str]:
+    heading = click.style(label, bold=True) + " " * (margin - len(label))
+    return [((" " * margin if index else heading) + line).rstrip() for index, line in enumerate(lines)]
+
+
+def _section(label: str, *paragraphs: str) -> list[str]:
+    return _labelled(label, _wrap("\n".join(filter(None, paragraphs)), _WIDTH - _MARGIN))
+
+
+def _finding(finding: Finding, report: Report) -> Iterator[list[str]]:
+    yield _headline(finding)
+    yield _section("Harm", finding.harm)
+    if finding.table:
+        rows = [[printable(cell) for cell in row] for row in finding.table.rows]
+        yield _labelled("", grid([printable(name) for name in finding.table.header], rows))
+    yield _section("Why", finding.why)
+    yield _labelled("Proof", _proof(finding, several_files=sum(len(point.files) for point in report.captures) > 1))
+    yield _labelled("Led to", _consequences(report.consequences(finding)))
+    remedy = finding.remedy
+    yield _section(
+        "Fix",
+        *(
+            f"{label}: {text}"
+            for label, text in (("Now", remedy.now), ("For good", remedy.for_good), ("To test", remedy.test))
+            if text
+        ),
+    )
+    yield _section("Doubt", finding.doubt)
+
+
+def _headline(finding: Finding) -> list[str]:
+    margin = len(Severity.CRITICAL) + 2
+    lines = _wrap(printable(finding.title), _WIDTH, " " * margin, " " * margin)
+    tag = f"{finding.rule}, {finding.confidence}"
+    if len(lines[-1]) + 2 + len(tag) > _WIDTH:
+        lines.append("")
+    lines[-1] += tag.rjust(_WIDTH - len(lines[-1]))
+    label = click.style(finding.severity.upper(), fg=_COLOURS[finding.severity], bold=True)
+    return [label + lines[0][len(finding.severity) :], *lines[1:]]
+
+
+def _proof(finding: Finding, several_files: bool) -> Iterator[str]:
+    names = {item.file: PurePath(item.file).name for item in finding.evidence}
+    if len(set(names.values())) < len(names):
+        names = {file: file for file in names}
+    places = [f"{printable(names[e.file])} {e.packet}" if several_files else str(e.packet) for e in finding.evidence]
+    width = max(map(len, ["Packet", *places]))
+    yield f"{'Packet':>{width}}  UTC"
+    for place, item in zip(places, finding.evidence, strict=True):
+        lead = f"{place:>{width}}  {clock(item.time_ns, milliseconds=True)}  "
+        yield from _wrap(printable(item.note), _WIDTH - _MARGIN, lead, " " * len(lead))
+    yield f"Wireshark: {finding.wireshark_filter}"
+
+
+def _consequences(findings: list[Finding]) -> Iterator[str]:
+    width = max((len(finding.rule) for finding in findings), default=0) + 2
+    for finding in findings:
+        packets = "".join(f" (packet {item.packet})" for item in finding.evidence[:1])
+        text = printable(finding.title).removesuffix(".") + packets + "."
+        yield from _wrap(text, _WIDTH - _MARGIN, finding.rule.ljust(width), " " * width)
+
+
+def _no_fault(report: Report) -> list[str]:
+    if any(gap.blind for gap in report.not_checked) or not report.checked:
+        verdict = click.style("NO FAULT SEEN, BUT NOT EVERYTHING COULD BE CHECKED.", fg="yellow", bold=True)
+        lines = [f"{verdict} This is not an all-clear."]
+    else:
+        lines = [click.style("NO FAULT SEEN.", fg="green", bold=True)]
+    margin = len("Checked") + 2
+    text = "\n".join(
+        [*(point.seen for point in report.captures), f"Rules: {listing(report.checked, most=99) or 'none'}."]
+    )
+    return [*lines, "", *_labelled("Checked", _wrap(text, _WIDTH - margin), margin)]
+
+
+def _not_checked(gaps: Iterable[NotChecked]) -> Iterator[str]:
+    rules: defaultdict[str, list[str]] = defaultdict(list)
+    steps: dict[str, None] = {}
+    for gap in sorted(gaps, key=lambda gap: not gap.blind):
+        rules[gap.reason].append(gap.rule)
+        steps[gap.next_step] = None
+    for reason, names in rules.items():
+        yield from _wrap(printable(f"Not checked ({reason}): {', '.join(names)}."), _WIDTH, "", "  ")
+    for step in filter(None, steps):
+        yield from _wrap(f"Next: {step}", _WIDTH, "", "  ")
+
+
+def _read(point: PointSummary, report: Report) -> Iterator[str]:
+    facts = [count(point.packets, "packet"), count(point.connections, "connection")]
+    if point.first_time_ns is not None and point.last_time_ns is not None:
+        facts.append(period(point.first_time_ns, point.last_time_ns))
+    source = f" {listing(point.files, most=2)}:" if len(report.captures) > 1 or len(point.files) > 1 else ""
+    for line in (f"Read{source} {'; '.join(facts)}.", *point.quality):
+        yield from _wrap(printable(line), _WIDTH, "", "  ")

@@ -1,0 +1,74 @@
+"""Why a rule cannot look, in the same words for every rule, and the capture that would let it."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.quality import sight
+from pcapflow.model.finding import NotChecked
+from pcapflow.pipeline.tables import Tables
+
+_PORTS = {"pulsar": (6650, 6651), "bookkeeper": (3181,)}
+_NAMES = {"pulsar": "Pulsar", "bookkeeper": "BookKeeper"}
+
+
+@derived
+def tcpdump_command(t: Tables) -> str:
+    """A capture of the ports that this one shows in use, or else of the usual ones."""
+    servers = t.connections["server"][t.connections["protocol"].isin(_PORTS)].unique()
+    ports = sorted({int(server.rpartition(":")[2]) for server in servers})[:6] or [6650, 6651, 3181]
+    return f"tcpdump -i any -s 0 -B 65536 -w full.pcap '{' or '.join(f'tcp port {port}' for port in ports)}'"
+
+
+def capture_again(t: Tables) -> str:
+    return (
+        "Capture whole packets in both directions, starting before the clients connect: they send their names only "
+        f"then. The file will hold tokens and payloads, so keep it private.\n  {tcpdump_command(t)}"
+    )
+
+
+def _on_port(t: Tables, protocol: str) -> pd.Series:
+    servers = t.connections["server"]
+    endings = tuple(f":{port}" for port in _PORTS[protocol])
+    return servers.isin([server for server in servers.cat.categories if server.endswith(endings)])
+
+
+def may_speak(t: Tables, protocol: str) -> pd.Series:
+    """The connections that speak it, or might: unreadable ones on its usual ports."""
+    c = t.connections
+    on_others = [_on_port(t, other) for other in _PORTS if other != protocol]
+    unreadable = (c["protocol"] == "tls") | (c["protocol"].isna() & (c["cut_bytes"] > 0))
+    # TLS on an unusual port may be anything, so it counts only where nothing else was recognised.
+    anywhere = ~pd.concat(on_others, axis=1).any(axis=1) & (not c["protocol"].isin(_PORTS).any())
+    return (c["protocol"] == protocol) | (unreadable & (_on_port(t, protocol) | anywhere))
+
+
+def one_way(t: Tables) -> Iterator[NotChecked]:
+    """For rules that judge by what is not answered."""
+    if sight(t)["one_way"].any():
+        yield _spot(t, sight(t)["one_way"], t.connections["packets"] > 0, "only one direction was captured")
+
+
+@derived
+def unreadable(t: Tables, protocol: str) -> tuple[NotChecked, ...]:
+    """What hides frames of that protocol. A rule reports these, and judges the connections that `sight` calls whole."""
+    c, own = t.connections, may_speak(t, protocol)
+    if not own.any():
+        return (NotChecked(f"no {_NAMES[protocol]} traffic in this capture", blind=False),)
+    causes = {
+        "only one direction was captured": sight(t)["one_way"],
+        "the snap length cut frames short": c["cut_bytes"] > 0,
+        # A server that hangs up on a TLS hello hides nothing.
+        "the traffic is encrypted with TLS": (c["protocol"] == "tls") & (c["server_bytes"] > 0),
+        "the capture missed packets": (c["missed_bytes"] > 0) | ((c["skipped_bytes"] > 0) & (c["cut_bytes"] == 0)),
+    }
+    return tuple(_spot(t, rows & own, own, reason) for reason, rows in causes.items() if (rows & own).any())
+
+
+def _spot(t: Tables, hidden: pd.Series, among: pd.Series, reason: str) -> NotChecked:
+    where = "" if hidden.sum() == among.sum() else f" on {hidden.sum():,} of {among.sum():,} connections"
+    return NotChecked(reason + where, _FOR_TLS if "TLS" in reason else capture_again(t))
+
+
+_FOR_TLS = "Capture where the traffic is not encrypted, such as behind the proxy that ends TLS."

@@ -1,0 +1,1 @@
+"""Why messages reach consumers unevenly, late, repeatedly or never."""

@@ -1,0 +1,80 @@
+"""Run every rule at every capture point, and put what they say into one report."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pcapflow.model.finding import Finding, NotChecked
+from pcapflow.model.report import Options, Report
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.catalog import Rule, all_rules
+from pcapflow.rules.causes import link_causes
+from pcapflow.rules.overview import summarise
+from pcapflow.rules.points import merge_points
+
+
+def run_rules(points: list[Tables], options: Options) -> Report:
+    findings: list[Finding] = []
+    not_checked: list[NotChecked] = []
+    checked = []
+    for rule in all_rules():
+        results = [list(_run(rule, t, Case(options, tuple(o for o in points if o is not t)))) for t in points]
+        found = [[result for result in own if isinstance(result, Finding)] for own in results]
+        gaps = _gaps([[result for result in own if isinstance(result, NotChecked)] for own in results])
+        findings += _identified(rule, merge_points(found), single_file=sum(len(t.files) for t in points) == 1)
+        not_checked += (replace(gap, rule=rule.name) for gap in gaps)
+        if not gaps:
+            checked.append(rule.name)
+    ordered = tuple(_causes_first(link_causes(findings), None))
+    return Report(ordered, tuple(not_checked), tuple(checked), tuple(map(summarise, points)))
+
+
+def _run(rule: Rule, t: Tables, case: Case) -> Results:
+    try:
+        yield from rule.check(t, case)
+    except Exception as error:  # One broken rule must not cost the verdicts of the others.
+        yield NotChecked(f"the rule crashed with {type(error).__name__}, which is a bug in pcapflow")
+
+
+def _gaps(by_point: list[list[NotChecked]]) -> list[NotChecked]:
+    """That one point holds no consumers is no gap if another does."""
+    somewhere = any(all(gap.blind for gap in gaps) for gaps in by_point)
+    return list(dict.fromkeys(gap for gaps in by_point for gap in gaps if gap.blind or not somewhere))
+
+
+def _identified(rule: Rule, findings: list[Finding], single_file: bool) -> Iterator[Finding]:
+    taken: set[str] = set()
+    for finding in findings:
+        # From what is at fault and not from when, so that the same fault has the same id in the next capture too.
+        name = "\n".join((*sorted(finding.subjects), *finding.scope.subscriptions))
+        while (key := f"{rule.name}-{hashlib.sha256(name.encode()).hexdigest()[:6]}") in taken:
+            name += "\n"
+        taken.add(key)
+        metrics = {name: _plain(value) for name, value in finding.metrics.items()}
+        yield replace(finding, rule=rule.name, id=key, metrics=metrics, wireshark_filter=_filter(finding, single_file))
+
+
+def _plain(value: float) -> float:
+    return int(value) if value == int(value) else round(float(value), 4)
+
+
+def _filter(finding: Finding, single_file: bool) -> str:
+    """Numbers only, so nothing from the wire can reach it."""
+
+    def among(field: str, numbers: set[int]) -> str:
+        return f"{field} in {{{','.join(map(str, sorted(numbers)))}}}" if numbers else ""
+
+    if not single_file:
+        # Packet and stream numbers hold for one file. Ports find the connections in any of them.
+        return among("tcp.port", {int(item.client.rpartition(":")[2]) for item in finding.evidence})
+    streams = among("tcp.stream", {item.stream for item in finding.evidence if item.follow})
+    packets = among("frame.number", {item.packet for item in finding.evidence})
+    return " || ".join(filter(None, (streams, packets)))
+
+
+def _causes_first(findings: list[Finding], cause: str | None) -> Iterator[Finding]:
+    level = [finding for finding in findings if finding.caused_by == cause]
+    for finding in sorted(level, key=lambda f: (0 if cause else f.severity.rank, f.scope.start_ns, f.id)):
+        yield finding
+        yield from _causes_first(findings, finding.id)

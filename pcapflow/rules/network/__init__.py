@@ -1,0 +1,1 @@
+"""Faults of the path between two hosts."""

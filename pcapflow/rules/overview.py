@@ -1,0 +1,71 @@
+"""What a capture holds and what it lacks, in words."""
+
+from collections.abc import Iterator
+
+from pcapflow.analysis.quality import sight
+from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
+from pcapflow.model.report import PointSummary
+from pcapflow.model.words import count, listing, percent
+from pcapflow.pipeline.tables import Tables
+
+
+def summarise(t: Tables) -> PointSummary:
+    timed = any(file.first_ns is not None for file in t.files)
+    return PointSummary(
+        files=tuple(file.name for file in t.files),
+        packets=t.packets,
+        connections=len(t.connections),
+        first_time_ns=t.start_ns if timed else None,
+        last_time_ns=t.end_ns if timed else None,
+        seen=_seen(t),
+        quality=tuple(_quality(t)),
+    )
+
+
+def _seen(t: Tables) -> str:
+    c = t.connections
+    pulsar, bookkeeper = c[c["protocol"] == "pulsar"], c[c["protocol"] == "bookkeeper"]
+    groups = (
+        [
+            (pulsar["server"].nunique(), "broker"),
+            (bookkeeper["server"].nunique(), "bookie"),
+            (pulsar["client_host"].nunique(), "client host"),
+        ],
+        [(producer_sessions(t)["label"].nunique(), "producer"), (consumer_sessions(t)["label"].nunique(), "consumer")],
+        [
+            (t.sends["messages"].sum(), "published message"),
+            (t.deliveries["messages"].sum(), "delivered message"),
+            (len(t.bookie_requests), "bookie request"),
+        ],
+    )
+    parts = [listing(count(number, noun) for number, noun in group if number) for group in groups]
+    return "; ".join(filter(None, parts)) + "." if any(parts) else "No Pulsar or BookKeeper frames."
+
+
+def _quality(t: Tables) -> Iterator[str]:
+    for file in t.files:
+        yield from (f"{file.name}: {warning}." for warning in file.warnings)
+    yield from undercounts(t)
+    if copies := t.connections["duplicates"].sum():
+        yield f"{count(copies, 'packet')} appeared a second time, as with `-i any`; each was decoded once."
+
+
+def undercounts(t: Tables) -> Iterator[str]:
+    """Why there may have been more frames than were found."""
+    c = t.connections
+    sent = c["client_bytes"].sum() + c["server_bytes"].sum()
+    if encrypted := ((c["protocol"] == "tls") & (c["server_bytes"] > 0)).sum():
+        yield f"TLS hides the content of {count(encrypted, 'connection')}."
+    if cut := c["cut_packets"].sum():
+        carrying = c["client_segments"].sum() + c["server_segments"].sum()
+        left = max(0, 1 - c["cut_bytes"].sum() / max(sent, 1))
+        yield f"The snap length cut {cut:,} of the {carrying:,} packets with data; {percent(left)} of the data is left."
+    if lone := sight(t)["one_way"].sum():
+        yield f"Only one direction was captured on {lone:,} of {count(len(c), 'connection')}."
+    if missed := c["missed_bytes"].sum():
+        holes = count((t.events["kind"] == "HOLE").sum(), "place")
+        yield f"The capture missed {count(missed, 'byte')} ({percent(missed / max(sent, missed))}) in {holes}."
+    if dropped := sum(file.dropped for file in t.files):
+        yield f"The capturing host reports that it dropped {count(dropped, 'packet')}."
+    if skipped := c["skipped_bytes"][(c["cut_bytes"] == 0) & (c["missed_bytes"] == 0)].sum():
+        yield f"{count(skipped, 'byte')} between frames could not be decoded."

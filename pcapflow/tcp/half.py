@@ -1,0 +1,56 @@
+"""What is known of one sender. All sequence arithmetic is here."""
+
+from typing import Any
+
+from pcapflow.tcp.log import Log
+from pcapflow.tcp.reassembly import Reassembler
+
+# The offset of the first sequence number met. Earlier ones may still turn up, and offsets are never negative.
+ORIGIN = 1 << 32
+
+
+def distance(later: Any, earlier: Any) -> Any:
+    """Signed difference of two sequence numbers, or arrays of them, right across the wrap."""
+    return (later - earlier + (1 << 31) & 0xFFFFFFFF) - (1 << 31)
+
+
+class Half:
+    __slots__ = (
+        "acked", "base", "bytes", "doubted", "fin", "fin_acked", "flight", "high", "high_id", "high_ns", "id",
+        "last_ns", "missing_since", "packets", "resending", "rtt_ns", "segments", "syn", "ttl", "vantage",
+        "zero_window",
+    )  # fmt: skip
+
+    def __init__(self, number: int, log: Log) -> None:
+        self.id = number
+        self.bytes = Reassembler(number, log)
+        self.base: int | None = None  # the sequence number at ORIGIN
+        self.high = ORIGIN  # the end of all that is known to have been sent
+        self.high_id = self.high_ns = 0  # IP id and time of the packet that took it there
+        self.doubted: int | None = None  # an offset too far ahead to believe from one packet
+        self.acked: int | None = None  # by the other side
+        self.flight: list[tuple[int, int, int]] = []  # end, serial and time of packets not yet acknowledged
+        self.missing_since: int | None = None  # when bytes that the capture lacks were first acknowledged
+        self.syn = self.fin_acked = self.resending = self.zero_window = False
+        self.fin: int | None = None
+        self.ttl: int | None = None
+        self.vantage: int | None = None
+        self.last_ns: int | None = None
+        self.rtt_ns: int | None = None  # the shortest time this side took to acknowledge
+        self.packets = self.segments = 0
+
+    def offset(self, seq: int) -> int:
+        if self.base is None:
+            self.base = seq
+        ahead: int = distance(seq, self.base + self.high - ORIGIN)
+        return self.high + ahead
+
+    def seq(self, offset: int) -> int:
+        return (self.base or 0) + offset - ORIGIN & 0xFFFFFFFF
+
+    def data_end(self, offset: int) -> int:
+        """`offset`, without the sequence number that a FIN takes."""
+        return offset if self.fin is None else min(offset, self.fin)
+
+    def awaits_ack(self) -> bool:
+        return self.resending or (self.acked is not None and self.high > self.acked)

@@ -1,0 +1,53 @@
+"""Where connections write what they deliver and observe."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pcapflow.columns.rows import Rows
+from pcapflow.columns.wire import Array
+from pcapflow.model.tcp_tables import EVENTS, SILENCES
+from pcapflow.tcp.output import Delivery, Marks, Piece
+
+Mark = tuple[int, int, int, int]  # half, offset, serial, time
+
+
+class Segment(NamedTuple):
+    serial: int
+    time_ns: int
+    side: int
+    seq: int
+    ack: int
+    flags: int
+    window: int
+    length: int
+    captured: int
+    ttl: int
+    ip_id: int
+    vantage: int
+    options: int  # their size in bytes, or 0 if they hold no more than timestamps
+
+
+class Log:
+    """`from_client` holds the sender's side until the end, when the roles are known."""
+
+    def __init__(self) -> None:
+        self.events, self.silences = Rows(EVENTS), Rows(SILENCES)
+        self.pieces: list[Piece] = []
+        self.carriers: list[Mark] = []
+        self.acks: list[Mark] = []
+        self.held_bytes = 0
+
+    def delivery(self, carriers: Array | None = None, acks: Array | None = None) -> Delivery:
+        """Hand over all that has gathered, together with the marks of whole runs."""
+        delivery = Delivery(self.pieces, _marks(self.carriers, carriers), _marks(self.acks, acks))
+        self.pieces, self.carriers, self.acks = [], [], []
+        return delivery
+
+
+def _marks(single: list[Mark], runs: Array | None) -> Marks:
+    rows = np.array(single, np.int64).reshape(-1, 4)
+    if runs is not None:
+        rows = np.concatenate((rows, runs))
+        rows = rows[np.argsort(rows[:, 2], kind="stable")] if len(single) else rows
+    return Marks.of(rows)

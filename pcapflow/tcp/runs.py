@@ -1,0 +1,155 @@
+"""The fast path. A *run* is a stretch of one connection with nothing in it but data and acknowledgements in order.
+
+Runs are found with NumPy and taken in one step each. They decide nothing: any packet that could matter ends a run,
+and goes through `Connection.receive`.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pcapflow.capture.segments import ACK, PSH, Segments
+from pcapflow.columns.wire import Array, changes, stable_order
+from pcapflow.tcp.connection import MAX_FLIGHT, SILENCE_NS, Connection
+from pcapflow.tcp.half import distance
+from pcapflow.tcp.log import Segment
+
+_TIMESTAMPS = 0x0101080A
+# Shorter runs cost more than their packets would one by one.
+MIN_RUN = 4
+
+
+class SortedBlock:
+    """A block's segments, connection by connection. Within a connection they keep the capture's order."""
+
+    def __init__(self, segments: Segments, stream: Array) -> None:
+        order = stable_order(stream << 32)
+        self.segments = s = segments.take(order)
+        self._stream = stream = stream[order]
+        self._side = side = (s.source > s.target).astype(np.int64)
+        options = s.payload - s.tcp - 20
+        options[(options == 12) & (s.wire.u32(s.tcp + 20) == _TIMESTAMPS)] = 0
+        columns = (s.serial, s.time_ns, side, s.seq, s.ack, s.flags, s.window, s.length, s.captured, s.ttl, s.ip_id)
+        self._table = np.stack((*columns, s.vantage, options))
+        self._gap = np.diff(s.time_ns, prepend=0)
+
+        # The same rows half by half, to compare each packet with the one that its sender sent before.
+        half = 2 * stream + side
+        by_half = stable_order(half << 32)
+        before = np.empty_like(by_half)
+        before[by_half] = np.roll(by_half, 1)
+        plain = (before < np.arange(len(s))) & (half[before] == half)
+        plain &= (s.flags & ~PSH == ACK) & (s.window > 0) & (options == 0) & (s.captured == s.length)
+        plain &= (distance(s.seq, s.seq[before]) == s.length[before]) & (distance(s.ack, s.ack[before]) >= 0)
+        plain &= (s.ttl == s.ttl[before]) & (self._gap < SILENCE_NS)
+        self._plain = plain
+
+        # All payloads joined half by half, so that the data of a run is one slice.
+        carrying = by_half[s.captured[by_half] > 0]
+        self._payloads = b"".join(s.wire.slices(s.payload[carrying], (s.payload + s.captured)[carrying]))
+        totals = np.empty((3, len(s)), np.int64)
+        totals[:, by_half] = np.cumsum((s.captured[by_half], s.length[by_half] > 0, np.ones(len(s), np.int64)), axis=1)
+        self._bytes_to, self._segments_to, self._packets_to = totals
+
+        turns = np.flatnonzero(changes(side))
+        turn = np.cumsum(changes(side)) - 1
+        self._turn_start, self._turn_end = turns[turn], np.append(turns[1:], len(s))[turn]
+        self._taken: list[tuple[int, ...]] = []
+
+    def stretches(self) -> Iterator[tuple[int, int, int, bool]]:
+        """Stream, first row, end, and whether it is a run."""
+        starts = np.flatnonzero(changes(self._plain) | changes(self._stream))
+        columns = (self._stream[starts], starts, np.append(starts[1:], len(self._stream)), self._plain[starts])
+        return zip(*(column.tolist() for column in columns), strict=True)
+
+    def segment(self, row: int) -> Segment:
+        return Segment._make(self._table[:, row].tolist())
+
+    def payload(self, row: int, segment: Segment) -> bytes:
+        end = self._bytes_to.item(row)
+        return self._payloads[end - segment.captured : end]
+
+    def options(self, row: int, segment: Segment) -> bytes:
+        if not segment.options:
+            return b""
+        at = self.segments.tcp.item(row) + 20
+        return self.segments.wire.data[at : at + segment.options]
+
+    def take_run(self, connection: Connection, start: int, end: int) -> bool:
+        """Advance a calm connection over rows `start` to `end`. False, with nothing done, if they do not fit it."""
+        firsts = [start, self._turn_end.item(start)]
+        lasts = [end - 1, self._turn_start.item(end - 1) - 1]
+        if firsts[1] >= end:
+            del firsts[1], lasts[1]
+        elif self._side[start] != self._side[end - 1]:
+            lasts.reverse()
+        senders = [
+            (first, last, self.segment(first), self.segment(last)) for first, last in zip(firsts, lasts, strict=True)
+        ]
+
+        halves = connection.halves
+        highs = [half.high for half in halves]
+        for first, last, opening, _ in senders:
+            if halves[opening.side].offset(opening.seq) != highs[opening.side] or not halves[opening.side].packets:
+                return False
+            highs[opening.side] += self._bytes_to.item(last) - self._bytes_to.item(first) + opening.length
+        for _, _, opening, closing in senders:
+            peer = halves[1 - opening.side]
+            acked = peer.offset(closing.ack)
+            if (
+                peer.acked is None
+                or peer.offset(opening.ack) < peer.acked
+                or (peer.packets and acked > highs[1 - opening.side])
+            ):
+                return False
+
+        self._taken.append(
+            (start, end, connection.stream, *(n for half in halves for n in (half.seq(half.high), half.high)))
+        )
+        for first, last, opening, closing in senders:
+            half = halves[opening.side]
+            half.packets += self._packets_to.item(last) - self._packets_to.item(first) + 1
+            half.segments += self._segments_to.item(last) - self._segments_to.item(first) + (opening.length > 0)
+            half.last_ns = closing.time_ns
+            if size := highs[opening.side] - half.high:
+                stop = self._bytes_to.item(last)
+                half.bytes.add_run(half.high, self._payloads[stop - size : stop])
+                half.high, half.high_id, half.high_ns = half.high + size, closing.ip_id, closing.time_ns
+        for _, _, opening, closing in senders:
+            peer = halves[1 - opening.side]
+            acked = peer.offset(closing.ack)
+            connection.acknowledge_to(peer, acked)
+            peer.high = max(peer.high, acked)
+        for first, last, opening, _ in senders:
+            self._keep_in_flight(connection, opening.side, first, last)
+        connection.max_idle_ns = max(connection.max_idle_ns, int(self._gap[start:end].max()))
+        connection.last_serial, connection.last_ns = self._table[:2, end - 1].tolist()
+        return True
+
+    def _keep_in_flight(self, connection: Connection, side: int, first: int, last: int) -> None:
+        half = connection.halves[side]
+        if half.acked is None or half.acked >= half.high:
+            return
+        rows = first + np.flatnonzero(
+            (self._side[first : last + 1] == side) & (self.segments.length[first : last + 1] > 0)
+        )
+        ends = half.high - self._bytes_to[last] + self._bytes_to[rows]
+        waiting = np.flatnonzero(ends > half.acked)[: MAX_FLIGHT - len(half.flight)]
+        half.flight += zip(ends[waiting].tolist(), *self._table[:2, rows[waiting]].tolist(), strict=True)
+
+    def marks(self) -> tuple[Array, Array]:
+        """Half, offset, serial and time for the data, and for the acknowledgements, of every run that was taken."""
+        taken = np.array(self._taken, np.int64).reshape(-1, 7)
+        sizes = taken[:, 1] - taken[:, 0]
+        run = np.repeat(np.arange(len(taken)), sizes)
+        rows = np.arange(len(run)) + (taken[:, 0] - np.cumsum(sizes) + sizes)[run]
+        s = self.segments
+
+        def marks(rows: Array, run: Array, side: Array, seq: Array) -> Array:
+            offset = taken[run, 4 + 2 * side] + distance(seq, taken[run, 3 + 2 * side])
+            return np.stack((2 * taken[run, 2] + side, offset, s.serial[rows], s.time_ns[rows]), axis=1)
+
+        carrying = s.length[rows] > 0
+        data = rows[carrying]
+        carriers = marks(data, run[carrying], self._side[data], s.seq[data] + s.length[data])
+        return carriers, marks(rows, run, 1 - self._side[rows], s.ack[rows])

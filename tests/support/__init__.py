@@ -1,0 +1,1 @@
+"""Build captures for tests, as conversations."""
