@@ -1,5 +1,6 @@
 """A network whose TCP packets are built by scapy, one step of a conversation at a time."""
 
+import socket
 import struct
 import tempfile
 from pathlib import Path
@@ -59,6 +60,7 @@ class Network:
         self.now_ns = START_NS
         self.packets = []  # time, bytes, hosts
         self._connections = 0
+        self._routers = {}  # by client and server
 
     def wait(self, seconds):
         self.now_ns += round(seconds * 1e9)
@@ -71,6 +73,7 @@ class Network:
         """`client` is an address, and `server` an address and port. Packets from the server cross `routers`."""
         self._connections += 1
         host, _, server_port = server.rpartition(":")
+        self._routers[client, host] = routers
         first = 1_000_003 * self._connections if seq is None else seq
         ends = (
             (client, port or 40000 + self._connections, first, 64),
@@ -85,7 +88,16 @@ class Network:
 
     def file(self, at=None, snap=None):
         """The capture on the host `at`, or one that sees every packet."""
-        return pcap([(time_ns, data) for time_ns, data, hosts in self.packets if at is None or at in hosts], snap=snap)
+        seen = [(time_ns, data) for time_ns, data, hosts in self.packets if at is None or at in hosts]
+        return pcap([(time_ns, self._with_ttl_at(at, data)) for time_ns, data in seen], snap=snap)
+
+    def _with_ttl_at(self, host, data):
+        """Packets are built as the client sees them. At the server, it is the client's that have crossed routers."""
+        source, target = (socket.inet_ntoa(data[at : at + 4]) for at in (26, 30)) if len(data) > 34 else (None, None)
+        if host not in (source, target) or host is None:
+            return data
+        hops = self._routers.get((target, source), 0) if host == source else -self._routers.get((source, target), 0)
+        return data[:22] + bytes([data[22] + hops]) + data[23:]
 
     def load(self, *at, snap=None):
         return load(*(self.file(host, snap) for host in at or [None]))
