@@ -122,6 +122,6 @@ class NotChecked:
 
     reason: str  # a clause. Rules that give the same one are listed together
     next_step: str = ""  # the capture or option that would settle it
-    # False where the capture holds nothing of the rule's kind, or the rule needs an option: no fault can hide there.
+    # True if the capture's quality hides what happened. False if there was nothing to judge, or an option is needed.
     blind: bool = True
     rule: str = ""

@@ -1,5 +1,6 @@
 """A report for a terminal: verdict, harm, proof, what to change, what is still unknown."""
 
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -42,8 +43,10 @@ def _wrap(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
         if paragraph.startswith("  "):
             lines.append(indent + paragraph)
         else:
-            options = {"break_long_words": False, "break_on_hyphens": False}
-            lines += textwrap.wrap(paragraph, width, initial_indent=indent, subsequent_indent=rest, **options)  # type: ignore[arg-type]
+            # A number stays on the line of its unit. No NUL is left in printable text.
+            glued = re.sub(r"(?<=\d) (?=(m?s|UTC)\b)", "\0", paragraph)
+            wrapper = textwrap.TextWrapper(width, indent, rest, break_long_words=False, break_on_hyphens=False)
+            lines += (line.replace("\0", " ") for line in wrapper.wrap(glued))
     return lines
 
 

@@ -5,20 +5,22 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
+from pcapflow.analysis.paths import USUAL_PORTS
 from pcapflow.analysis.quality import sight
 from pcapflow.model.finding import NotChecked
 from pcapflow.pipeline.tables import Tables
 
-_PORTS = {"pulsar": (6650, 6651), "bookkeeper": (3181,)}
 _NAMES = {"pulsar": "Pulsar", "bookkeeper": "BookKeeper"}
 
 
 @derived
-def tcpdump_command(t: Tables) -> str:
+def tcpdump_command(t: Tables, snap_length: int = 0) -> str:
     """A capture of the ports that this one shows in use, or else of the usual ones."""
-    servers = t.connections["server"][t.connections["protocol"].isin(_PORTS)].unique()
+    servers = t.connections["server"][t.connections["protocol"].isin(USUAL_PORTS)].unique()
     ports = sorted({int(server.rpartition(":")[2]) for server in servers})[:6] or [6650, 6651, 3181]
-    return f"tcpdump -i any -s 0 -B 65536 -w full.pcap '{' or '.join(f'tcp port {port}' for port in ports)}'"
+    return (
+        f"tcpdump -i any -s {snap_length} -B 65536 -w again.pcap '{' or '.join(f'tcp port {port}' for port in ports)}'"
+    )
 
 
 def capture_again(t: Tables) -> str:
@@ -30,17 +32,17 @@ def capture_again(t: Tables) -> str:
 
 def _on_port(t: Tables, protocol: str) -> pd.Series:
     servers = t.connections["server"]
-    endings = tuple(f":{port}" for port in _PORTS[protocol])
+    endings = tuple(f":{port}" for port in USUAL_PORTS[protocol])
     return servers.isin([server for server in servers.cat.categories if server.endswith(endings)])
 
 
 def may_speak(t: Tables, protocol: str) -> pd.Series:
     """The connections that speak it, or might: unreadable ones on its usual ports."""
     c = t.connections
-    on_others = [_on_port(t, other) for other in _PORTS if other != protocol]
+    on_others = [_on_port(t, other) for other in USUAL_PORTS if other != protocol]
     unreadable = (c["protocol"] == "tls") | (c["protocol"].isna() & (c["cut_bytes"] > 0))
     # TLS on an unusual port may be anything, so it counts only where nothing else was recognised.
-    anywhere = ~pd.concat(on_others, axis=1).any(axis=1) & (not c["protocol"].isin(_PORTS).any())
+    anywhere = ~pd.concat(on_others, axis=1).any(axis=1) & (not c["protocol"].isin(USUAL_PORTS).any())
     return (c["protocol"] == protocol) | (unreadable & (_on_port(t, protocol) | anywhere))
 
 

@@ -1,6 +1,7 @@
 """Run every rule at every capture point, and put what they say into one report."""
 
 import hashlib
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,6 +13,8 @@ from pcapflow.rules.catalog import Rule, all_rules
 from pcapflow.rules.causes import link_causes
 from pcapflow.rules.overview import summarise
 from pcapflow.rules.points import merge_points
+
+_log = logging.getLogger(__name__)
 
 
 def run_rules(points: list[Tables], options: Options) -> Report:
@@ -34,6 +37,7 @@ def _run(rule: Rule, t: Tables, case: Case) -> Results:
     try:
         yield from rule.check(t, case)
     except Exception as error:  # One broken rule must not cost the verdicts of the others.
+        _log.debug("%s crashed", rule.name, exc_info=True)
         yield NotChecked(f"the rule crashed with {type(error).__name__}, which is a bug in pcapflow")
 
 

@@ -1,0 +1,53 @@
+"""Who the ends of each connection are, and when each was last known to be alive."""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.requests import ids
+from pcapflow.analysis.sessions import versions
+from pcapflow.pipeline.tables import Tables
+
+USUAL_PORTS = {"pulsar": (6650, 6651), "bookkeeper": (3181,)}
+_INITIAL_TTLS = np.array([64, 128, 255])
+
+
+@derived
+def paths(t: Tables) -> pd.DataFrame:
+    """For each stream: its ends as plain text, `path` (a number for client host and server), `service` and `routers`.
+
+    `service` is the server's protocol. Most connections to a bookie never carry a byte, so it is taken from the
+    server's other connections, or else from its port.
+    """
+    c = t.connections
+    table = c[["client", "server", "client_host", "server_host"]].astype("str")
+    spoken = c["protocol"].astype("str").where(c["protocol"].isin(USUAL_PORTS))
+    by_port = {str(port): name for name, ports in USUAL_PORTS.items() for port in ports}
+    usual = pd.Series([by_port.get(server.rpartition(":")[2]) for server in table["server"]], c.index, "str")
+    ttls = [ids(c[f"{side}_ttl"]) for side in ("client", "server")]
+    hops = sum(_INITIAL_TTLS[np.searchsorted(_INITIAL_TTLS, ttl)] - ttl for ttl in ttls)
+    return table.assign(
+        path=table.groupby(["client_host", "server"]).ngroup(),
+        service=spoken.groupby(table["server"]).transform("first").fillna(usual),
+        routers=pd.Series(hops, c.index, "Int64").where(np.minimum(*ttls) >= 0),
+    )
+
+
+def with_path(t: Tables, table: pd.DataFrame) -> pd.DataFrame:
+    """`table`, with the columns of `paths` for each row's stream."""
+    return table.join(paths(t), on="stream")
+
+
+@derived
+def of_the_cluster(t: Tables) -> pd.Series:
+    """Connections to brokers and bookies. Where none is recognised, all: their ports and content may be hidden."""
+    known = paths(t)["service"].notna()
+    return known | (not known.any())
+
+
+@derived
+def broker_versions(t: Tables) -> dict[str, tuple[int, ...]]:
+    """For each broker's host that told its version, the numbers in it."""
+    told = versions(t)["server"].str.extract(r"(\d{1,4})\.(\d{1,4})\.(\d{1,4})").dropna()
+    hosts = paths(t)["server_host"][told.index]
+    return {host: tuple(map(int, numbers)) for host, *numbers in zip(hosts, *(told[n] for n in told), strict=True)}

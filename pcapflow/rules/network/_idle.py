@@ -1,0 +1,163 @@
+"""Sort silences into those that a path survived and those that it did not, and find the timers behind them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.paths import of_the_cluster, paths, with_path
+from pcapflow.analysis.quality import sight
+from pcapflow.analysis.requests import ids, requests
+from pcapflow.analysis.tcp_events import events
+from pcapflow.capture.segments import ACK
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.network._resets import judged_resets
+
+# The shortest timers met in practice are some tens of seconds. Below this, a death after silence is a coincidence.
+_MIN_IDLE_S = 8
+# With no sign that the peer lives, only a long silence makes a timer a better guess than a dead host.
+_MIN_IDLE_ALONE_S = 120
+# One lost packet and one lost repeat happen on a lossy path. A third loss in a row hardly does.
+_MIN_REPEATS = 2
+# Devices sweep their tables now and then, so one timer's closes differ by this share.
+_TIMER_SLACK = 0.03
+
+
+@derived
+def wakeups(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
+    """The cluster's `silences`, with `paths`' columns, `since_ns`, `exact` (it began within the capture) and `fate`.
+
+    The fates: `alive`; `dropped` (no answer); `reset` (by a forged RST); `refused` (by a RST that may be the peer's
+    own); `closed` (by the server, unprompted); and `open` where nothing can be told.
+    """
+    s = t.silences
+    s = with_path(t, s[(of_the_cluster(t) & ~sight(t)["one_way"]).to_numpy()[s["stream"]]])
+    rsts = judged_resets(t, others)
+    rst_serial = np.where(s["breaker"] == "RST", s["serial"], ids(s["answer_serial"]))
+    forged = np.isin(rst_serial, rsts["serial"][rsts["forged"]])
+    # A bookie's ordinary close is a RST, in answer to a FIN too. Unlike a host with no socket, it sets ACK.
+    all_rsts = events(t, "RST")
+    closing = (s["breaker"] == "FIN") & np.isin(rst_serial, all_rsts["serial"][all_rsts["flags"] & ACK != 0])
+    waited = s["repeats"] >= np.where(s["breaker"] == "KEEPALIVE", 1, _MIN_REPEATS)
+    unheard = _last_heard_ns(t, s) < s["time_ns"]
+    fates = {
+        "reset": forged,
+        "closed": s["breaker"].isin(("FIN", "RST")) & ~s["from_client"] & ~s["stream"].isin(_ignoring_pings(t)),
+        "alive": ((s["answer"] == "ACK") | closing) & (s["repeats"] < _MIN_REPEATS),
+        "refused": (s["answer"] == "RST") & ~closing,
+        "dropped": (s["answer"] == "NONE") & waited & unheard,
+    }
+    # A close that goes unanswered says more than that it was a close.
+    fates["closed"] &= ~fates["dropped"]
+    return s.assign(
+        fate=np.select(list(fates.values()), list(fates), "open"),
+        since_ns=s["time_ns"] - (s["idle_s"] * 1e9).astype("int64"),
+        exact=s["last_serial"].notna(),
+    )
+
+
+def _last_heard_ns(t: Tables, silences: pd.DataFrame) -> pd.Series:
+    """When the side that owes the answer last sent anything but a RST."""
+    client, server = (ids(t.connections[f"{side}_last_ns"])[silences["stream"]] for side in ("client", "server"))
+    return pd.Series(np.where(silences["from_client"], server, client), silences.index)
+
+
+def _ignoring_pings(t: Tables) -> pd.Series:
+    """The broker itself hangs up on these, and on connections that never finish Pulsar's handshake."""
+    asked = requests(t)
+    mute = t.connections["stream"][t.connections["client_bytes"] == 0]
+    return pd.concat([asked["stream"][(asked["command"] == "PING") & (asked["reply"] < 0)], mute])
+
+
+@dataclass
+class Timer:
+    """Connections that died after silence, on paths where one idle timeout explains it."""
+
+    dead: pd.DataFrame
+    alive: pd.DataFrame
+
+    @property
+    def survived_s(self) -> float | None:
+        return float(self.alive["idle_s"].max()) if len(self.alive) else None
+
+    @property
+    def killed_s(self) -> float | None:
+        """A silence that began before the capture was longer than it seems, and bounds nothing from above."""
+        exact = self.dead["idle_s"][self.dead["exact"]]
+        return float(exact.min()) if len(exact) else None
+
+    def takes_in(self, other: "Timer") -> bool:
+        shared = any(self.dead[end].isin(other.dead[end]).any() for end in ("client_host", "server"))
+        killed = min(self.killed_s or np.inf, other.killed_s or np.inf)
+        return shared and max(self.survived_s or 0, other.survived_s or 0) < killed
+
+
+def timers(t: Tables, others: tuple[Tables, ...]) -> list[Timer]:
+    table = wakeups(t, others)
+    suspects = table["path"][~table["fate"].isin(("alive", "open")) & (table["idle_s"] >= _MIN_IDLE_S)]
+    found: list[Timer] = []
+    for _, own in table[table["path"].isin(suspects)].groupby("path"):
+        for timer in _on_one_path(t, own):
+            if known := next((known for known in found if known.takes_in(timer)), None):
+                known.dead = pd.concat([known.dead, timer.dead]).sort_values("serial")
+                known.alive = pd.concat([known.alive, timer.alive]).sort_values("serial")
+            else:
+                found.append(timer)
+    return found
+
+
+def _on_one_path(t: Tables, own: pd.DataFrame) -> Iterator[Timer]:
+    alive = own[own["fate"] == "alive"]
+    longest_s = max([0, *alive["idle_s"]])
+    died = own[own["fate"].isin(("dropped", "reset", "refused"))]
+    dead = died[(died["idle_s"] > longest_s) | ~died["exact"]]
+    long_enough = dead["idle_s"] >= _MIN_IDLE_S
+    if not long_enough.any() or 2 * len(dead) < len(died) or (dead["exact"] & ~long_enough).any():
+        # Where many die after silences that others survive, or after hardly any, silence is not what kills.
+        dead = _closed_on_a_timer(own[(own["fate"] == "closed") & own["exact"] & (own["idle_s"] > longest_s)])
+    elif _busy_ones_died_too(t, dead) or not (len(signs_of_life(t, dead)) or dead["idle_s"].min() >= _MIN_IDLE_ALONE_S):
+        return
+    elif (dead["fate"] == "refused").all() and not outlasts_one_event(t, dead):
+        # A host that has restarted answers in just this way.
+        return
+    if len(dead):
+        yield Timer(dead, alive)
+
+
+def _closed_on_a_timer(closed: pd.DataFrame) -> pd.DataFrame:
+    """Closes that come at different times, but each after the same silence, as a proxy's do."""
+    closed = closed[closed["idle_s"] >= _MIN_IDLE_S]
+    usual_s = closed["idle_s"].median()
+    alike = closed[(closed["idle_s"] - usual_s).abs() <= _TIMER_SLACK * usual_s]
+    spread_s = (alike["time_ns"].max() - alike["time_ns"].min()) / 1e9 if len(alike) else 0
+    return alike if spread_s > 4 * _TIMER_SLACK * usual_s and 2 * len(alike) > len(closed) else closed[:0]
+
+
+def _on_the_path(t: Tables, dead: pd.DataFrame) -> pd.DataFrame:
+    return t.connections[paths(t)["path"].isin(dead["path"])]
+
+
+def _busy_ones_died_too(t: Tables, dead: pd.DataFrame) -> bool:
+    """Whether, before the last of these, a connection in use was left repeating itself for good."""
+    stalled = events(t, "RETRANSMISSION")
+    stalled = stalled[stalled["stream"].isin(_on_the_path(t, dead)["stream"]) & ~stalled["stream"].isin(dead["stream"])]
+    stalled = stalled[(_last_heard_ns(t, stalled) < stalled["time_ns"]) & (stalled["time_ns"] < dead["time_ns"].max())]
+    return bool((stalled.groupby("stream").size() > _MIN_REPEATS).any())
+
+
+def signs_of_life(t: Tables, dead: pd.DataFrame) -> pd.DataFrame:
+    """The path's connections on which both ends still spoke after the first of these had died."""
+    others = _on_the_path(t, dead)
+    both_ns = np.minimum(ids(others["client_last_ns"]), ids(others["server_last_ns"]))
+    return others[both_ns > dead["time_ns"].min()]
+
+
+def outlasts_one_event(t: Tables, dead: pd.DataFrame) -> bool:
+    """Whether no single moment, such as a restart or a flushed table, can have killed them all."""
+    if dead["since_ns"].max() > dead["time_ns"].min():
+        return True
+    living = signs_of_life(t, dead)
+    # A connection that spans all of the silence would have died in such a moment too.
+    return bool((living["time_ns"] <= dead["since_ns"].max() + _MIN_IDLE_S * 10**9).any())

@@ -1,0 +1,96 @@
+"""A FIN is repeated and never acknowledged, or leaves one capture point and misses the other.
+
+## What was seen
+One side closed a connection, repeated its FIN at growing intervals, and got neither an acknowledgement nor a RST.
+
+## Why it matters
+The other side does not learn of the close. A broker keeps the connection, and any producer or consumer that was still
+on it, until its next pings fail, 30 to 60 s later; meanwhile their names are taken and their messages wait. A bookie
+keeps the socket for good.
+
+## What else looks the same
+From one end, a FIN that arrives and whose acknowledgement is lost. Where the whole connection is dead, the lost FIN is
+a symptom, and is listed under its cause.
+
+## How to confirm it
+Capture at both ends, and give both files to `analyze`. On the far host, `ss -tn` shows the connection as established.
+
+## What to change
+Find the device that drops the FINs. The usual ones are a stateful firewall that sees only one direction of a flow, a
+NAT that has forgotten it, and a rule on TCP flags.
+"""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pcapflow.analysis.matching import counterparts, seen_from
+from pcapflow.analysis.paths import of_the_cluster
+from pcapflow.analysis.quality import sight
+from pcapflow.analysis.tcp_events import closes
+from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Severity
+from pcapflow.model.words import clock, count, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers
+from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+
+# Four sendings take 1.5 s or more. On a lossy path, or at a capture's end, fewer can go unanswered by chance.
+_MIN_REPEATS = 3
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from blind.one_way(t)
+    fins = closes(t)
+    fins = fins[(of_the_cluster(t) & ~sight(t)["one_way"]).to_numpy()[fins["stream"]] & ~fins["answered"]]
+    fins = fins.assign(witness=-1)
+    for index, other in enumerate(case.others):
+        there = seen_from(t, other, fins, "FIN")
+        fins.loc[there["watching"] & there["downstream"] & ~there["seen"], "witness"] = index
+    lost = fins[(fins["repeats"] >= _MIN_REPEATS) | (fins["witness"] >= 0)]
+    yield from (_finding(t, case, rows) for rows in by_shared_hosts(lost))
+
+
+def _finding(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
+    connections = lost["stream"].nunique()
+    senders, receivers = senders_and_receivers(lost)
+    witnessed = (lost["witness"] >= 0).any()
+    first, fate = first_row(lost), "never arrived" if witnessed else "got no answer"
+    if ((lost["service"] == "bookkeeper") & lost["from_client"]).any():
+        kept = "A bookie never closes an idle connection, so it may hold these sockets until it restarts."
+    else:
+        kept = "A Pulsar peer holds such a connection until its next pings fail, 30 to 60 s later."
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.CERTAIN if witnessed else Confidence.LIKELY,
+        title=f"{count(connections, 'close')} from {senders} to {receivers} {fate}.",
+        subjects=ends(lost),
+        metrics={"connections": connections},
+        scope=scope(t, first.time_ns, lost["last_ns"].max(), lost["stream"]),
+        harm=f"From {clock(first.time_ns)} UTC, {count(connections, 'connection')} closed at one end only. {kept}",
+        evidence=tuple(_evidence(t, case, lost)),
+        remedy=Remedy(
+            for_good="have the network team find what drops FINs on this path: a stateful firewall that sees only one "
+            "direction, a NAT that has forgotten the flow, or a rule on TCP flags.",
+            test="close a client while capturing. Its FIN should be acknowledged the first time.",
+        ),
+        doubt=""
+        if witnessed
+        else f"The FINs may arrive and their acknowledgements be lost. A capture on {first.receiver} would tell.",
+    )
+
+
+def _evidence(t: Tables, case: Case, lost: pd.DataFrame) -> Iterator[Evidence]:
+    row = first_row(lost.sort_values("witness", ascending=False, kind="stable"))
+    yield cite(t, row, f"{row.sender} sends a FIN to {row.receiver} (client port {client_port(row)}).", follow=True)
+    if row.repeats:
+        note = (
+            f"It has sent it {row.repeats + 1} times in {seconds((row.last_ns - row.time_ns) / 1e9)}, with no answer."
+        )
+        yield cite_packet(t, row.stream, row.last_serial, row.last_ns, note)
+    if row.witness >= 0:
+        other = case.others[row.witness]
+        twin = first_row(other.connections.loc[[counterparts(t, other)[row.stream]]])
+        note = "The connection's last packet at the other end. No FIN is there."
+        yield cite_packet(other, twin.stream, twin.last_serial, twin.last_ns, note)

@@ -1,0 +1,248 @@
+"""Connections die after a silence, while busy or new ones to the same peer live.
+
+## What was seen
+The first packet after a silence got no answer, however often it was repeated, or got a RST from a device on the path.
+Shorter silences on the same path did no harm. The timeout lies between the longest silence that was survived
+(`survived_idle_s`) and the shortest that was not (`killed_idle_s`).
+
+## Why it matters
+A broker sends no heartbeat to its bookies and keeps 16 connections or more to each, so most lie idle. After a silent
+drop it goes on writing into the dead connection: each add times out after 30 s, and the topic stalls until TCP gives up
+some 15 minutes later.
+
+## What else looks the same
+A peer that restarted, or a firewall that lost its table, kills old connections too, but at one moment and whatever
+their silence. The verdict is only `possible` unless a busy connection lived through the same time, or the deaths
+cannot share a moment. A packet filter on the peer's own host looks like one on the path.
+
+## How to confirm it
+Capture at both ends, and give both files to `analyze`. If the packet that ends the silence never arrives, it is the
+path. Compare the bracket with the idle timeouts of the firewalls, NAT gateways and load balancers there.
+
+## What to change
+Send keep-alives well inside the timeout: `bookkeeper_tcpKeepIdle` or `net.ipv4.tcp_keepalive_time` on the broker for
+bookies, `keepAliveIntervalSeconds` for clients. Or raise the device's timeout. A proxy that ends TCP counts only
+payload as activity, so there TCP keep-alive does not help.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from pcapflow.analysis.matching import counterparts, seen_from
+from pcapflow.analysis.paths import paths
+from pcapflow.analysis.requests import bookie_calls, ids
+from pcapflow.model.finding import Chart, Confidence, Evidence, Finding, Mark, NotChecked, Remedy, Severity, Table
+from pcapflow.model.words import count, duration, listing, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.harm import harm_on
+from pcapflow.rules.network import _keepalive
+from pcapflow.rules.network._ends import between, client_port, ends
+from pcapflow.rules.network._idle import Timer, outlasts_one_event, signs_of_life, timers, wakeups
+from pcapflow.rules.parts import cite, cite_packet, first_row, scope, series, table
+
+# The shortest default among common firewalls and cloud load balancers.
+_SHORTEST_COMMON_TIMER_S = 240
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from blind.one_way(t)
+    found = timers(t, case.others)
+    yield from (_finding(t, case, timer) for timer in found)
+    if not found:
+        yield from _untested(t, wakeups(t, case.others))
+
+
+def _untested(t: Tables, silences: pd.DataFrame) -> Iterator[NotChecked]:
+    tested_s = max([0, *silences["idle_s"][silences["fate"] == "alive"]])
+    if t.duration_s < _SHORTEST_COMMON_TIMER_S:
+        yield NotChecked(f"{duration(t.duration_s)} is too short for an idle timeout", blind=False)
+    elif tested_s < max([_SHORTEST_COMMON_TIMER_S, *silences["idle_s"][silences["breaker"] == "CAPTURE_END"]]):
+        yield NotChecked(f"no connection was used after more than {duration(tested_s)} of silence", blind=False)
+
+
+def _finding(t: Tables, case: Case, timer: Timer) -> Finding:
+    dead = timer.dead
+    harm = harm_on(t, dead.groupby("stream")["time_ns"].min())
+    witness = _witness(t, case, dead)
+    sound = outlasts_one_event(t, dead)
+    bounds = {"survived_idle_s": timer.survived_s, "killed_idle_s": timer.killed_s}
+    lost = f"{count(len(dead), 'connection')} died."
+    return Finding(
+        severity=Severity.CRITICAL if harm.unconfirmed or harm.delayed else Severity.WARNING,
+        confidence=(Confidence.CERTAIN if witness else Confidence.LIKELY) if sound else Confidence.POSSIBLE,
+        title=f"Something {between(dead)} {_deed(timer)}.",
+        subjects=ends(dead),
+        metrics={name: round(value, 1) for name, value in bounds.items() if value is not None}
+        | {"connections": len(dead), "unconfirmed_messages": harm.unconfirmed},
+        scope=scope(t, dead["time_ns"].min(), harm.end_ns, dead["stream"], harm.topics),
+        harm=harm.text or f"{lost} No request is seen to have waited on them.",
+        table=_table(t, case, timer),
+        why=_keepalive.probes_seen(t, dead),
+        evidence=tuple(sorted(_evidence(t, timer), key=lambda item: item.time_ns)) + witness,
+        remedy=_remedy(t, timer),
+        doubt=_doubt(t, timer, sound, bool(witness)),
+        charts=(_chart(t, timer),),
+    )
+
+
+def _deed(timer: Timer) -> str:
+    fate = timer.dead["fate"].mode()[0]
+    verb, tail = {"dropped": ("drops", ", and does not tell the sender"), "closed": ("closes", "")}.get(
+        fate, ("resets", "")
+    )
+    low, high = timer.survived_s, timer.killed_s
+    if high is None:
+        when = f"after more than {duration(low)} of silence" if low else "after a silence"
+    elif fate == "closed" or (timer.dead["breaker"] == "RST").all():
+        when = f"after {duration(high)} of silence"
+    elif low is None:
+        when = f"after at most {duration(high)} of silence"
+    elif low >= _SHORTEST_COMMON_TIMER_S:
+        # Rounded outward, but for the second that a round figure may be off.
+        when = f"after {math.floor((low + 1) / 60)} to {math.ceil((high - 1) / 60)} idle minutes"
+    else:
+        when = f"after {low:.0f} to {high:,.0f} idle seconds"
+    return f"{verb} connections {when}{tail}"
+
+
+def _table(t: Tables, case: Case, timer: Timer) -> Table:
+    """The struck paths, and for contrast the other paths of the same service from or to the same hosts."""
+    dead, everything, silences = timer.dead, paths(t), wakeups(t, case.others)
+    related = everything["client_host"].isin(dead["client_host"]) | everything["server"].isin(dead["server"])
+    shown = everything[related & everything["service"].isin(dead["service"])]
+    one_client = shown["client_host"].nunique() == 1
+    alive = silences[silences["fate"] == "alive"].groupby("path")["idle_s"].max()
+    killed = dead[dead["exact"]].groupby("path")["idle_s"].min()
+    deaths = dead["path"].value_counts()
+    summary = shown.groupby("path").agg(
+        client=("client_host", "first"), server=("server", "first"), routers=("routers", "max"), size=("path", "size")
+    )
+    rows = [
+        (
+            row.server if one_client else f"{row.client} > {row.server}",
+            None if pd.isna(row.routers) else row.routers,
+            f"{deaths.get(row.Index, 0):,} of {row.size:,}",
+            *(seconds(limits[row.Index]) if row.Index in limits else None for limits in (alive, killed)),
+        )
+        for row in sorted(summary.itertuples(), key=lambda row: row.Index not in deaths)
+    ]
+    header = ("Server" if one_client else "Path", "Routers, by TTL", "Dead connections")
+    return table((*header, "Longest idle, alive", "Shortest idle, dead"), rows)
+
+
+def _silence(row: Any) -> str:
+    return f"{'' if row.exact else 'at least '}{seconds(row.idle_s)}"
+
+
+def _evidence(t: Tables, timer: Timer) -> Iterator[Evidence]:
+    row = first_row(timer.dead.sort_values(["exact", "idle_s"], ascending=[False, True]))
+    if len(timer.alive):
+        # Of silences about as long, one on the same path makes the better contrast.
+        alive = timer.alive.assign(about=timer.alive["idle_s"].round(), same=timer.alive["path"] == row.path)
+        lived = first_row(alive.sort_values(["about", "same"], ascending=False))
+        peer = lived.server_host if lived.from_client else lived.client_host
+        note = f"{peer} answers on a connection idle for {_silence(lived)}."
+        yield cite_packet(t, lived.stream, lived.answer_serial, lived.answer_ns, note, follow=True)
+    yield cite(t, row, _death(row), follow=True)
+    if row.answer == "RST":
+        forged = "A RST comes back, and not from the peer." if row.fate == "reset" else "A RST comes back."
+        yield cite_packet(t, row.stream, row.answer_serial, row.answer_ns, forged)
+    yield from _life(t, timer.dead[timer.dead["path"] == row.path], row)
+
+
+def _death(row: Any) -> str:
+    port = f"client port {client_port(row)}"
+    if row.breaker == "RST" or row.fate == "closed":
+        return f"A {row.breaker} ends a connection to {row.server_host} ({port}) after {_silence(row)} idle."
+    what = {"DATA": "write", "FIN": "FIN", "KEEPALIVE": "keep-alive probe"}[row.breaker]
+    sent = f"A {what} to {row.server_host if row.from_client else row.client_host} after {_silence(row)} idle ({port})"
+    if row.fate == "dropped":
+        return f"{sent} gets no TCP ACK, nor do its {count(row.repeats, 'repeat')}. No RST comes."
+    return f"{sent}."
+
+
+def _life(t: Tables, dead: pd.DataFrame, death: Any) -> Iterator[Evidence]:
+    """The first sign after that death that the peer is up."""
+    living = signs_of_life(t, dead)
+    calls = bookie_calls(t)
+    answered = calls[
+        calls["stream"].isin(living["stream"]) & (calls["time_ns"] > death.time_ns) & calls["wait_s"].notna()
+    ]
+    fresh = living[living["opened"] & (living["time_ns"] > death.time_ns)]
+    if len(answered):
+        row = first_row(answered)
+        note = f"It answers on another connection in {seconds(row.wait_s)}: the bookie is up."
+        yield cite_packet(t, row.stream, row.reply_serial, row.time_ns + round(row.wait_s * 1e9), note)
+    elif len(fresh):
+        yield cite(t, first_row(fresh), f"A new connection to {death.server} works: both hosts are up.")
+    elif len(living):
+        row = first_row(living)
+        note = f"Another connection to {death.server} still works."
+        yield cite_packet(t, row.stream, row.last_serial, row.last_ns, note)
+
+
+def _witness(t: Tables, case: Case, dead: pd.DataFrame) -> tuple[Evidence, ...]:
+    """A capture beyond the device, in which a dead connection was never woken."""
+    for other in case.others:
+        there = seen_from(t, other, dead, "RST")
+        for row in dead[there["watching"] & there["downstream"]].itertuples():
+            twin = first_row(other.connections.loc[[counterparts(t, other)[row.stream]]])
+            side = "client" if row.from_client else "server"
+            start = ids(t.connections[f"{side}_seq"])[row.stream] + t.connections.at[row.stream, f"{side}_bytes"]
+            reached = (getattr(twin, f"{side}_seq") + getattr(twin, f"{side}_bytes")) % 2**32
+            if row.breaker == "DATA" and reached == row.seq != start % 2**32:
+                note = f"At the other end, nothing sent after the silence on port {client_port(row)} ever arrives."
+                return (cite_packet(other, twin.stream, twin.last_serial, twin.last_ns, note),)
+    return ()
+
+
+def _remedy(t: Tables, timer: Timer) -> Remedy:
+    dead = timer.dead
+    longest_s = timer.killed_s or float(dead["idle_s"].max())
+    stuck = ((dead["service"] == "bookkeeper") & (dead["fate"] == "dropped")).any()
+    now = "restart the broker, which clears its dead connections." if stuck else ""
+    remedy = _keepalive.remedy(t, dead, timer.survived_s or longest_s / 2, longest_s, now)
+    if (dead["fate"] == "closed").all():
+        proxy = "raise the idle timeout of the proxy at that address. TCP keep-alive does not hold it open."
+        pings = f" Or {remedy.for_good}" if (dead["service"] == "pulsar").all() else ""
+        return replace(
+            remedy, for_good=proxy + pings, test="capture again: no connection should close after a silence."
+        )
+    return remedy
+
+
+def _doubt(t: Tables, timer: Timer, sound: bool, witnessed: bool) -> str:
+    dead = timer.dead
+    far = listing(sorted(set(dead["server_host"].where(dead["from_client"], dead["client_host"])))[:1])
+    parts = []
+    if not sound:
+        parts.append(
+            "A peer that went away or restarted, or a firewall that lost its table, would look the same: no busy "
+            "connection shows that the path worked all along."
+        )
+    if not dead["exact"].all() and timer.killed_s is None:
+        parts.append("The silences began before the capture did, so the timeout has no upper bound here.")
+    if not witnessed and not (dead["fate"] == "closed").all():
+        parts.append(
+            f"One end cannot show who does it: a device on the path, or a filter on the far host. Capture on {far} at "
+            "the same time. If the packet never arrives there, it is the path."
+        )
+    return " ".join(parts)
+
+
+def _chart(t: Tables, timer: Timer) -> Chart:
+    lines = tuple(
+        series(name, (rows["time_ns"] - t.start_ns) / 1e9, rows["idle_s"])
+        for name, rows in (("answered", timer.alive), ("dead", timer.dead))
+    )
+    band = (timer.survived_s or 0, timer.killed_s) if timer.killed_s else None
+    axes = ("Time in the capture (s)", "Silence before the packet (s)")
+    return Chart(
+        "Silences that lived and died", Mark.POINTS, *axes, lines, band, "the timeout lies here" if band else ""
+    )

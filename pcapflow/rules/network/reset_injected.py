@@ -1,0 +1,89 @@
+"""A RST did not come from the peer that it names.
+
+## What was seen
+A RST whose TTL differs from that of all its supposed sender's other packets; or whose supposed sender goes on talking;
+or that a capture nearer to that sender does not have.
+
+## Why it matters
+Each end believes that the other hung up, so the logs blame the wrong machine. Requests in flight fail, producers send
+them again, and without deduplication they may be stored twice.
+
+## What else looks the same
+A route that changes at that very moment moves the TTL too. A window of 0, an IP id of 0 and missing timestamps prove
+nothing: Linux sends such a RST when it has no socket. A device that copies the TTL shows only from both ends.
+
+## How to confirm it
+Capture at both ends, and give both files to `analyze`. One side receives a RST that the other never sent.
+
+## What to change
+Find out why the device lost or refused the flow: a failover without state sync, a reloaded policy, a full table,
+asymmetric routing, or an idle timer (see `idle-drop`).
+"""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Severity
+from pcapflow.model.words import clock, count, listing
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.harm import harm_on
+from pcapflow.rules.network._ends import between, by_shared_hosts, client_port, ends
+from pcapflow.rules.network._resets import judged_resets
+from pcapflow.rules.parts import cite, first_row, scope
+
+_MAX_CITED = 2
+
+
+def check(t: Tables, case: Case) -> Results:
+    rsts = judged_resets(t, case.others)
+    yield from (_finding(t, rows) for rows in by_shared_hosts(rsts[rsts["forged"]]))
+
+
+def _finding(t: Tables, forged: pd.DataFrame) -> Finding:
+    connections, first = forged["stream"].nunique(), first_row(forged)
+    witnessed = (forged["unsent_at"] != "").any()
+    harm = harm_on(t, forged.groupby("stream")["time_ns"].min())
+    moments = listing(dict.fromkeys(map(clock, forged["time_ns"])), most=3)
+    return Finding(
+        severity=Severity.CRITICAL if harm.unconfirmed else Severity.WARNING,
+        confidence=Confidence.CERTAIN if witnessed else Confidence.LIKELY,
+        title=f"Something {between(forged)} reset {count(connections, 'connection')} in the peer's name.",
+        subjects=ends(forged),
+        metrics={"connections": connections},
+        scope=scope(t, first.time_ns, harm.end_ns, forged["stream"], harm.topics),
+        harm=harm.text or f"{count(connections, 'connection')} ended. No request is seen to have waited on them.",
+        why=_whereabouts(forged),
+        evidence=tuple(_evidence(t, forged)),
+        remedy=Remedy(
+            now=f"ask what the firewalls, NATs and load balancers on this path did at {moments} UTC: a failover, a "
+            "reloaded policy or a full table makes them forget flows.",
+            for_good="have such devices keep their state across failovers and reloads. To make resends harmless, "
+            "switch on deduplication for the namespace.",
+            test="repeat that event while capturing. No connection should be reset.",
+        ),
+        doubt=""
+        if witnessed
+        else f"One end cannot prove who sent a packet. Capture on {first.sender} at the same time: if no RST leaves "
+        "there, it is the path.",
+    )
+
+
+def _whereabouts(forged: pd.DataFrame) -> str:
+    nearer = (forged["ttl"] - forged["usual_ttl"])[forged["other_ttl"]]
+    # A larger difference means that the device starts from another TTL, which says nothing of its place.
+    if nearer.nunique() != 1 or not 0 < nearer.iat[0] < 30:
+        return ""
+    return f"By their TTL, the resets start {count(nearer.iat[0], 'router')} nearer than the peer's own packets do."
+
+
+def _evidence(t: Tables, forged: pd.DataFrame) -> Iterator[Evidence]:
+    for row in forged[:_MAX_CITED].itertuples():
+        signs = {
+            f"its TTL is {row.ttl}, and that host's packets have {row.usual_ttl}": row.other_ttl,
+            "that host goes on sending afterwards": row.carried_on,
+            "the capture nearer to that host does not have it": row.unsent_at,
+        }
+        reasons = "; ".join(sign for sign, seen in signs.items() if seen)
+        yield cite(t, row, f"A RST in the name of {row.sender} (client port {client_port(row)}): {reasons}.")

@@ -1,0 +1,97 @@
+"""A peer goes on sending after a RST, or the RST misses the other capture point.
+
+## What was seen
+One side reset a connection. The other went on sending into it, long after the RST should have arrived.
+
+## Why it matters
+A RST is how a bookie closes, and how any host says that it has restarted. A broker that never gets it goes on writing
+to a socket that is gone: each add times out after 30 s, until TCP gives up some 15 minutes later.
+
+## What else looks the same
+A RST that arrives and is ignored, because something on the path changed its sequence number. A few packets that cross
+a RST on the way are normal, and do not count.
+
+## How to confirm it
+Capture at both ends, and give both files to `analyze`.
+
+## What to change
+Let RSTs through: look for a rule on TCP flags, or a firewall that drops packets it calls invalid. On the broker,
+`bookkeeper_clientTcpUserTimeoutMillis` (BookKeeper 4.15 and later) bounds how long a dead connection is used.
+"""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Severity
+from pcapflow.model.words import count, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.harm import harm_on
+from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers
+from pcapflow.rules.network._resets import heedless, judged_resets
+from pcapflow.rules.parts import cite, first_row, scope
+
+# The first late packet draws a second RST. One lost RST is chance; a peer that still goes on has missed two.
+_MIN_LATE_PACKETS = 2
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from blind.one_way(t)
+    rsts, later = judged_resets(t, case.others), heedless(t)
+    later = later[~later["same_side"]]
+    rsts = rsts[~rsts["forged"]].assign(late=later["reset"].value_counts())
+    lost = rsts[(rsts["late"] >= _MIN_LATE_PACKETS) | (rsts["unseen_at"] != "")]
+    for rows in by_shared_hosts(lost):
+        if len(rows) > 1 or rows["late"].max() >= _MIN_LATE_PACKETS:
+            yield _finding(t, rows, later[later["reset"].isin(rows.index)])
+
+
+def _finding(t: Tables, lost: pd.DataFrame, later: pd.DataFrame) -> Finding:
+    connections = lost["stream"].nunique()
+    senders, receivers = senders_and_receivers(lost)
+    witnessed = (lost["unseen_at"] != "").any()
+    first = first_row(lost)
+    harm = harm_on(t, lost.groupby("stream")["time_ns"].min())
+    used = later["stream"].nunique()
+    wasted = (
+        f"The peer went on sending into {'them' if used == connections else used}, for up to {seconds(later['delay_s'].max())}."
+        if used
+        else ""
+    )
+    to_bookie = ((lost["service"] == "bookkeeper") & ~lost["from_client"]).any()
+    return Finding(
+        severity=Severity.CRITICAL if later["length"].any() else Severity.WARNING,
+        confidence=Confidence.CERTAIN if witnessed else Confidence.LIKELY,
+        title=f"Resets from {senders} do not reach {receivers}, so {count(connections, 'closed connection')} "
+        "stayed open there.",
+        subjects=ends(lost),
+        metrics={"connections": connections},
+        scope=scope(t, first.time_ns, max([harm.end_ns, *later["time_ns"]]), lost["stream"], harm.topics),
+        harm="\n".join(
+            filter(None, (f"{count(connections, 'connection')} ended at one end only. {wasted}".strip(), harm.text))
+        ),
+        evidence=tuple(_evidence(t, lost, later)),
+        remedy=Remedy(
+            now="restart the broker, which clears its dead connections." if to_bookie else "",
+            for_good="have the network team let RSTs through on this path. Look for a rule on TCP flags, or a firewall "
+            "that drops packets it calls invalid.",
+            test=f"restart the process on {first.sender} while capturing. Its peers should reconnect at once.",
+        ),
+        doubt=""
+        if witnessed
+        else f"The RSTs may arrive and be ignored, if something changes their sequence numbers. A capture on "
+        f"{first.receiver} would tell.",
+    )
+
+
+def _evidence(t: Tables, lost: pd.DataFrame, later: pd.DataFrame) -> Iterator[Evidence]:
+    row = first_row(lost.sort_values("late", ascending=False, kind="stable"))
+    missing = " The capture at the other end does not have it." if row.unseen_at else ""
+    yield cite(t, row, f"{row.sender} resets a connection (client port {client_port(row)}).{missing}", follow=True)
+    own = later[later["reset"] == row.Index]
+    for packet, verb in zip(
+        own.iloc[[0, -1]].itertuples() if len(own) > 1 else (), ("sends on it", "still does"), strict=False
+    ):
+        yield cite(t, packet, f"{row.receiver} {verb}, {seconds(packet.delay_s)} later.")

@@ -1,0 +1,55 @@
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import click
+import pytest
+
+import pcapflow
+from pcapflow.report.as_json import render_json
+from pcapflow.report.as_text import render_text
+from tests.support import pulsar
+from tests.support.network import Network
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "captures/firewall-idle.pcap"
+
+
+def text(report):
+    return click.unstyle(render_text(report))
+
+
+def test_the_readme_shows_the_real_output():
+    output = text(pcapflow.diagnose(EXAMPLE))
+    assert output in (ROOT / "README.md").read_text()
+    assert len(output.splitlines()) <= 60
+    assert max(map(len, output.splitlines())) <= 100
+
+
+@pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")
+def test_wireshark_takes_each_filter_and_shows_the_evidence():
+    for finding in json.loads(render_json(pcapflow.diagnose(EXAMPLE)))["findings"]:
+        argv = ["tshark", "-nr", EXAMPLE, "-Y", finding["wireshark_filter"], "-T", "fields", "-e", "frame.number"]
+        shown = set(map(int, subprocess.run(argv, capture_output=True, check=True).stdout.split()))
+        assert {item["packet"] for item in finding["evidence"]} <= shown
+
+
+def test_a_cut_capture_is_no_all_clear():
+    network = Network()
+    pulsar.subscribe(pulsar.connect(network, "10.1.0.100"), "worker-1")
+    assert text(network.diagnose()).startswith("NO FAULT SEEN.\n")
+    output = text(network.diagnose(snap=70))
+    assert "This is not an all-clear" in output
+    assert "tcpdump -i any -s 0" in output
+
+
+def test_a_hostile_topic_stays_one_line_of_text():
+    network = Network()
+    connection = pulsar.connect(network, "10.2.0.100", routers=1)
+    pulsar.create_producer(connection, topic="a\x1b[2J\nCRITICAL\u202e")
+    connection.client.send(pulsar.send(0), lost=True)
+    connection.server.rst(ttl=64)
+    output = text(network.diagnose())
+    assert "a\\x1b[2J\\nCRITICAL\\u202e" in output
+    assert "\x1b" not in output

@@ -1,0 +1,190 @@
+from pathlib import Path
+
+import pytest
+
+import pcapflow
+from tests.support import bookkeeper as bk
+from tests.support import pulsar
+from tests.support.network import Network, causes, diagnose, not_checked, only
+
+BROKER, BOOKIE = "10.1.0.10", "10.2.0.22:3181"
+
+
+def pool(network, size, bookie=BOOKIE):
+    connections = [network.connect(BROKER, bookie, routers=1) for _ in range(size)]
+    for ledger, connection in enumerate(connections):
+        connection.exchange(bk.add(ledger, 0), bk.added(ledger, 0))
+    return connections
+
+
+def write(connection):
+    connection.exchange(bk.add(1, 1), bk.added(1, 1))
+
+
+def write_into_nothing(connection):
+    connection.client.send(bk.add(2, 1), lost=True)
+    connection.client.repeat(5)
+
+
+def idle_drop(network=None, die=write_into_nothing):
+    """One connection survives 600 s and one dies after 900 s, while a third stays in use."""
+    network = network or Network()
+    busy, survivor, victim = pool(network, 3)
+    for passed in (300, 600, 900):
+        network.wait(300)
+        write(busy)
+        if passed == 600:
+            write(survivor)
+    die(victim)
+    write(busy)
+    network.wait(1)
+    write(busy)
+    return network
+
+
+def test_the_recorded_incident():
+    report = diagnose(pcapflow.load(Path(__file__).parents[3] / "captures/firewall-idle.pcap"))
+    finding = only(report, "idle-drop")
+    assert causes(report) == ["idle-drop"]
+    assert finding.subjects == ("10.1.0.10", "10.2.0.22:3181", "10.2.0.23:3181")
+    assert finding.metrics == {
+        "survived_idle_s": 1140,
+        "killed_idle_s": 1260,
+        "connections": 41,
+        "unconfirmed_messages": 6,
+    }
+    assert [item.packet for item in finding.evidence] == [3788, 4153, 4174]
+    assert "10.1.0.21:3181 did store all 6" in finding.harm
+    assert only(report, "fin-lost").caused_by == finding.id
+
+
+def test_a_silent_drop_is_bracketed():
+    finding = only(idle_drop().diagnose(BROKER), "idle-drop")
+    assert (finding.metrics["survived_idle_s"], finding.metrics["killed_idle_s"]) == (600, 900)
+    assert "after 10 to 15 idle minutes" in finding.title
+    assert finding.confidence == "likely"
+
+
+def test_the_other_end_makes_it_certain_and_does_not_double_it():
+    report = idle_drop().diagnose(BROKER, "10.2.0.22")
+    assert causes(report) == ["idle-drop"]
+    assert only(report, "idle-drop").confidence == "certain"
+
+
+def test_a_forged_reset_is_the_same_cause():
+    def reset(connection):
+        connection.client.send(bk.add(2, 1), lost=True)
+        connection.server.rst(ttl=64, seen_by=[BROKER])
+
+    report = idle_drop(die=reset).diagnose(BROKER)
+    assert causes(report) == ["idle-drop"]
+    assert only(report, "reset-injected").caused_by == only(report, "idle-drop").id
+
+
+def test_a_bookies_ordinary_close_shows_that_the_path_lives():
+    def close(connection):
+        connection.client.packet("FA", advance=1)
+        connection.server.packet("RA")
+
+    assert causes(idle_drop(die=close).diagnose(BROKER)) == []
+
+
+def test_one_lost_packet_after_a_silence_is_no_drop():
+    def hiccup(connection):
+        connection.client.send(bk.add(2, 1), lost=True)
+        connection.client.repeat(3, lost=False)
+        connection.server.send(bk.added(2, 1))
+
+    assert "idle-drop" not in causes(idle_drop(die=hiccup).diagnose(BROKER))
+
+
+def test_a_write_just_before_the_capture_ends_is_no_drop():
+    network = Network()
+    (connection,) = pool(network, 1)
+    network.wait(1500)
+    connection.client.send(bk.add(2, 1), lost=True)
+    assert causes(network.diagnose(BROKER)) == []
+
+
+def test_a_host_that_vanishes_takes_its_busy_connections_too():
+    network = Network()
+    busy, idle = pool(network, 2)
+    for _ in range(400):
+        network.wait(1)
+        busy.client.ack()
+    write_into_nothing(busy)
+    write_into_nothing(idle)
+    assert "idle-drop" not in causes(network.diagnose(BROKER))
+
+
+def test_a_death_after_a_silence_that_others_outlive_is_no_timer():
+    network = Network()
+    victim, survivor = pool(network, 2)
+    network.wait(300)
+    write_into_nothing(victim)
+    network.wait(600)
+    write(survivor)
+    assert "idle-drop" not in causes(network.diagnose(BROKER))
+
+
+def test_with_no_busy_connection_a_restart_fits_as_well():
+    network = Network()
+    (victim,) = pool(network, 1)
+    network.wait(900)
+    write_into_nothing(victim)
+    pool(network, 1)
+    finding = only(network.diagnose(BROKER), "idle-drop")
+    assert finding.confidence == "possible"
+    assert "restarted" in finding.doubt
+
+
+def test_a_late_start_gives_no_upper_bound():
+    network = Network()
+    busy, victim = pool(network, 2)
+    network.wait(700)
+    network.start_capture()
+    write(busy)
+    network.wait(200)
+    write(busy)
+    write_into_nothing(victim)
+    write(busy)
+    assert "killed_idle_s" not in only(network.diagnose(BROKER), "idle-drop").metrics
+
+
+def test_a_proxy_that_closes_each_connection_after_the_same_silence():
+    network = Network()
+    for _ in range(3):
+        connection = pulsar.connect(network, "10.2.0.100")
+        network.wait(20)
+        connection.server.fin()
+        connection.client.fin()
+    finding = only(network.diagnose(), "idle-drop")
+    assert "closes connections after 20 s" in finding.title
+    assert "proxy" in finding.remedy.for_good
+
+
+def test_a_broker_that_stops_closes_all_at_once():
+    network = Network()
+    connections = [pulsar.connect(network, "10.2.0.100") for _ in range(3)]
+    network.wait(20)
+    for connection in connections:
+        connection.server.fin()
+        connection.client.fin()
+    assert causes(network.diagnose()) == []
+
+
+@pytest.mark.parametrize(
+    ("version", "has_setting"), [("3.0.7", False), ("4.0.8", False), ("4.0.9", True), ("4.1.2", False), ("4.2.0", True)]
+)
+def test_advice_fits_the_brokers_version(version, has_setting):
+    network = Network()
+    pulsar.connect(network, "10.1.0.100", server=version).close()
+    advice = only(idle_drop(network).diagnose(BROKER), "idle-drop").remedy.for_good
+    assert ("bookkeeper_tcpKeepIdle=300" in advice) == has_setting
+    assert "net.ipv4.tcp_keepalive_time=300" in advice
+
+
+def test_a_short_capture_is_not_an_all_clear():
+    network = Network()
+    pool(network, 1)
+    assert "too short" in not_checked(network.diagnose())["idle-drop"]

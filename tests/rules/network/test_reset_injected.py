@@ -1,0 +1,56 @@
+from tests.support import pulsar
+from tests.support.network import Network, causes, only
+
+CLIENT, BROKER = "10.2.0.100", "10.1.0.10"
+
+
+def reset(**rst):
+    network = Network()
+    connection = pulsar.connect(network, CLIENT, routers=1)
+    pulsar.create_producer(connection)
+    network.wait(1)
+    connection.client.send(pulsar.send(0), lost=True)
+    connection.server.rst(**rst)
+    return network, connection
+
+
+def reconnect(network):
+    again = pulsar.connect(network, CLIENT, routers=1)
+    pulsar.create_producer(again)
+    again.exchange(pulsar.send(0), pulsar.receipt(0, 1, 0))
+    network.wait(1)
+    again.exchange(pulsar.PING, pulsar.PONG)
+    return network
+
+
+def test_another_ttl_gives_it_away():
+    network, _ = reset(ttl=64, seen_by=[CLIENT])
+    finding = only(reconnect(network).diagnose(CLIENT), "reset-injected")
+    assert finding.confidence == "likely"
+    assert "1 message had to be sent again" in finding.harm
+    assert "1 router nearer" in finding.why
+
+
+def test_a_copied_ttl_shows_from_both_ends_only():
+    network, _ = reset(seen_by=[CLIENT])
+    reconnect(network)
+    assert causes(network.diagnose(CLIENT)) == []
+    assert only(network.diagnose(CLIENT, BROKER), "reset-injected").confidence == "certain"
+
+
+def test_a_sender_that_goes_on_talking_did_not_reset():
+    network, connection = reset(seen_by=[CLIENT])
+    network.wait(5)
+    connection.server.send(pulsar.PING, acked=False)
+    assert causes(network.diagnose(CLIENT)) == ["reset-injected"]
+
+
+def test_linux_own_bare_reset_is_not_forged():
+    network, _ = reset()
+    assert causes(reconnect(network).diagnose(CLIENT, BROKER)) == []
+
+
+def test_a_new_route_moves_the_ttl_of_all_packets():
+    network, _ = reset(ttl=61)
+    pulsar.connect(network, CLIENT, routers=3)
+    assert causes(network.diagnose(CLIENT)) == []

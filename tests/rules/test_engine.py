@@ -1,0 +1,49 @@
+from dataclasses import replace
+
+import pytest
+
+import pcapflow
+from pcapflow.rules import engine
+from pcapflow.rules.catalog import HEADINGS, all_rules
+from pcapflow.rules.causes import EXPLAINED_BY
+from tests.support import pulsar
+from tests.support.network import Network, causes, diagnose, load, not_checked, pcap
+
+
+def forged_reset(network, client="10.2.0.100", broker="10.1.0.10:6650"):
+    pulsar.connect(network, client, broker, routers=1).server.rst(ttl=64)
+    return network
+
+
+@pytest.mark.parametrize("rule", all_rules(), ids=lambda rule: rule.name)
+def test_every_rule_explains_itself(rule):
+    assert rule.summary.endswith(".")
+    assert tuple(rule.sections) == HEADINGS
+    assert all(rule.sections.values())
+
+
+def test_causes_name_only_rules_that_exist():
+    named = {*EXPLAINED_BY, *(cause for links in EXPLAINED_BY.values() for cause in links)}
+    assert named <= {rule.name for rule in all_rules()}
+
+
+def test_a_capture_with_no_packets_crashes_no_rule():
+    assert diagnose(load(pcap([]))).findings == ()
+
+
+def test_a_rule_that_crashes_is_not_checked_and_the_others_run(monkeypatch):
+    def crash(t, case):
+        raise KeyError("canary-key")
+
+    broken = replace(all_rules()[0], name="broken", check=crash)
+    monkeypatch.setattr(engine, "all_rules", lambda: (broken, *all_rules()))
+    report = pcapflow.diagnose(forged_reset(Network()).load())
+    assert not_checked(report)["broken"] == "the rule crashed with KeyError, which is a bug in pcapflow"
+    assert causes(report) == ["reset-injected"]
+
+
+def test_unrelated_paths_stay_two_causes_with_steady_ids():
+    network = forged_reset(forged_reset(Network()), "10.4.0.100", "10.3.0.10:6650")
+    ids = [finding.id for finding in network.diagnose().findings]
+    assert len(set(ids)) == 2
+    assert forged_reset(Network()).diagnose().findings[0].id == ids[0]
