@@ -16,8 +16,9 @@ def pair(request_keys: Array, request_serials: Any, reply_keys: Array, reply_ser
         return answers
     codes = pd.factorize(np.concatenate((request_keys, reply_keys)))[0]
     if codes[:count].max() == count - 1:
-        # No key is asked twice, which is the usual case. Then the first reply counts, even if a mirror port was early.
+        # No key is asked twice, which is the usual case. Then the first reply that follows counts.
         known = np.flatnonzero(codes[count:] < count)[::-1]
+        known = known[np.asarray(reply_serials)[known] >= np.asarray(request_serials)[codes[count:][known]]]
         answers[codes[count:][known]] = known
         return answers
 

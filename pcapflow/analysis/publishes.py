@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived, pick
-from pcapflow.analysis.pairing import pair
+from pcapflow.analysis.pairing import latest, pair
 from pcapflow.analysis.requests import ids, with_replies
 from pcapflow.analysis.sessions import producer_of
 from pcapflow.columns.wire import Array, mix
@@ -14,22 +14,34 @@ from pcapflow.pipeline.tables import Tables
 @derived
 def publishes(t: Tables) -> pd.DataFrame:
     """`sends`, with `session`, the receipt's `reply_serial`, `wait_s`, `ledger` and `entry`, and any `error`."""
-    rows = _receipt_rows(t)
-    table = with_replies(t.sends, t.receipts, rows, "ledger", "entry")
+    sends, errors = t.sends, t.commands[t.commands["command"] == "SEND_ERROR"]
+    ours, theirs = _keys(t)
+    serials = t.receipts["serial"].to_numpy()
+    if len(errors) and len(sends):
+        # Refusals queue up with receipts, or a resend's receipt would go to the SEND that was refused.
+        refused = _refused(sends, errors)
+        errors = errors[refused >= 0]
+        theirs = np.concatenate((theirs, ours[refused[refused >= 0]]))
+        serials = np.concatenate((serials, errors["serial"]))
+    rows = pair(ours, sends["serial"], theirs, serials)
+    refusals = np.maximum(rows - len(t.receipts), -1)
+    rows[refusals >= 0] = -1
+    table = with_replies(sends, t.receipts, rows, "ledger", "entry")
+    return table.assign(session=producer_of(t, sends), error=pick(errors["error"], refusals))
 
-    errors = t.commands[t.commands["command"] == "SEND_ERROR"]
-    refusals = np.full(len(table), -1)
-    # The early checks on a batch name its last sequence id.
-    for step in (0, 1) if len(errors) else ():
-        waiting = table[(rows < 0) & (refusals < 0)]
-        sequence = waiting["sequence_id"] + step * (ids(waiting["messages"]) - 1)
-        theirs = mix(errors["stream"], ids(errors["producer_id"]), ids(errors["sequence_id"]))
-        ours = mix(waiting["stream"], waiting["producer_id"], sequence)
-        refusals[waiting.index] = pair(ours, waiting["serial"], theirs, errors["serial"])
-    return table.assign(session=producer_of(t, t.sends), error=pick(errors["error"], refusals))
+
+def _refused(sends: pd.DataFrame, errors: pd.DataFrame) -> Array:
+    """For each refusal, a SEND that it names, or -1. The early checks on a batch name its last sequence id."""
+    named = mix(errors["stream"], ids(errors["producer_id"]), ids(errors["sequence_id"]))
+    first, last = (
+        latest(named, errors["serial"], mix(sends["stream"], sends["producer_id"], sequence), sends["serial"])
+        for sequence in (sends["sequence_id"], sends["sequence_id"] + np.maximum(ids(sends["messages"]) - 1, 0))
+    )
+    return np.where(first >= 0, first, last)
 
 
-def _receipt_rows(t: Tables) -> Array:
+def _keys(t: Tables) -> tuple[Array, Array]:
+    """What pairs each SEND, and each receipt."""
     sends, receipts = t.sends, t.receipts
     ours = mix(sends["stream"], sends["producer_id"], sends["sequence_id"])
     theirs = mix(receipts["stream"], receipts["producer_id"], receipts["sequence_id"])
@@ -46,4 +58,4 @@ def _receipt_rows(t: Tables) -> Array:
         by_source = np.isin(copies["stream"], receipts["stream"][np.isin(echoed, sources)])
         ours[rows[by_source]] = sources[by_source]
         theirs = np.where(np.isin(echoed, sources), echoed, theirs)
-    return pair(ours, sends["serial"], theirs, receipts["serial"])
+    return ours, theirs

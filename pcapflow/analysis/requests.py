@@ -9,17 +9,8 @@ from pcapflow.analysis.derived import derived, of_connection, pick
 from pcapflow.analysis.pairing import pair
 from pcapflow.columns.wire import Array, mix
 from pcapflow.pipeline.tables import Tables
-from pcapflow.pulsar.commands import NAMES
+from pcapflow.pulsar.commands import ANSWERS, NAMES
 
-_ANSWERS = {name.removesuffix("_RESPONSE"): name for name in NAMES.values() if name.endswith("_RESPONSE")} | {
-    **dict.fromkeys(("SUBSCRIBE", "UNSUBSCRIBE", "SEEK", "CLOSE_PRODUCER", "CLOSE_CONSUMER"), "SUCCESS"),
-    "WATCH_TOPIC_LIST_CLOSE": "SUCCESS",
-    "WATCH_TOPIC_LIST": "WATCH_TOPIC_LIST_SUCCESS",
-    "TC_CLIENT_CONNECT_REQUEST": "TC_CLIENT_CONNECT_RESPONSE",
-    "PRODUCER": "PRODUCER_SUCCESS",
-    "CONNECT": "CONNECTED",
-    "PING": "PONG",
-}
 _NUMBERS = {name: number for number, name in NAMES.items()}
 
 
@@ -44,13 +35,13 @@ def requests(t: Tables) -> pd.DataFrame:
     """The rows of `commands` that ask for an answer, with `reply` (its row of `commands`), `error` and `reason`."""
     commands = t.commands
     # What the broker sends unasked gets no answer, but for PING.
-    asked = commands[commands["command"].isin(_ANSWERS) & (commands["from_client"] | (commands["command"] == "PING"))]
+    asked = commands[commands["command"].isin(ANSWERS) & (commands["from_client"] | (commands["command"] == "PING"))]
 
     def keys(table: pd.DataFrame, to_server: Any, names: dict[str, int]) -> Array:
         kinds = np.array([names.get(name, 0) for name in table["command"].cat.categories], np.int64)
         return mix(table["stream"], to_server, ids(table["request_id"]), kinds[table["command"].cat.codes])
 
-    expected = {name: _NUMBERS[answer] for name, answer in _ANSWERS.items() if answer in _NUMBERS}
+    expected = {name: _NUMBERS[answer] for name, answer in ANSWERS.items()}
     asked_keys = keys(asked, asked["from_client"], expected)
     rows = pair(asked_keys, asked["serial"], keys(commands, ~commands["from_client"], _NUMBERS), commands["serial"])
 

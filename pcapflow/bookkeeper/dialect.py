@@ -47,7 +47,9 @@ def _from_client(data: bytes, at: int) -> bool | None:
     if first != V3_FIRST_BYTE:
         return v2.is_request(data[at + 5], size) if first == v2.VERSION else None
     after_header = at + 6 + data[at + 5]
-    return after_header >= at + 4 + size or not data.startswith(_STATUS_TAG, after_header)
+    if after_header >= at + 4 + size:
+        return True
+    return None if after_header >= len(data) else not data.startswith(_STATUS_TAG, after_header)
 
 
 BOOKKEEPER = Dialect("bookkeeper", _find, _walk, _from_client)

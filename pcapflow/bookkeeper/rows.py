@@ -7,6 +7,7 @@ import numpy as np
 
 from pcapflow.bookkeeper import v2, v3
 from pcapflow.columns.frames import Frames, Sink
+from pcapflow.columns.wire import Array
 from pcapflow.model.bookkeeper_tables import BOOKIE_REPLIES, BOOKIE_REQUESTS, Operation
 from pcapflow.model.schema import Flaw
 
@@ -15,8 +16,8 @@ def command_name(operation: int, is_request: bool) -> str:
     return Operation(operation).name + ("" if is_request else "_RESPONSE")
 
 
-def read_frames(frames: Frames) -> Iterator[tuple[bool, Frames, dict[str, Any]]]:
-    """Requests and replies of each version in turn: whether they are requests, the frames, and their columns."""
+def read_frames(frames: Frames) -> Iterator[tuple[Array, bool, Frames, dict[str, Any]]]:
+    """Requests and replies of each version in turn: a mask, whether they are requests, the frames, their columns."""
     fixed = frames.wire.u8(frames.start + 4) == v2.VERSION
     for is_fixed, is_request, read in (
         (True, True, v2.requests),
@@ -26,7 +27,7 @@ def read_frames(frames: Frames) -> Iterator[tuple[bool, Frames, dict[str, Any]]]
     ):
         if (rows := (fixed == is_fixed) & (frames.from_client == is_request)).any():
             some = frames.take(rows)
-            yield is_request, some, read(some)
+            yield rows, is_request, some, read(some)
 
 
 class BookkeeperRows:
@@ -36,7 +37,7 @@ class BookkeeperRows:
         self._sink = sink
 
     def add(self, frames: Frames) -> None:
-        for is_request, some, columns in read_frames(frames):
+        for _, is_request, some, columns in read_frames(frames):
             known = columns["operation"] != Operation.UNKNOWN
             self._sink.flaw(some, ~known & (some.captured == some.size), Flaw.UNPARSABLE, None)
             if not known.all():

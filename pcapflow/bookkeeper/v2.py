@@ -39,10 +39,12 @@ def is_plausible(data: bytes, start: int, size: int, expected: bool) -> bool:
     opcode = data[start + 5]
     try:
         if opcode == AUTH:
-            return expected and data.startswith(b"\x0a", start + 8)
+            return expected and size > 4 and data.startswith(b"\x0a", start + 8)
         if not is_request(opcode, size):
+            if size < _BARE_REPLY or data[start + 7]:
+                return False
             result, ledger, entry = struct.unpack_from(">iqq", data, start + 8)
-            sound = result in _RESULT_CODES and size >= _BARE_REPLY and not data[start + 7]
+            sound = result in _RESULT_CODES
         elif opcode == ADD:
             if size < 4 + MASTER_KEY + ENTRY_HEADER:
                 return False

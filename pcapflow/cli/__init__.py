@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from pcapflow.cli import analyze, bookies, connections, consumers, follow, producers, summary
+from pcapflow.cli import analyze, bookies, connections, consumers, follow, frames, producers, summary
 from pcapflow.cli.common import drop_output
 from pcapflow.model.errors import InputError
 from pcapflow.model.text import printable
@@ -54,6 +54,7 @@ for _command in (
     connections.connections,
     consumers.consumers,
     follow.follow,
+    frames.frames,
     producers.producers,
     summary.summary,
 ):

@@ -19,6 +19,8 @@ _MARK = -0x5CA1AB1E0DDBA115
 _TEXT_MARK = b"\xff\x00\x5c\xa1\xab\x1e"
 _TEXT_TYPES = (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES)
 _Field = descriptor_pb2.FieldDescriptorProto
+# All numbers are read in 64 bits. protobuf cuts a wider value down to its field's type.
+_NARROW = {_Field.TYPE_INT32: "i4", _Field.TYPE_ENUM: "i4", _Field.TYPE_UINT32: "u4", _Field.TYPE_BOOL: "?"}
 
 
 class Merged:
@@ -28,6 +30,7 @@ class Merged:
         file = descriptor_pb2.FileDescriptorProto(name="merged.proto")
         types = {"Root": file.message_type.add(name="Root")}
         self._is_text: dict[str, bool] = {}
+        self._narrow: dict[str, str | None] = {}
         for path in paths:
             parent, real = "Root", message.DESCRIPTOR
             for name in path.split("."):
@@ -35,6 +38,7 @@ class Merged:
                 child = f"{parent}_{name}"
                 if not field.message_type:
                     self._is_text[path] = field.type in _TEXT_TYPES
+                    self._narrow[path] = _NARROW.get(field.type)
                     kind = _Field.TYPE_BYTES if self._is_text[path] else _Field.TYPE_INT64
                     types[parent].field.add(name=name, number=field.number, type=kind, label=_Field.LABEL_REPEATED)
                 elif child not in types:
@@ -73,7 +77,8 @@ class Merged:
             return None
         columns = {}
         for path, is_text in self._is_text.items():
-            column = (_texts if is_text else _numbers)(_at(merged, path), len(messages))
+            field, count = _at(merged, path), len(messages)
+            column = _texts(field, count) if is_text else _numbers(field, count, self._narrow[path])
             if column is None:
                 return None
             columns[path] = column
@@ -86,7 +91,7 @@ def _at(message: Any, path: str) -> Any:
     return message
 
 
-def _numbers(field: Any, count: int) -> Array | None:
+def _numbers(field: Any, count: int, narrow: str | None) -> Array | None:
     values = np.asarray(field, np.int64)
     marks = np.flatnonzero(values == _MARK)
     if len(marks) != count:
@@ -95,7 +100,10 @@ def _numbers(field: Any, count: int) -> Array | None:
         return np.full(count, NULL)
     # Before the first marker, index -1 is the last marker.
     column = values[marks - 1]
-    column[column == _MARK] = NULL
+    absent = column == _MARK
+    if narrow:
+        column[:] = column.astype(narrow)
+    column[absent] = NULL
     return column
 
 

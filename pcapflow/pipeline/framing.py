@@ -22,6 +22,7 @@ _OTHER_PROTOCOLS = re.compile(
     rb"(?P<tls>[\x16\x17]\x03[\x01-\x04][\x00-\x48])"
     rb"|(?P<http>(?:GET|POST|PUT|HEAD|DELETE|OPTIONS|PATCH|PRI) [/*h]|HTTP/1\.[01] )"
 )
+_TLS_HANDSHAKE = re.compile(rb"\x16\x03[\x01-\x04]")
 # A frame that is cut sooner does not even show its command.
 _MIN_CUT_FRAME = 10
 
@@ -34,6 +35,7 @@ class _Half:
     needed: int = 0
     in_step: bool = False
     found_any: bool = False
+    encrypted: bool = False
 
 
 @dataclass(slots=True)
@@ -79,9 +81,9 @@ class Framer:
 
     def _take(self, piece: Piece) -> None:
         talk = self.conversations[piece.half >> 1]
-        if talk.dialect is None and talk.search_budget <= 0:
-            return
         half, (_, offset, data, cut) = talk.halves[piece.half & 1], piece
+        if half.encrypted or (talk.dialect is None and talk.search_budget <= 0):
+            return
         if half.parts and offset != half.end:
             self._interrupt(talk, half, piece.half)
         half.end = offset + len(data)
@@ -112,6 +114,10 @@ class Framer:
             assert talk.dialect is not None
             at, half.needed = talk.dialect.walk(data, at, starts)
             if half.needed:
+                break
+            if talk.dialect is BOOKKEEPER and _TLS_HANDSHAKE.match(data, at):
+                # START_TLS upgrades a bookie's connection in place.
+                talk.protocol, half.encrypted, at = "tls", True, len(data)
                 break
             self._break_places.append((number, half.start + at))
             talk.skipped_bytes += 1

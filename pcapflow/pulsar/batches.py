@@ -5,14 +5,17 @@ from typing import Any
 
 import cramjam
 
+from pcapflow.columns.tree import parse
 from pcapflow.model.limits import MAX_BATCH_BYTES
 from pcapflow.model.pulsar_tables import Codec
-from pcapflow.pulsar.commands import parse
+from pcapflow.pulsar.commands import has_newer_value
 from pcapflow.pulsar.entries import key_hash
 from pcapflow.pulsar.pulsar_pb2 import SingleMessageMetadata
 
 # No codec here does better, so a larger claim is false and is not worth the memory. zstd's runs come closest.
 _MAX_RATIO = 50_000
+# Clients default to 1,000 messages a batch.
+_MAX_MEMBERS = 100_000
 
 
 class BadPayload(Exception):
@@ -20,7 +23,12 @@ class BadPayload(Exception):
 
 
 def can_open(metadata: Any) -> bool:
-    return not metadata.encryption_keys and metadata.uncompressed_size <= MAX_BATCH_BYTES
+    return (
+        not metadata.encryption_keys
+        and metadata.uncompressed_size <= MAX_BATCH_BYTES
+        and metadata.num_messages_in_batch <= _MAX_MEMBERS
+        and not has_newer_value(metadata, metadata.DESCRIPTOR.fields_by_name["compression"])
+    )
 
 
 def decompress(metadata: Any, payload: bytes) -> bytes:
@@ -58,7 +66,7 @@ def members(metadata: Any, payload: bytes) -> list[tuple[Any, bytes]]:
     for _ in range(metadata.num_messages_in_batch):
         body = at + 4 + int.from_bytes(data[at : at + 4])
         member = parse(SingleMessageMetadata, data[at + 4 : body])
-        if member is None or member.payload_size < 0 or body + member.payload_size > len(data):
+        if member is None or not member.IsInitialized() or not 0 <= member.payload_size <= len(data) - body:
             raise BadPayload
         at = body + member.payload_size
         found.append((member, data[body:at]))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pcapflow.columns.tree import signed
 from pcapflow.model.text import wire_text, without_tokens
 from pcapflow.pulsar.commands import full_topic
 
@@ -38,11 +39,6 @@ _COLUMNS = {
     "message": "reason",
     "error_message": "reason",
 }
-
-
-def signed(value: int) -> int:
-    """-1 also travels in unsigned fields."""
-    return value - (1 << 64) if value >> 63 > 0 else value
 
 
 def command_columns(body: Any) -> dict[str, Any]:

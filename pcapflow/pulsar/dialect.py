@@ -5,10 +5,11 @@ import struct
 
 from pcapflow.columns.frames import Dialect
 from pcapflow.model.limits import MAX_FRAME_BYTES
-from pcapflow.pulsar.commands import NAMES, sent_by_client
-from pcapflow.pulsar.pulsar_pb2 import BaseCommand
+from pcapflow.pulsar.commands import NAMES, WITH_ENTRY, sent_by_client
 
-_SIZES = struct.Struct(">II").unpack_from
+_HEAD = struct.Struct(">IIH").unpack_from
+# The first two bytes of the commands that nothing follows.
+_BARE = frozenset(0x0800 | number for number in NAMES if number not in WITH_ENTRY)
 # In every client a command opens with its type, then the tag of the field with the same number.
 _OPENING = re.compile(
     b"\x08(?:%s)"
@@ -20,9 +21,9 @@ def _find(data: bytes, at: int, expected: bool) -> int | None:
     """The two sizes and the body's own length must all agree, so chance matches are out of the question."""
     for match in _OPENING.finditer(data, at + 8):
         start = match.start() - 8
-        total, command = _SIZES(data, start)
+        total, command, _ = _HEAD(data, start)
         body = command - (match.end() - match.start())
-        has_payload = data[start + 9] in (BaseCommand.SEND, BaseCommand.MESSAGE)
+        has_payload = data[start + 9] in WITH_ENTRY
         if (command + 8 <= total <= MAX_FRAME_BYTES if has_payload else total == command + 4) and any(
             data.startswith(_varint(body - size, size), match.end()) for size in range(1, min(body, 4) + 1)
         ):
@@ -37,15 +38,16 @@ def _varint(value: int, size: int) -> bytes:
 
 def _walk(data: bytes, at: int, starts: list[int]) -> tuple[int, int]:
     end = len(data)
-    while at + 8 <= end:
-        total, command = _SIZES(data, at)
-        if not 6 <= command + 4 <= total <= MAX_FRAME_BYTES:
+    while at + 10 <= end:
+        total, command, opening = _HEAD(data, at)
+        # A damaged length must not swallow the frames behind it.
+        if not 6 <= command + 4 <= total <= MAX_FRAME_BYTES or (total != command + 4 and opening in _BARE):
             return at, 0
         if at + total + 4 > end:
             return at, total + 4
         starts.append(at)
         at += total + 4
-    return at, 8
+    return at, 10
 
 
 def _from_client(data: bytes, at: int) -> bool | None:

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +16,10 @@ from pcapflow.columns.merged import Merged, or_else
 from pcapflow.columns.rows import NULL
 from pcapflow.columns.wire import Array
 from pcapflow.model.schema import Flaw
+from pcapflow.model.text import wire_text
 from pcapflow.pulsar.pulsar_pb2 import MessageMetadata
 
+_SOURCE_POSITION = "__MSG_PROP_REPL_SOURCE_POSITION"
 _METADATA = Merged(
     MessageMetadata,
     "producer_name",
@@ -75,6 +78,16 @@ def key_hash(ordering_key: bytes | None, partition_key: str | bytes | None, enco
         except (binascii.Error, ValueError):
             return None
     return mmh3.hash(key) & 0x7FFFFFFF
+
+
+def source_position(metadata: Any) -> tuple[int | None, int | None]:
+    """The ledger and entry that a replicated entry has in the cluster it came from."""
+    for pair in metadata.properties if metadata is not None else ():
+        if pair.key == _SOURCE_POSITION and (
+            match := re.fullmatch(r"([0-9]{1,18}):([0-9]{1,18})", wire_text(pair.value))
+        ):
+            return int(match[1]), int(match[2])
+    return None, None
 
 
 @dataclass

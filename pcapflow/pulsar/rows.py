@@ -1,27 +1,23 @@
 """Turn a block of Pulsar frames into rows."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from google.protobuf.unknown_fields import UnknownFieldSet
 
 from pcapflow.columns.frames import Frames, Sink
 from pcapflow.columns.merged import Merged, or_else
 from pcapflow.columns.rows import NULL
+from pcapflow.columns.tree import parse, signed
 from pcapflow.columns.wire import Array, mix
 from pcapflow.model import pulsar_tables as tables
 from pcapflow.model.pulsar_tables import AckKind, Codec
 from pcapflow.model.schema import Flaw
-from pcapflow.model.text import wire_text
-from pcapflow.pulsar.commands import BODIES, command_name, parse, unacknowledged
-from pcapflow.pulsar.control import command_columns, signed
-from pcapflow.pulsar.entries import Entries, read_entries
+from pcapflow.pulsar.commands import BODIES, command_name, is_complete, unacknowledged
+from pcapflow.pulsar.control import command_columns
+from pcapflow.pulsar.entries import Entries, read_entries, source_position
 from pcapflow.pulsar.pulsar_pb2 import BaseCommand, CommandSubscribe, MessageMetadata
 from pcapflow.pulsar.sampling import BatchSampler
-
-_SOURCE_POSITION = "__MSG_PROP_REPL_SOURCE_POSITION"
 
 
 class _Frequent:
@@ -32,7 +28,7 @@ class _Frequent:
         self._merged = Merged(BaseCommand, *(f"{BODIES[number]}.{path}" for path in required + optional))
 
     def read(self, frames: Frames, sink: Sink) -> tuple[Frames, dict[str, Array]]:
-        found, parsed = self._merged.parse(_commands(frames))
+        found, parsed = self._merged.parse(command_bytes(frames))
         columns = {path.rpartition(".")[2]: column for path, column in found.items()}
         complete = np.logical_and.reduce([columns[name] != NULL for name in self._required])
         sink.flaw(frames, ~parsed, Flaw.UNPARSABLE, command_name(self.number))
@@ -47,7 +43,7 @@ _MESSAGE = _Frequent(BaseCommand.MESSAGE, ["consumer_id", *_ID], ["redelivery_co
 _FLOW = _Frequent(BaseCommand.FLOW, ["consumer_id", "messagePermits"], [])
 
 
-def _commands(frames: Frames) -> list[bytes]:
+def command_bytes(frames: Frames) -> list[bytes]:
     at = frames.start + 8
     return frames.wire.slices(at, np.minimum(at + frames.wire.u32(at - 4), frames.start + frames.captured))
 
@@ -58,7 +54,7 @@ def command_types(frames: Frames) -> Array:
     types = np.where((opening >> 7 == 0x10) & (frames.captured >= 10), opening & 0x7F, 0)
     # Any field order is legal, though no client puts the type last.
     odd = np.flatnonzero(types == 0)
-    for row, data in zip(odd.tolist(), _commands(frames.take(odd)), strict=True):
+    for row, data in zip(odd.tolist(), command_bytes(frames.take(odd)), strict=True):
         if (command := parse(BaseCommand, data)) is not None and command.HasField("type"):
             types[row] = command.type
     return types
@@ -102,10 +98,10 @@ class PulsarRows:
 
     def _bodies(self, frames: Frames, types: Array) -> Iterator[tuple[int, int, Any]]:
         """Row, type and body of each frame that parses whole."""
-        for row, (number, data) in enumerate(zip(types.tolist(), _commands(frames), strict=True)):
+        for row, (number, data) in enumerate(zip(types.tolist(), command_bytes(frames), strict=True)):
             command = parse(BaseCommand, data)
             body = None if command is None else getattr(command, BODIES[number])
-            if body is not None and (body.IsInitialized() or _has_newer_values(body)):
+            if body is not None and is_complete(body):
                 yield row, number, body
             else:
                 kind = Flaw.UNPARSABLE if body is None else Flaw.MISSING_FIELD
@@ -179,7 +175,7 @@ class PulsarRows:
         for row, cluster in enumerate(clusters):
             if cluster is not None:
                 metadata = parse(MessageMetadata, frames.wire.data[parts.metadata[row] : parts.payload[row]])
-                ledger, entry = _source_position(metadata)
+                ledger, entry = source_position(metadata)
                 where = {name: column.item(row) for name, column in frames.where().items()}
                 self._sink.rows(tables.REPLICATED).add(
                     **where, send=first_row + row, cluster=cluster, ledger=ledger, entry=entry
@@ -200,7 +196,7 @@ class PulsarRows:
         self._sampler.sample(frames, entries, found["consumer_id"], mix(found["ledgerId"], found["entryId"]), len(rows))
         permits = entries.slots.copy()
         partly_acked = np.flatnonzero(found["ack_set"] != NULL)
-        for row, data in zip(partly_acked.tolist(), _commands(frames.take(partly_acked)), strict=True):
+        for row, data in zip(partly_acked.tolist(), command_bytes(frames.take(partly_acked)), strict=True):
             if (command := parse(BaseCommand, data)) is not None:
                 permits[row] = entries.columns["messages"][row] = unacknowledged(command.message.ack_set)
         rows.extend(
@@ -217,20 +213,3 @@ class PulsarRows:
     def _flows(self, frames: Frames, found: dict[str, Array]) -> None:
         permits = found["messagePermits"] & 0xFFFFFFFF
         self._sink.rows(tables.FLOWS).extend(**frames.where(), consumer_id=found["consumer_id"], permits=permits)
-
-
-def _has_newer_values(body: Any) -> bool:
-    """protobuf files an enum value newer than our schema among the unknown fields, so its field seems to be missing."""
-    missing = {body.DESCRIPTOR.fields_by_name.get(name) for name in body.FindInitializationErrors()}
-    fields: Any = UnknownFieldSet(body)
-    unknown = {field.field_number for field in fields}
-    return all(field is not None and field.enum_type and field.number in unknown for field in missing)
-
-
-def _source_position(metadata: Any) -> tuple[int | None, int | None]:
-    for pair in metadata.properties if metadata is not None else ():
-        if pair.key == _SOURCE_POSITION and (
-            match := re.fullmatch(r"([0-9]{1,18}):([0-9]{1,18})", wire_text(pair.value))
-        ):
-            return int(match[1]), int(match[2])
-    return None, None

@@ -5,23 +5,29 @@ from collections import Counter
 import numpy as np
 
 from pcapflow.columns.frames import Frames, Sink
+from pcapflow.columns.tree import parse
 from pcapflow.columns.wire import Array, mix
+from pcapflow.model.limits import MAX_BATCH_BYTES
 from pcapflow.model.pulsar_tables import BATCH_KEYS
 from pcapflow.model.schema import Flaw
 from pcapflow.pulsar.batches import BadPayload, can_open, key_of, members
-from pcapflow.pulsar.commands import parse
 from pcapflow.pulsar.entries import Entries
 from pcapflow.pulsar.pulsar_pb2 import MessageMetadata
 
 # All of a short capture, and enough of a long one for a share to be right within a few percent.
 _FIRST_BATCHES = 2000
 _THEN_ONE_IN = 32
+# Work stays in proportion to the file, whatever its batches claim. Real ones seldom shrink to a hundredth.
+_WORK_PER_BYTE = 200
+# Reading one member takes about as long as decompressing this many bytes.
+_WORK_PER_MEMBER = 200
 
 
 class BatchSampler:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._opened = 0
+        self._work_left = MAX_BATCH_BYTES
         # Streams and ids of the consumers whose subscription is known to ignore keys.
         self.not_keyed: set[tuple[int, int]] = set()
 
@@ -44,6 +50,11 @@ class BatchSampler:
         metadata = parse(MessageMetadata, data[parts.metadata[row] : parts.payload[row]])
         if metadata is None or not can_open(metadata):
             return
+        work = metadata.uncompressed_size + _WORK_PER_MEMBER * metadata.num_messages_in_batch
+        self._work_left += _WORK_PER_BYTE * frames.size.item(row)
+        if work > self._work_left:
+            return
+        self._work_left -= work
         where = {name: column.item(row) for name, column in frames.where().items()}
         found = members(metadata, data[parts.payload[row] : parts.end[row]])
         for key, count in Counter(key_of(member) for member, _ in found if not member.compacted_out).items():

@@ -1,5 +1,6 @@
 """Where connections write what they deliver and observe."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,17 +32,19 @@ class Segment(NamedTuple):
 class Log:
     """`from_client` holds the sender's side until the end, when the roles are known."""
 
-    def __init__(self) -> None:
+    def __init__(self, unseen: Sequence[tuple[int, int]] = ()) -> None:
+        self.unseen = unseen  # gaps between the files, in order of time
         self.events, self.silences = Rows(EVENTS), Rows(SILENCES)
         self.pieces: list[Piece] = []
         self.carriers: list[Mark] = []
         self.acks: list[Mark] = []
+        self.ended_silences: list[tuple[int, int, int]] = []
         self.held_bytes = 0
 
     def delivery(self, carriers: Array | None = None, acks: Array | None = None) -> Delivery:
         """Hand over all that has gathered, together with the marks of whole runs."""
-        delivery = Delivery(self.pieces, _marks(self.carriers, carriers), _marks(self.acks, acks))
-        self.pieces, self.carriers, self.acks = [], [], []
+        delivery = Delivery(self.pieces, _marks(self.carriers, carriers), _marks(self.acks, acks), self.ended_silences)
+        self.pieces, self.carriers, self.acks, self.ended_silences = [], [], [], []
         return delivery
 
 

@@ -1,6 +1,6 @@
 """What TCP hands upward for each block: bytes in order, and which packets carried and acknowledged them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -53,3 +53,4 @@ class Delivery:
     pieces: list[Piece]
     carriers: Marks  # the packet with which the bytes up to an offset were complete
     acks: Marks  # the packet that acknowledged them
+    silences: list[tuple[int, int, int]] = field(default_factory=list)  # that data ended: stream, serial, nanoseconds

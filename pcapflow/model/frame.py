@@ -1,0 +1,36 @@
+"""One frame, described. Nothing in it is secret, but its text is the wire's: make it printable before printing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+Fields = dict[str, Any]
+
+
+class Place(NamedTuple):
+    """The packet that completed a frame."""
+
+    file: str
+    packet: int
+    serial: int
+    time_ns: int
+    stream: int
+
+
+@dataclass(slots=True)
+class Content:
+    """What a decoder makes of a frame."""
+
+    command: str
+    fields: Fields  # flat, with ids resolved by what came before; one that is unknown or does not apply is left out
+    wire: Callable[[], Fields] = dict  # the frame's own fields, nested, under the schema's names
+    members: Callable[[], list[Fields]] = list  # the messages of a batch, if it can be opened
+
+
+@dataclass(slots=True)
+class Frame:
+    place: Place
+    source: tuple[str, int]
+    target: tuple[str, int]
+    protocol: str
+    content: Content

@@ -1,0 +1,23 @@
+"""What counts as secret on the wire, and what is shown in its place."""
+
+from pcapflow.model.words import count
+
+# A bare name stands for that field in every message of both protocols.
+_FIELDS = {
+    "credential": ("auth_data", "original_auth_data", "AuthMessage.payload", "masterKey"),
+    "key material": ("encryption_keys", "encryption_param"),
+    "identity": ("original_principal", "CommandConsumerStatsResponse.address"),
+    "payload": ("payload", "body", "lacBody", "lastEntryBody"),
+    "message key": ("partition_key", "ordering_key"),
+    "properties": ("properties", "metadata", "subscription_properties", "property_filters", "requestContext"),
+    "schema": ("Schema.name", "schema_data"),
+}
+_KINDS = {name: kind for kind, names in _FIELDS.items() for name in names}
+
+
+def stand_in(message: str, field: str, size: int, unit: str = "byte") -> str | None:
+    """What to show in place of a field of that size. None if the field is no secret."""
+    kind = _KINDS.get(f"{message}.{field}") or _KINDS.get(field)
+    if kind == "credential" and size:
+        return "<credential>"  # Even the length of a password helps to guess it.
+    return kind and f"<{kind}, {count(size, unit)}>"

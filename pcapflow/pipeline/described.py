@@ -1,0 +1,78 @@
+"""Stream the frames of a capture, described."""
+
+import bisect
+import heapq
+from collections import deque
+from collections.abc import Iterable, Iterator
+
+from pcapflow.bookkeeper.describe import BookkeeperDescriber
+from pcapflow.columns.frames import Frames
+from pcapflow.model.frame import Frame, Place
+from pcapflow.model.words import count
+from pcapflow.pipeline.blocks import Pipeline
+from pcapflow.pulsar.describe import PulsarDescriber
+
+
+def described_frames(pipelines: Iterable[Pipeline]) -> Iterator[Frame]:
+    """Those of all capture points, merged by time."""
+    return heapq.merge(*(_Point(pipeline).frames() for pipeline in pipelines), key=lambda frame: frame.place.time_ns)
+
+
+class _Point:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._pulsar, self._bookkeeper = PulsarDescriber(), BookkeeperDescriber()
+        self._ends: dict[int, int] = {}  # by half: where its next frame starts, if none is missed
+        self._silences: dict[int, deque[tuple[int, int]]] = {}  # by stream: those that no frame has told of yet
+
+    def frames(self) -> Iterator[Frame]:
+        for block in self._pipeline.blocks():
+            for stream, serial, idle_ns in block.delivery.silences:
+                if (talk := self._pipeline.framer.conversations.get(stream)) and talk.dialect:
+                    self._silences.setdefault(stream, deque()).append((serial, idle_ns))
+            each = (self._describe(protocol, frames) for protocol, frames in block.frames.items())
+            yield from heapq.merge(*each, key=lambda frame: frame.place.serial)
+
+    def _describe(self, protocol: str, frames: Frames) -> Iterator[Frame]:
+        places = self._places(frames)
+        contents = (self._pulsar if protocol == "pulsar" else self._bookkeeper).describe(frames, places)
+        columns = (frames.side, frames.offset, frames.size, frames.captured)
+        for place, side, offset, size, captured in zip(places, *(c.tolist() for c in columns), strict=True):
+            connection = self._pipeline.tracker.connections[place.stream]
+            half = 2 * place.stream + side
+            if self._ends.get(half, offset) != offset:
+                self._pulsar.lose_count(place.stream)
+            self._ends[half] = offset + size
+            content = next(contents)
+            content.fields["size"] = size
+            if captured < size:
+                content.fields["captured"] = captured
+            if content.command in ("FLOW", "MESSAGE", "UNKNOWN") and "consumer_id" not in content.fields:
+                self._pulsar.lose_count(place.stream)
+            ended = self._silences.get(place.stream)
+            while ended and ended[0][0] <= place.serial:
+                content.fields["idle_s"] = ended.popleft()[1] / 1e9
+            yield Frame(place, connection.ends[side], connection.ends[1 - side], protocol, content)
+
+    def _places(self, frames: Frames) -> list[Place]:
+        files = self._pipeline.facts
+        firsts = [file.first_serial for file in files]
+        places = []
+        for serial, time_ns, stream in zip(*(column.tolist() for column in frames.where().values()), strict=True):
+            file = files[max(0, bisect.bisect_left(firsts, serial) - 1)]
+            places.append(Place(file.name, serial - file.first_serial, serial, time_ns, stream))
+        return places
+
+
+def shortfalls(pipeline: Pipeline) -> Iterator[str]:
+    """Why a capture point that has been read may have had more frames than were listed."""
+    yield from (f"{file.name}: {warning}" for file in pipeline.facts for warning in file.warnings)
+    connections, talks = pipeline.tracker.connections, pipeline.framer.conversations.values()
+    for number, noun, text in (
+        (sum(talk.protocol == "tls" for talk in talks), "connection", "TLS hides the content of {}"),
+        (sum(c.cut_packets for c in connections), "packet", "the snap length cut {}, so frames are cut or missing"),
+        (sum(c.missed_bytes for c in connections), "byte", "the capture missed {}, so frames are cut or missing"),
+        (sum(talk.skipped_bytes for talk in talks), "byte", "{} between frames could not be decoded"),
+    ):
+        if number:
+            yield f"{pipeline.facts[0].name}: {text.format(count(number, noun))}"

@@ -1,0 +1,69 @@
+"""Describe what follows the command in a SEND or a MESSAGE."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pcapflow.columns.tree import parse, tree
+from pcapflow.model.frame import Fields
+from pcapflow.model.pulsar_tables import Codec
+from pcapflow.model.secrets import stand_in
+from pcapflow.model.text import key_label, wire_text
+from pcapflow.pulsar.batches import BadPayload, can_open, key_of, members
+from pcapflow.pulsar.pulsar_pb2 import BrokerEntryMetadata, MessageMetadata
+
+
+@dataclass(slots=True)
+class Entry:
+    broker_metadata: Any  # each of these two is None where it is absent, cut or damaged
+    metadata: Any
+    payload: memoryview
+
+    @classmethod
+    def of(cls, data: bytes, stamp: int, metadata: int, payload: int, end: int) -> "Entry":
+        """From the offsets of a `Layout`."""
+        stamp_end = stamp + int.from_bytes(data[stamp - 4 : stamp]) if stamp > 0 else end + 1
+        return cls(
+            parse(BrokerEntryMetadata, data[stamp:stamp_end]) if stamp_end <= end else None,
+            parse(MessageMetadata, data[metadata:payload]) if payload <= end else None,
+            memoryview(data)[payload:end],
+        )
+
+    def fields(self) -> Fields:
+        found: Fields = {}
+        if self.broker_metadata is not None:
+            found |= {f"broker_{k.removeprefix('broker_')}": v for k, v in tree(self.broker_metadata).items()}
+        if (metadata := self.metadata) is None:
+            return found
+        if metadata.HasField("num_messages_in_batch"):
+            found["batch_size"] = metadata.num_messages_in_batch
+        if metadata.compression:
+            found["codec"] = Codec(metadata.compression).name
+        if metadata.num_chunks_from_msg > 1:
+            found |= {"chunk": metadata.chunk_id, "chunks": metadata.num_chunks_from_msg}
+        if metadata.encryption_keys:
+            found["encrypted"] = True
+        if metadata.replicated_from:
+            found["replicated_from"] = wire_text(metadata.replicated_from)
+        return found | _key(metadata)
+
+    def wire(self) -> Fields:
+        parts = {"broker_entry_metadata": self.broker_metadata, "message_metadata": self.metadata}
+        found: Fields = {name: tree(part) for name, part in parts.items() if part is not None}
+        return found if self.metadata is None else found | _payload(self.payload)
+
+    def members(self) -> list[Fields]:
+        if self.metadata is None or not self.metadata.HasField("num_messages_in_batch") or not can_open(self.metadata):
+            return []
+        try:
+            found = members(self.metadata, bytes(self.payload))
+        except BadPayload:
+            return []
+        return [tree(member) | _key(member) | _payload(payload) for member, payload in found]
+
+
+def _key(metadata: Any) -> Fields:
+    return {} if (key := key_of(metadata)) is None else {"key": key_label(key)}
+
+
+def _payload(payload: bytes | memoryview) -> Fields:
+    return {"payload": stand_in("", "payload", len(payload))}

@@ -1,0 +1,61 @@
+"""Print frames as they come: a line each."""
+
+import json
+from collections.abc import Iterable
+from itertools import chain, islice
+from typing import TextIO
+
+from pcapflow.model.frame import Fields, Frame
+from pcapflow.model.text import printable
+from pcapflow.model.words import clock
+from pcapflow.report.frame_words import frame_words
+from pcapflow.report.tables import write_csv
+from pcapflow.tcp.roles import endpoint_name
+
+_CSV_COLUMNS = (
+    *("file", "packet", "time_ns", "stream", "source", "target", "protocol", "command", "size", "topic"),
+    *("subscription", "consumer_name", "producer_name", "sequence_id", "ledger", "entry", "batch_size"),
+    *("available_permits", "status", "error", "request_packet", "wait_ms", "idle_s", "info"),
+)
+
+
+def write_frames(frames: Iterable[Frame], style: str, name_files: bool, out: TextIO) -> bool:
+    """Gives whether there were any."""
+    rest = iter(frames)
+    # A file that cannot be read must fail before a header is printed.
+    first = list(islice(rest, 1))
+    frames = chain(first, rest)
+    if style == "json":
+        out.writelines(json.dumps(_flat(frame) | {"wire": frame.content.wire()}) + "\n" for frame in frames)
+    elif style == "csv":
+        rows = (_flat(frame) | {"info": frame_words(frame)} for frame in frames)
+        write_csv(_CSV_COLUMNS, ([row.get(name) for name in _CSV_COLUMNS] for row in rows), out)
+    else:
+        _write_text(frames, name_files, out)
+    return bool(first)
+
+
+def _flat(frame: Frame) -> Fields:
+    place = frame.place
+    return {
+        "packet": place.packet,
+        "time_ns": place.time_ns,
+        "stream": place.stream,
+        "protocol": frame.protocol,
+        "command": frame.content.command,
+        "file": place.file,
+        "source": endpoint_name(frame.source),
+        "target": endpoint_name(frame.target),
+    } | frame.content.fields
+
+
+def _write_text(frames: Iterable[Frame], name_files: bool, out: TextIO) -> None:
+    file_width = host_width = 0  # They only grow: what is still to come is unknown.
+    for frame in frames:
+        place, source, target = frame.place, frame.source[0], frame.target[0]
+        file_width, host_width = max(file_width, len(place.file)), max(host_width, len(source), len(target))
+        line = (
+            f"{place.packet:4} {clock(place.time_ns, milliseconds=True)} {place.stream:2} "
+            f"{source:{host_width}} > {target:{host_width}} {frame.content.command} {frame_words(frame)}"
+        )
+        out.write(printable(f"{place.file:{file_width}} {line}" if name_files else line).rstrip() + "\n")
