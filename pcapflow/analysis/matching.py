@@ -1,5 +1,7 @@
 """Recognise one connection in captures taken at two points."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -90,7 +92,7 @@ def seen_from(t: Tables, other: Tables, packets: pd.DataFrame, kind: str) -> pd.
         return pd.DataFrame(False, packets.index, ["watching", "seen", "upstream", "downstream"])
     here, there = t.connections.iloc[packets["stream"]], other.connections.iloc[streams]
 
-    def of_sender(connections: pd.DataFrame, column: str) -> Array:
+    def of_sender(connections: pd.DataFrame, column: str) -> Any:
         client, server = (
             connections[f"{side}_{column}"].to_numpy(float, na_value=np.nan) for side in ("client", "server")
         )

@@ -55,11 +55,7 @@ def _finding(t: Tables, lost: pd.DataFrame, later: pd.DataFrame) -> Finding:
     first = first_row(lost)
     harm = harm_on(t, lost.groupby("stream")["time_ns"].min())
     used = later["stream"].nunique()
-    wasted = (
-        f"The peer went on sending into {'them' if used == connections else used}, for up to {seconds(later['delay_s'].max())}."
-        if used
-        else ""
-    )
+    wasted = f" The peer went on sending into {used:,}, for up to {seconds(later['delay_s'].max())}." if used else ""
     to_bookie = ((lost["service"] == "bookkeeper") & ~lost["from_client"]).any()
     return Finding(
         severity=Severity.CRITICAL if later["length"].any() else Severity.WARNING,
@@ -69,9 +65,7 @@ def _finding(t: Tables, lost: pd.DataFrame, later: pd.DataFrame) -> Finding:
         subjects=ends(lost),
         metrics={"connections": connections},
         scope=scope(t, first.time_ns, max([harm.end_ns, *later["time_ns"]]), lost["stream"], harm.topics),
-        harm="\n".join(
-            filter(None, (f"{count(connections, 'connection')} ended at one end only. {wasted}".strip(), harm.text))
-        ),
+        harm="\n".join(filter(None, (f"{count(connections, 'connection')} ended at one end only.{wasted}", harm.text))),
         evidence=tuple(_evidence(t, lost, later)),
         remedy=Remedy(
             now="restart the broker, which clears its dead connections." if to_bookie else "",
