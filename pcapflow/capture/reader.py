@@ -7,10 +7,9 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-
 from pcapflow.capture import pcap, pcapng
-from pcapflow.capture.records import NO_TIME, Damaged, FileFacts, Records
+from pcapflow.capture.clock import with_sound_times
+from pcapflow.capture.records import Damaged, FileFacts, Records
 from pcapflow.capture.source import read_blocks
 from pcapflow.columns.wire import Wire
 from pcapflow.model.errors import InputError
@@ -54,11 +53,7 @@ def read_records(
     """Yield a file's records a block at a time. Damage after the first packet is a warning; before it, an error."""
     with open_file(path) as file:
         try:
-            clock = 0
-            for records in _cut(read_blocks(file, block_bytes, on_read), facts):
-                _account(records, facts, clock)
-                clock = int(records.time_ns[-1])
-                yield records
+            yield from with_sound_times(_cut(read_blocks(file, block_bytes, on_read), facts), facts)
         except Damaged as damage:
             if not facts.packets:
                 raise InputError(f"{facts.name}: the file {damage}") from None
@@ -94,17 +89,3 @@ def _reader_for(head: bytes, facts: FileFacts) -> pcap.PcapReader | pcapng.Pcapn
     if "".join(head.decode(errors="ignore").split()).isprintable():
         raise Damaged("is text, not a capture. tcpdump saves packets only with `-w FILE`")
     raise Damaged("is not a pcap or pcapng capture")
-
-
-def _account(records: Records, facts: FileFacts, clock: int) -> None:
-    facts.packets += len(records)
-    timed = records.time_ns != NO_TIME
-    if timed.any():
-        times = records.time_ns[timed]
-        first, last = int(times.min()), int(times.max())
-        facts.first_ns = first if facts.first_ns is None else min(first, facts.first_ns)
-        facts.last_ns = max(last, facts.last_ns or 0)
-    if not timed.all():
-        facts.warn("some packets have no usable time, and take that of a neighbour")
-        before = np.maximum.accumulate(np.where(timed, np.arange(len(timed)), -1))
-        records.time_ns = np.where(before < 0, clock or facts.first_ns or 0, records.time_ns[before])

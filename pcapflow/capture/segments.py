@@ -15,6 +15,7 @@ from pcapflow.capture.records import FileFacts, Records
 from pcapflow.columns.batch import Batch
 from pcapflow.columns.wire import Array, Wire, mix
 from pcapflow.model.limits import BLOCK_BYTES, MAX_FRAGMENT_BYTES, MAX_HEADERS, MIB
+from pcapflow.model.words import seconds
 
 FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
 
@@ -57,6 +58,12 @@ def read_segments(
     fragments = Fragments()
     for file in files:
         facts = FileFacts(file.name, first_serial=read[-1].first_serial + read[-1].last_number if read else 0)
+        if file.unseen:
+            facts.unseen = file.unseen
+            facts.warn(
+                f"no file covers the {seconds((file.unseen[1] - file.unseen[0]) / 1e9)} since the end of "
+                f"{read[-1].name}. Is one missing? That time is not counted as silence"
+            )
         read.append(facts)
         if any(earlier.packets for earlier in read) and not Path(file.path).stat().st_size:
             facts.warn("the file is empty")

@@ -17,6 +17,14 @@ _CANNOT_RUN, _INTERRUPTED = 2, 130
 
 
 class _Program(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except BrokenPipeError:
+            # From --help. click would exit with 1, which stands for findings.
+            drop_output()
+            ctx.exit()
+
     def invoke(self, ctx: click.Context) -> Any:
         if os.environ.get("NO_COLOR"):
             ctx.color = False

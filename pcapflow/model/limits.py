@@ -5,6 +5,9 @@ MIB = 1 << 20
 # Large enough that NumPy's cost per call vanishes, small enough to stay in the processor's cache.
 BLOCK_BYTES = 4 * MIB
 
+# Shorter pauses are the rhythm of ordinary traffic. No idle timer is set this low.
+SILENCE_NS = 2 * 10**9
+
 # tcpdump stops at 256 KiB and BIG TCP at 512 KiB.
 MAX_RECORD_BYTES = 16 * MIB
 

@@ -40,7 +40,7 @@ class Answer(IntEnum):
     ACK = 0
     RST = auto()
     NONE = auto()
-    NOT_DUE = auto()  # a RST or a bare ACK asks for no answer
+    NOT_DUE = auto()  # a RST or a bare ACK asks for no answer; or the capture lacks the packets that would hold one
 
 
 class Close(IntEnum):
@@ -105,7 +105,9 @@ SILENCES = table(
     FROM_CLIENT,
     Column("idle_s", "float64", "How long it lasted."),
     Column(
-        "last_serial", "Int64", "The packet before it. Null if it began before the capture: `idle_s` is then a minimum."
+        "last_serial",
+        "Int64",
+        "The packet before it. Null if it began before the capture, or before a gap in it: `idle_s` is then a minimum.",
     ),
     Column("breaker", Breaker, "What ended it. For CAPTURE_END the row's packet is the connection's last."),
     Column("seq", "uint32", "The sequence number of that packet."),

@@ -35,7 +35,7 @@ class Pipeline:
     def __init__(self, files: list[File], reading: Reading) -> None:
         self._files, self._reading = files, reading
         self.facts: list[FileFacts] = []
-        self.tracker = Tracker()
+        self.tracker = Tracker([file.unseen for file in files if file.unseen])
         self.framer = Framer(self.tracker.connections)
 
     def blocks(self) -> Iterator[Block]:

@@ -45,7 +45,7 @@ def connection_row(connection: Connection, client_side: int) -> dict[str, Any]:
         "packets": connection.duplicates + sum(half.packets for half in connection.halves),
         "duplicates": connection.duplicates,
         "copy_of": connection.copy_of,
-        "max_idle_s": connection.max_idle_ns / 1e9,
+        "max_idle_s": connection.silences.longest_ns / 1e9,
         "missed_bytes": connection.missed_bytes,
         "cut_bytes": connection.cut_bytes,
         "cut_packets": connection.cut_packets,

@@ -10,9 +10,11 @@ import numpy as np
 
 from pcapflow.capture.segments import ACK, PSH, Segments
 from pcapflow.columns.wire import Array, changes, stable_order
-from pcapflow.tcp.connection import MAX_FLIGHT, SILENCE_NS, Connection
-from pcapflow.tcp.half import distance
+from pcapflow.model.limits import SILENCE_NS
+from pcapflow.tcp.connection import Connection
+from pcapflow.tcp.half import FAR, distance
 from pcapflow.tcp.log import Segment
+from pcapflow.tcp.run_timing import TakenRuns
 
 _TIMESTAMPS = 0x0101080A
 # Shorter runs cost more than their packets would one by one.
@@ -31,7 +33,6 @@ class SortedBlock:
         options[(options == 12) & (s.wire.u32(s.tcp + 20) == _TIMESTAMPS)] = 0
         columns = (s.serial, s.time_ns, side, s.seq, s.ack, s.flags, s.window, s.length, s.captured, s.ttl, s.ip_id)
         self._table = np.stack((*columns, s.vantage, options))
-        self._gap = np.diff(s.time_ns, prepend=0)
 
         # The same rows half by half, to compare each packet with the one that its sender sent before.
         half = 2 * stream + side
@@ -41,8 +42,7 @@ class SortedBlock:
         plain = (before < np.arange(len(s))) & (half[before] == half)
         plain &= (s.flags & ~PSH == ACK) & (s.window > 0) & (options == 0) & (s.captured == s.length)
         plain &= (distance(s.seq, s.seq[before]) == s.length[before]) & (distance(s.ack, s.ack[before]) >= 0)
-        plain &= (s.ttl == s.ttl[before]) & (self._gap < SILENCE_NS)
-        self._plain = plain
+        plain &= (s.vantage == s.vantage[before]) & (np.diff(s.time_ns, prepend=0) < SILENCE_NS)
 
         # All payloads joined half by half, so that the data of a run is one slice.
         carrying = by_half[s.captured[by_half] > 0]
@@ -54,7 +54,14 @@ class SortedBlock:
         turns = np.flatnonzero(changes(side))
         turn = np.cumsum(changes(side)) - 1
         self._turn_start, self._turn_end = turns[turn], np.append(turns[1:], len(s))[turn]
-        self._taken: list[tuple[int, ...]] = []
+        # An acknowledgement that is ahead of its data may show a hole.
+        heard = self._turn_start - 1
+        self._plain = plain & (
+            (heard < 0) | (stream[heard] != stream) | (distance(s.ack, (s.seq + s.length)[heard]) <= 0)
+        )
+        self._last_data = np.empty_like(by_half)
+        self._last_data[by_half] = by_half[np.maximum.accumulate(np.arange(len(s)) * (s.length[by_half] > 0))]
+        self._taken = TakenRuns()
 
     def stretches(self) -> Iterator[tuple[int, int, int, bool]]:
         """Stream, first row, end, and whether it is a run."""
@@ -93,63 +100,54 @@ class SortedBlock:
             if halves[opening.side].offset(opening.seq) != highs[opening.side] or not halves[opening.side].packets:
                 return False
             highs[opening.side] += self._bytes_to.item(last) - self._bytes_to.item(first) + opening.length
+        leader = senders[0][2]
+        if leader.time_ns - connection.last_ns >= SILENCE_NS:
+            return False
         for _, _, opening, closing in senders:
             peer = halves[1 - opening.side]
-            acked = peer.offset(closing.ack)
             if (
                 peer.acked is None
                 or peer.offset(opening.ack) < peer.acked
-                or (peer.packets and acked > highs[1 - opening.side])
+                or peer.offset(closing.ack) - peer.high >= FAR
             ):
                 return False
+        # After the first turn, `_plain` has seen to this.
+        peer = halves[1 - leader.side]
+        if peer.packets and peer.offset(self.segments.ack.item(min(end, self._turn_end.item(start)) - 1)) > peer.high:
+            return False
 
-        self._taken.append(
-            (start, end, connection.stream, *(n for half in halves for n in (half.seq(half.high), half.high)))
-        )
+        self._taken.add(connection, start, end)
         for first, last, opening, closing in senders:
             half = halves[opening.side]
             half.packets += self._packets_to.item(last) - self._packets_to.item(first) + 1
             half.segments += self._segments_to.item(last) - self._segments_to.item(first) + (opening.length > 0)
-            half.last_ns = closing.time_ns
+            half.ttl, half.last_ns = closing.ttl, closing.time_ns
             if size := highs[opening.side] - half.high:
                 stop = self._bytes_to.item(last)
                 half.bytes.add_run(half.high, self._payloads[stop - size : stop])
-                half.high, half.high_id, half.high_ns = half.high + size, closing.ip_id, closing.time_ns
+                newest = self._last_data.item(last)
+                half.high_id, half.high_ns = self.segments.ip_id.item(newest), self.segments.time_ns.item(newest)
+                half.high, half.vantage = half.high + size, closing.vantage
         for _, _, opening, closing in senders:
             peer = halves[1 - opening.side]
-            acked = peer.offset(closing.ack)
-            connection.acknowledge_to(peer, acked)
-            peer.high = max(peer.high, acked)
+            self._taken.landed(peer, peer.acknowledge(peer.offset(closing.ack)))
         for first, last, opening, _ in senders:
             self._keep_in_flight(connection, opening.side, first, last)
-        connection.max_idle_ns = max(connection.max_idle_ns, int(self._gap[start:end].max()))
         connection.last_serial, connection.last_ns = self._table[:2, end - 1].tolist()
         return True
 
     def _keep_in_flight(self, connection: Connection, side: int, first: int, last: int) -> None:
         half = connection.halves[side]
-        if half.acked is None or half.acked >= half.high:
+        acked, room = half.acked or 0, half.flight_room()
+        if acked >= half.high or room <= 0:
             return
         rows = first + np.flatnonzero(
             (self._side[first : last + 1] == side) & (self.segments.length[first : last + 1] > 0)
         )
         ends = half.high - self._bytes_to[last] + self._bytes_to[rows]
-        waiting = np.flatnonzero(ends > half.acked)[: MAX_FLIGHT - len(half.flight)]
+        waiting = np.flatnonzero(ends > acked)[:room]
         half.flight += zip(ends[waiting].tolist(), *self._table[:2, rows[waiting]].tolist(), strict=True)
 
-    def marks(self) -> tuple[Array, Array]:
-        """Half, offset, serial and time for the data, and for the acknowledgements, of every run that was taken."""
-        taken = np.array(self._taken, np.int64).reshape(-1, 7)
-        sizes = taken[:, 1] - taken[:, 0]
-        run = np.repeat(np.arange(len(taken)), sizes)
-        rows = np.arange(len(run)) + (taken[:, 0] - np.cumsum(sizes) + sizes)[run]
-        s = self.segments
-
-        def marks(rows: Array, run: Array, side: Array, seq: Array) -> Array:
-            offset = taken[run, 4 + 2 * side] + distance(seq, taken[run, 3 + 2 * side])
-            return np.stack((2 * taken[run, 2] + side, offset, s.serial[rows], s.time_ns[rows]), axis=1)
-
-        carrying = s.length[rows] > 0
-        data = rows[carrying]
-        carriers = marks(data, run[carrying], self._side[data], s.seq[data] + s.length[data])
-        return carriers, marks(rows, run, 1 - self._side[rows], s.ack[rows])
+    def settle(self, connections: list[Connection]) -> tuple[Array, Array]:
+        """Call once, when all rows have been taken. See `TakenRuns.settle`."""
+        return self._taken.settle(self.segments, self._side, connections)

@@ -1,6 +1,7 @@
 """Follow every connection of one capture point."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from pcapflow.tcp.streams import Streams
 
 
 class Tracker:
-    def __init__(self) -> None:
-        self.log = Log()
+    def __init__(self, unseen: Sequence[tuple[int, int]] = ()) -> None:
+        self.log = Log(unseen)
         self._streams = Streams(self.log)
         self.connections = self._streams.connections
         self._waiting: dict[int, Connection] = {}  # those with bytes held behind a hole
@@ -39,7 +40,7 @@ class Tracker:
     def finish(self, end_ns: int) -> Delivery:
         for connection in self.connections:
             if connection.copy_of is None:
-                connection.finish(connection.last_ns if connection.replaced else end_ns)
+                connection.finish(end_ns)
         return self.log.delivery()
 
     def _follow(self, block: SortedBlock) -> tuple[Array, Array]:
@@ -52,12 +53,11 @@ class Tracker:
                 connection.receive(segment, block.payload(row, segment), block.options(row, segment))
             if connection.holds_bytes():
                 self._waiting[stream] = connection
-        return block.marks()
+        return block.settle(self.connections)
 
     def _release(self, now_ns: int) -> None:
         """A connection that has gone quiet must not keep its bytes back for ever."""
         for stream, connection in list(self._waiting.items()):
-            for half in connection.halves:
-                connection.give_up_holes(half, now_ns if self.log.held_bytes <= MAX_HELD_BYTES_IN_ALL else None)
+            connection.give_up_holes(now_ns if self.log.held_bytes <= MAX_HELD_BYTES_IN_ALL else None)
             if not connection.holds_bytes():
                 del self._waiting[stream]
