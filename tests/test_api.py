@@ -1,0 +1,48 @@
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import pcapflow
+from pcapflow.cli import main
+from tests.capture.traffic import conversation
+from tests.support.network import load, pcap
+
+EXAMPLE = Path(__file__).parents[1] / "captures" / "firewall-idle.pcap"
+
+
+def printed(command, *options):
+    return json.loads(CliRunner().invoke(main, [command, str(EXAMPLE), "--format", "json", *options]).stdout)
+
+
+@pytest.fixture(scope="module")
+def capture():
+    return pcapflow.load(EXAMPLE)
+
+
+def test_the_summary_is_the_commands(capture):
+    assert capture.summary == printed("summary")
+
+
+@pytest.mark.parametrize("name", ["connections", "consumers", "producers", "bookies"])
+def test_the_tables_are_the_commands(capture, name):
+    assert json.loads(getattr(capture, name).to_json(orient="records")) == printed(name)
+
+
+def test_the_findings_are_the_commands(capture):
+    theirs = [finding["id"] for finding in printed("analyze", "--firewall-timeout", "20m")["findings"]]
+    assert theirs
+    for source in (capture, EXAMPLE):
+        assert [finding.id for finding in pcapflow.diagnose(source, firewall_timeout_s=1200).findings] == theirs
+
+
+def test_tables_of_several_points_name_their_capture():
+    table = load(pcap(conversation()), pcap(conversation())).connections
+    assert [Path(name).name for name in table["capture"]] == ["0.pcap", "1.pcap"]
+
+
+@pytest.mark.parametrize(("paths", "message"), [([], "no capture file"), ("absent.pcap", "absent.pcap: No such file")])
+def test_bad_input_raises_input_error(paths, message):
+    with pytest.raises(pcapflow.InputError, match=message):
+        pcapflow.load(paths)
