@@ -1,0 +1,114 @@
+"""Which consumers share work.
+
+A *lane* is one subscription on one topic partition, a *group* is that subscription across partitions, and a *member* is
+one consumer of a group, across partitions and reconnects. Sessions whose SUBSCRIBE was missed are placed by what they
+are sent. Nothing on the wire ties their partitions together, so each such lane is a group.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.sessions import consumer_sessions, deliveries
+from pcapflow.analysis.spans import Axis
+from pcapflow.columns.wire import Array, mix
+from pcapflow.pipeline.tables import Tables
+
+# Peers get the same entry only when one of them leaves it behind. Other subscriptions get most entries too.
+_MOST_IN_COMMON = 0.1
+
+
+@derived
+def peers(t: Tables) -> pd.DataFrame:
+    """`consumer_sessions`, with `lane`, `group`, `member`, and `whole_topic`: the topic without its partition."""
+    s = consumer_sessions(t).copy()
+    s["whole_topic"] = s["topic"].astype("str").str.replace(r"-partition-\d+$", "", regex=True)
+    named_lane, named_group = (_number(s, topic, "subscription") for topic in ("topic", "whole_topic"))
+    # Each session follows a leader: the first one of its lane.
+    leader = np.where(s["announced"], np.unique(named_lane, return_index=True)[1][named_lane], s.index)
+    if not s["announced"].all():
+        _place_unnamed(t, s["announced"].to_numpy(), leader)
+    s["lane"] = pd.factorize(leader)[0]
+    s["group"] = pd.factorize(np.where(s["announced"].to_numpy()[leader], named_group[leader], len(s) + leader))[0]
+    s["member"] = _number(s.assign(twin=_twins(t, s)), "group", "host", "label", "twin")
+    return s
+
+
+def by_session(t: Tables, table: pd.DataFrame, column: str) -> Array:
+    """For each row of a table with `session`, that column of `peers`."""
+    values: Array = peers(t)[column].to_numpy()[table["session"].to_numpy()]
+    return values
+
+
+def _number(table: pd.DataFrame, *columns: str) -> Array:
+    numbers: Array = table.groupby(list(columns), dropna=False, sort=False).ngroup().to_numpy(np.int64)
+    return numbers
+
+
+def _twins(t: Tables, s: pd.DataFrame) -> Any:
+    """How many sessions of the same name, host and lane are open as each begins: names need not be unique."""
+    axis, same = Axis(t.start_ns), _number(s, "lane", "host", "label")
+    ends = np.sort(axis.place(same, s["end_ns"]))
+    begun = np.argsort(np.argsort(axis.place(same, s["time_ns"]), kind="stable"))
+    return np.maximum(begun - np.searchsorted(ends, axis.place(same, s["time_ns"]), side="right"), 0)
+
+
+@dataclass
+class _Lane:
+    leader: int
+    first: int
+    last: int
+    got: Array  # for each entry of the partition
+
+
+def _place_unnamed(t: Tables, announced: Array, leader: Array) -> None:
+    """Peers are sent entries of the same ledgers, interleaved, and not the same ones."""
+    d = deliveries(t)
+    # A topic that is not persistent numbers every entry 0:0.
+    d = d.loc[(d["redelivery_count"] == 0) & ((d["ledger"] > 0) | (d["entry"] > 0)), ["session", "ledger", "entry"]]
+    session, ledger, entry = (d[column].to_numpy() for column in d)
+    partition = _partitions(d, len(leader))
+    crowded = np.bincount(partition, minlength=1)[partition] > 1
+    open_to_doubt = crowded & np.isin(partition, partition[~announced])
+    rows = np.flatnonzero(open_to_doubt[session])
+    for own in pd.Series(rows).groupby(partition[session[rows]]).indices.values():
+        at = rows[own]
+        position = np.unique(positions(ledger[at], entry[at]), return_inverse=True)[1]
+        sent = pd.Series(position).groupby(session[at]).indices
+        lanes: list[_Lane] = []
+        for one in sorted(sent, key=lambda one: (not announced[one], -len(sent[one]))):
+            got = position[sent[one]]
+            first, last = got.min(), got.max()
+            fitting = (
+                lane.leader == leader[one]
+                if announced[one]
+                else first <= lane.last + 1 and lane.first <= last + 1 and lane.got[got].mean() <= _MOST_IN_COMMON
+                for lane in lanes
+            )
+            lane = next((lane for lane, fits in zip(lanes, fitting, strict=True) if fits), None)
+            if lane is None:
+                lanes.append(lane := _Lane(leader[one], first, last, np.zeros(len(position), bool)))
+            lane.got[got], lane.first, lane.last = True, min(lane.first, first), max(lane.last, last)
+            leader[one] = lane.leader
+
+
+def positions(ledger: Array, entry: Array) -> Array:
+    """Numbers that sort as the ids do. No ledger holds four billion entries."""
+    numbers: Array = pd.factorize(ledger, sort=True)[0] << 32 | np.clip(entry, 0, 2**32 - 1)
+    return numbers
+
+
+def _partitions(d: pd.DataFrame, sessions: int) -> Array:
+    """The same number for sessions that are linked by ledgers, since a ledger belongs to one partition."""
+    links = d[~pd.Index(mix(d["session"], d["ledger"])).duplicated()]
+    session, ledger = links["session"].to_numpy(), links["ledger"].to_numpy()
+    partition = np.arange(sessions)
+    while True:
+        lowest = pd.Series(partition[session]).groupby(ledger).transform("min").to_numpy()
+        if (lowest == partition[session]).all():
+            return partition
+        np.minimum.at(partition, session, lowest)
+        partition = partition[partition]

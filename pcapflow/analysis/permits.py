@@ -1,0 +1,68 @@
+"""Each session's permits over time, and the turns that they entitled it to."""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.peers import by_session, peers
+from pcapflow.analysis.sessions import deliveries, flows
+from pcapflow.analysis.spans import Axis
+from pcapflow.columns.wire import Array, changes
+from pcapflow.pipeline.tables import Tables
+
+
+@derived
+def balances(t: Tables) -> pd.DataFrame:
+    """One row a FLOW, a MESSAGE (`delivered`) and a session's end, by session and time. Each holds until `until_ns`.
+
+    `balance` is null without the SUBSCRIBE, and from the first bytes that the capture missed. `room` is whether the
+    broker could send, as far as is known.
+    """
+    s, f, d = peers(t), flows(t), deliveries(t)
+    session = np.concatenate((f["session"], d["session"], s.index)).astype(np.int32)
+    end_ns = s["end_ns"].to_numpy()[session]
+    time_ns = np.minimum(np.concatenate((f["time_ns"], d["time_ns"], s["end_ns"])), end_ns)
+    change = np.concatenate((f["permits"], -d["permits"].to_numpy(np.int64, na_value=1), np.zeros(len(s), np.int64)))
+    order = np.argsort(Axis(t.start_ns).place(session, time_ns), kind="stable")
+    session, time_ns, change = session[order], time_ns[order], change[order]
+    total = np.cumsum(change)
+    balance = total - (total - change)[changes(session)][session]
+    unknown = time_ns >= _known_until_ns(t)[session]
+    closing = order >= len(f) + len(d)
+    columns = {
+        "session": session,
+        "time_ns": time_ns,
+        "until_ns": np.where(closing, time_ns, np.roll(time_ns, -1)),
+        "delivered": (order >= len(f)) & ~closing,
+        "balance": pd.arrays.IntegerArray(balance, unknown),
+        "room": ((balance > 0) | unknown) & ~closing,
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _known_until_ns(t: Tables) -> Array:
+    s, holes = peers(t), t.events[t.events["kind"] == "HOLE"]
+    axis, stream = Axis(t.start_ns), s["stream"].to_numpy()
+    places = np.append(np.sort(axis.place(holes["stream"], holes["time_ns"])), -1)
+    first = places[np.searchsorted(places[:-1], axis.place(stream, s["time_ns"]))]
+    until = np.where(axis.owner(first) == stream, axis.time_ns(first), t.end_ns + 1)
+    cut = t.connections["cut_bytes"].to_numpy()[stream] > 0
+    return np.where(s["announced"].to_numpy(bool) & ~cut, until, 0)
+
+
+@derived
+def turns(t: Tables) -> pd.DataFrame:
+    """For each row of `balances`: the entries `due` to it while it held, and whether it `got` one at its end.
+
+    Every entry is due in equal parts to the sessions of its lane and priority that had room. A consumer that takes
+    fewer because it is slow has no room, so nothing is due to it.
+    """
+    b, s = balances(t), peers(t)
+    rivals = s.groupby(["lane", "priority"], dropna=False).ngroup().to_numpy()[b["session"]]
+    order = np.argsort(Axis(t.start_ns).place(rivals, b["time_ns"]), kind="stable")
+    room, delivered = b["room"].to_numpy(), b["delivered"].to_numpy()
+    step = np.diff(room.astype(np.int8), prepend=0)[order]
+    dealt = np.empty(len(b))
+    dealt[order] = np.cumsum(delivered[order] / np.maximum(np.cumsum(step) - step, 1))
+    due, got = room * np.diff(dealt, append=0), np.roll(delivered, -1)
+    return b[["time_ns", "until_ns"]].assign(member=by_session(t, b, "member"), due=due, got=got)

@@ -1,0 +1,147 @@
+"""One suspect subscription, up close, and the parts of a finding that all consumer rules share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.fates import Fate, fates
+from pcapflow.analysis.groups import groups, idle, members
+from pcapflow.analysis.peers import peers
+from pcapflow.analysis.permits import balances
+from pcapflow.analysis.sessions import acks, flows
+from pcapflow.analysis.spans import Axis, level
+from pcapflow.model.finding import Chart, Evidence, Mark, Scope, Series
+from pcapflow.model.words import count, listing, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import parts
+
+# More lines or bars than this cannot be told apart.
+_MOST_LINES, _MOST_BARS = 6, 20
+_SOURCES = {"fates": fates, "acks": acks, "flows": flows, "balances": balances}
+
+
+@derived
+def _rows_by_group(t: Tables, source: str) -> dict[int, Any]:
+    group = peers(t)["group"].to_numpy()[_SOURCES[source](t)["session"]]
+    return dict(pd.Series(group).groupby(group).indices)
+
+
+def known(value: Any) -> Any:
+    return None if pd.isna(value) else value
+
+
+class Subscription:
+    def __init__(self, t: Tables, group: int) -> None:
+        self.t, self.group = t, group
+        self.facts = parts.first_row(groups(t).loc[[group]])
+        self.sessions = peers(t)[peers(t)["group"] == group]
+        self.members = members(t)[members(t)["group"] == group]
+        self.sent = self.rows("fates")
+
+    def rows(self, source: str, member: int | None = None) -> pd.DataFrame:
+        table = _SOURCES[source](self.t).iloc[_rows_by_group(self.t, source).get(self.group, [])]
+        if member is None:
+            return table
+        return table[table["session"].isin(self.sessions.index[self.sessions["member"] == member])]
+
+    def member(self, member: int) -> Any:
+        return parts.first_row(self.members.loc[[member]])
+
+    def names(self, these: Iterable[int]) -> str:
+        return listing(self.members["label"][list(these)], most=3)
+
+    def who(self, member: int) -> str:
+        own = self.member(member)
+        return f"{own.label} ({own.host})" if own.announced else f"Consumer {own.label}"
+
+    @property
+    def topic(self) -> str | None:
+        return None if pd.isna(self.facts.whole_topic) else str(self.facts.whole_topic)
+
+    @property
+    def where(self) -> str:
+        """A line that places the finding."""
+        facts = self.facts
+        if self.topic is None:
+            ledgers = listing(self.t.deliveries["ledger"][self.sent.index].unique(), most=3)
+            return f"Topic and subscription are unknown: these consumers share the entries of ledger {ledgers}."
+        partitions = f", {facts.partitions} partitions" if facts.partitions > 1 else ""
+        clients = listing(self.members["version"].dropna().unique(), most=2)
+        said = f"{self.topic}{partitions}; subscription {facts.subscription}, {facts.subscription_type}", clients
+        return "; ".join(filter(None, said)) + "."
+
+    def during(self, start_ns: int, end_ns: int) -> pd.DataFrame:
+        return self.sent[self.sent["time_ns"].between(start_ns, end_ns)]
+
+    def present(self, start_ns: int, end_ns: int) -> pd.DataFrame:
+        """The members of that time, with the `messages` that they got in it and their `idle_s`, busiest first."""
+        m, axis = self.members, Axis(self.t.start_ns)
+        m = m[(m["start_ns"] <= end_ns) & (m["end_ns"] >= start_ns)]
+        got = self.during(start_ns, end_ns).groupby("member")["messages"].sum().reindex(m.index, fill_value=0)
+        idle_s = idle(self.t).seconds_within(axis.place(m.index, start_ns), axis.place(m.index, end_ns))
+        return m.assign(messages=got, idle_s=idle_s).sort_values("messages", ascending=False, kind="stable")
+
+    def ack_times(self, start_ns: int, end_ns: int) -> dict[int, str]:
+        """For each member, the median time from delivery to acknowledgement."""
+        sent = self.during(start_ns, end_ns)
+        acked = sent[sent["fate"] == Fate.ACKED]
+        medians = ((acked["settled_ns"] - acked["time_ns"]) / 1e9).groupby(acked["member"]).median()
+        return {member: seconds(value) for member, value in medians.items()}
+
+    def scope(self, start_ns: int, end_ns: int) -> Scope:
+        name = f"{self.topic} {self.facts.subscription}" if self.topic else f"? {self.facts.label}"
+        return parts.scope(self.t, start_ns, end_ns, self.sessions["stream"], self.sessions["topic"], [name])
+
+    def cite(self, rows: pd.DataFrame, note: str) -> list[Evidence]:
+        """The first of the rows, if there is one."""
+        return [parts.cite(self.t, parts.first_row(rows), note)] if len(rows) else []
+
+    def cite_grant(self, member: int, before_ns: int) -> list[Evidence]:
+        grants = self.rows("flows", member)
+        last = grants[grants["time_ns"] <= before_ns].tail(1)
+        return self.cite(last, f"{self.names([member])} grants {count(last['permits'].sum(), 'permit')}.")
+
+    def shares_chart(self, present: pd.DataFrame) -> Chart:
+        shown = present if len(present) <= _MOST_BARS else present.iloc[np.r_[: _MOST_BARS // 2, -_MOST_BARS // 2 : 0]]
+        bars = Series("Messages", tuple(shown["label"]), tuple(shown["messages"].tolist()))
+        return Chart("Messages by consumer", Mark.BARS, "Consumer", "Messages", (bars,))
+
+    def held_chart(self, first: Iterable[int]) -> Chart:
+        lines = []
+        for member in self._shown(first):
+            own = self.sent[self.sent["member"] == member]
+            times, held = level(own["time_ns"].to_numpy(), own["settled_ns"].to_numpy(), own["messages"])
+            # What is open at the end was not given back.
+            held[times == self.t.end_ns] = own["messages"][own["fate"] == Fate.OPEN].sum()
+            lines.append(self._line(member, np.append(self.member(member).start_ns, times), np.append(0, held)))
+        return _over_time("Messages held by each consumer", "Unacknowledged messages", lines)
+
+    def permits_charts(self, first: Iterable[int]) -> list[Chart]:
+        """None where no balance is known."""
+        lines = []
+        for member in self._shown(first):
+            own = self.rows("balances", member).dropna()
+            own = own[own["until_ns"] > own["time_ns"]]
+            if len(own):
+                times, sums = level(own["time_ns"].to_numpy(), own["until_ns"].to_numpy(), own["balance"].to_numpy())
+                lines.append(self._line(member, times, np.append(sums[:-1], sums[-2])))
+        return [_over_time("Permits of each consumer", "Permits, all partitions", lines)] if lines else []
+
+    def _shown(self, first: Iterable[int]) -> list[int]:
+        return list(dict.fromkeys((*first, *self.members.index[:_MOST_LINES])))[:_MOST_LINES]
+
+    def _line(self, member: int, times_ns: Any, values: Any) -> Series:
+        return parts.series(self.names([member]), (times_ns - self.t.start_ns) / 1e9, values)
+
+
+def _over_time(title: str, unit: str, lines: list[Series]) -> Chart:
+    return Chart(title, Mark.STEPS, "Seconds into the capture", unit, tuple(lines))
+
+
+def in_order(*cited: list[Evidence]) -> tuple[Evidence, ...]:
+    """By time, and each packet once."""
+    once = {(item.file, item.packet): item for items in reversed(cited) for item in items}
+    return tuple(sorted(once.values(), key=lambda item: (item.time_ns, item.packet)))

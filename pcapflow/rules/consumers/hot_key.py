@@ -1,0 +1,164 @@
+"""One key carries so many of a Key_Shared subscription's messages that it decides the balance.
+
+## What was seen
+For a stretch of time, one key had more messages than a consumer's fair share, and several times as many as a typical
+key. The key is shown as its hash. Batches are judged by the keys inside a sample of them.
+
+## Why it matters
+All messages of a key go to one consumer, to keep their order. That consumer's speed limits the subscription, and more
+consumers do not help.
+
+## What else looks the same
+A few keys of equal weight that land on one consumer by chance, and batches of mixed keys that are routed by their
+first. Neither is reported here.
+
+## How to confirm it
+Count messages by key at the producer. The hash is the key's Murmur3 (32 bits, seed 0) without its top bit.
+
+## What to change
+Use a finer key, or add a suffix to the busy one where order across its parts does not matter. If order does not matter
+at all, use a Shared subscription.
+"""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.fates import Fate, fates
+from pcapflow.analysis.groups import groups
+from pcapflow.analysis.spans import best_run
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.words import clock, count, listing, percent
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import parts
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.consumers._sight import gaps, sharing
+from pcapflow.rules.consumers._subscription import Subscription, in_order
+
+# A key decides once it alone exceeds a fair share by a fifth. Near half always does, and under a tenth never.
+_OVER_FAIR, _LEAST_SHARE, _ALWAYS_SHARE = 1.2, 0.1, 0.45
+# It must outweigh the median key: a few keys of equal weight are uneven only by chance.
+_TIMES_TYPICAL = 4
+# In fewer messages or entries than these, a share is luck.
+_LEAST_MESSAGES, _LEAST_ENTRIES = 100, 20
+# A shorter run of one key is a burst, unless it is most of what was captured.
+_LEAST_S = 10
+# Keys are screened in windows of this many entries, so that a long capture does not dilute them.
+_WINDOW = 200
+_CANDIDATES = 3
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from gaps(t, "keys are weighed per partition, among the consumers that got some")
+    f = fates(t)
+    rows = sharing(t, "Key_Shared").to_numpy()[f["group"]] & t.deliveries["key_hash"].notna() & (f["messages"] > 0)
+    sent = f.loc[rows, ["group", "messages"]]
+    order = sent.groupby("group").cumcount().to_numpy()
+    # The window is named by its group and number, and a key by its window and hash.
+    window = pd.factorize(sent["group"].to_numpy(np.int64) << 32 | order // _WINDOW)[0]
+    code, pairs = pd.factorize(window << 32 | t.deliveries["key_hash"][rows].to_numpy(np.int64))
+    weight, total = np.bincount(code, sent["messages"]), np.bincount(window, sent["messages"])
+    sent = sent.assign(key=pairs[code] & 0xFFFFFFFF, share=weight[code] / total[window])
+    heavy = sent[sent["share"] >= _deciding(groups(t)["members"].to_numpy())[sent["group"]]]
+    entries = heavy.groupby(["group", "key"]).size().sort_values(ascending=False, kind="stable")
+    for group, keys in entries[entries >= _LEAST_ENTRIES / 2].groupby("group"):
+        sub = Subscription(t, group)
+        if found := next(filter(None, (_judge(sub, key) for _, key in keys.index[:_CANDIDATES])), None):
+            yield found
+
+
+def _deciding(consumers: np.ndarray | int) -> np.ndarray:
+    return np.asarray(np.clip(_OVER_FAIR / consumers, _LEAST_SHARE, _ALWAYS_SHARE))
+
+
+def _judge(sub: Subscription, key: int) -> Finding | None:
+    d = sub.t.deliveries.loc[sub.sent.index, ["key_hash", "ledger", "entry", "origin"]]
+    # A message that keeps coming back does not make its key busy.
+    sent = sub.sent.join(d)[~d.duplicated(["ledger", "entry"])]
+    sent = sent.assign(hot=(sent["key_hash"] == key).to_numpy(bool, na_value=False))
+    by_key = sent.groupby("key_hash")["messages"].sum()
+    if by_key.get(key, 0) < _TIMES_TYPICAL * by_key.drop(key, errors="ignore").astype(float).median():
+        return None
+    run = sent.iloc[best_run(((sent["hot"] - _deciding(len(sub.members))) * sent["messages"]).to_numpy())]
+    if len(run) < _LEAST_ENTRIES or run["messages"].sum() < _LEAST_MESSAGES:
+        return None
+    start_ns, end_ns = int(run["time_ns"].min()), int(run["time_ns"].max())
+    if end_ns - start_ns < _LEAST_S * 1e9 and 2 * len(run) < len(sent):
+        return None
+    present = sub.present(start_ns, end_ns)
+    # Consumers that follow one another share nothing.
+    middle_ns = (start_ns + end_ns) // 2
+    consumers = int(((present["start_ns"] <= middle_ns) & (present["end_ns"] >= middle_ns)).sum())
+    share, sampled = _true_share(sub.t, run, key)
+    if consumers < 2 or share < _deciding(consumers):
+        return None
+    return _finding(sub, key, run, present, share, sampled)
+
+
+def _true_share(t: Tables, run: pd.DataFrame, key: int) -> tuple[float, int]:
+    """The key's share of messages, and how many batches were opened to tell. A batch may hold other keys than its own."""
+    inside = t.batch_keys[t.batch_keys["delivery"].isin(run.index)]
+    batch = (run["messages"] > 1) & (len(inside) > 0)
+    hot = run["messages"][run["hot"] & ~batch].sum()
+    for routed_by_it in (True, False):
+        alike = run[batch & (run["hot"] == routed_by_it)]
+        sample = inside[inside["delivery"].isin(alike.index)]
+        part = (
+            np.average((sample["key_hash"] == key).fillna(False), weights=sample["messages"])
+            if len(sample)
+            else routed_by_it
+        )
+        hot += alike["messages"].sum() * part
+    return hot / run["messages"].sum(), inside["delivery"].nunique()
+
+
+def _finding(
+    sub: Subscription, key: int, run: pd.DataFrame, present: pd.DataFrame, share: float, sampled: int
+) -> Finding:
+    hot, total, name = run[run["hot"]], run["messages"].sum(), f"{key:08x}"
+    start_ns, end_ns = int(run["time_ns"].min()), int(run["time_ns"].max())
+    per_member = hot.groupby("member")["messages"].sum()
+    owner, ack_times = per_member.idxmax(), sub.ack_times(start_ns, end_ns)
+    keys, taken = run.groupby("member")["key_hash"].nunique(), present["messages"] / present["messages"].sum()
+    harm = (
+        f"From {clock(start_ns)} to {clock(end_ns)} UTC, {sub.names([owner])} got {percent(taken[owner])} of "
+        f"{count(total, 'message')}; an even share is {percent(1 / len(present))}. However many consumers are added, "
+        f"the subscription can go at most {1 / share:.2f} times as fast as one."
+    )
+    if left := hot["messages"][hot["fate"] == Fate.OPEN].sum():
+        harm += f" {count(left, 'message')} of that key had no acknowledgement when the capture ended."
+    doubts = (
+        f"The share rests on the keys inside {count(sampled, 'batch', 'batches')}." * bool(sampled),
+        "The capture missed SUBSCRIBE: the type is inferred from keys staying with one consumer, and the share is that "
+        "of one partition." * (sub.topic is None),
+        "A busy key does harm only once its consumer cannot keep up. Compare the times to acknowledge above.",
+    )
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.CERTAIN if sub.facts.named and not sampled else Confidence.LIKELY,
+        title=f"One key (hash {name}) carries {percent(share)} of the messages, and ties them to {sub.names([owner])}.",
+        subjects=(f"key {name}", *filter(None, [sub.topic])),
+        metrics={"key_share": share, "messages": total, "keys": run["key_hash"].nunique(), "sampled_batches": sampled},
+        scope=sub.scope(start_ns, end_ns),
+        harm=f"{harm}\n{sub.where}",
+        table=parts.table(
+            ("Consumer", "Host", "Messages", "Share", "Keys", "By the hot key", "Median to ack"),
+            (
+                (m.label, m.host, m.messages, percent(taken[i]), keys.get(i, 0), per_member.get(i, 0), ack_times.get(i))
+                for i, m in zip(present.index, present.itertuples(), strict=True)
+            ),
+        ),
+        why="Key_Shared sends all messages of a key to one consumer, to keep their order.",
+        evidence=in_order(
+            sub.cite(hot, f"The first message of key {name} in that time."),
+            sub.cite(run[run["member"] != owner], "Another consumer is served too."),
+            sub.cite(hot.tail(1), f"The last of {count(len(hot), 'entry', 'entries')} routed by that key."),
+        ),
+        remedy=Remedy(
+            for_good=f"In producer {listing(hot['origin'].dropna().unique())}, use a finer key, or add a suffix to "
+            "this one where order across its parts does not matter. If order does not matter at all, use a Shared "
+            f"subscription. To find the key: its Murmur3 hash (32 bits, seed 0, top bit cleared) is 0x{name}.",
+            test="Capture again. `pcapflow consumers` should show similar counts of messages.",
+        ),
+        doubt=" ".join(filter(None, doubts)),
+        charts=(sub.shares_chart(present), sub.held_chart([owner])),
+    )

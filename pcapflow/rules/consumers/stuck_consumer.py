@@ -1,0 +1,197 @@
+"""A consumer holds messages, and has stopped acknowledging and granting permits.
+
+## What was seen
+A connected consumer was sent messages and then gave no sign for far longer than it, or else its peers, usually take.
+
+## Why it matters
+The broker has no timer for acknowledgements. What the consumer holds goes to nobody else until it disconnects, and the
+backlog cannot be trimmed past those messages. Its client library still answers pings, so it looks healthy.
+
+## What else looks the same
+One very long task, a consumer paused on purpose, or one that acknowledges in rare bulks. A single message that is
+skipped while later ones are acknowledged is not reported here.
+
+## How to confirm it
+Take a thread dump of the consumer. In `pulsar-admin topics stats`, its `unackedMessages` and `lastAckedTimestamp` stand
+still.
+
+## What to change
+Restart the consumer to free the messages. Then put a time limit on whatever its handler waits for, and see that an
+exception cannot end its receive loop.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from pcapflow.analysis.fates import Fate
+from pcapflow.analysis.groups import groups, members
+from pcapflow.analysis.progress import pauses
+from pcapflow.model.finding import Confidence, Finding, NotChecked, Remedy, Severity
+from pcapflow.model.words import clock, count, duration, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import parts
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.consumers._sight import gaps, legible
+from pcapflow.rules.consumers._subscription import Subscription, in_order
+
+# Longer than a garbage collection. It takes this long where the consumer is also out of permits and never comes back...
+_SILENT_S = 10
+# ...and this long otherwise. From there on, one that does not come back is critical.
+_LONG_S = 20
+# Tasks vary, but seldom tenfold. And a pause is a habit if two others were a third as long.
+_TIMES_USUAL, _TIMES_HABIT = 10, 3
+# With permits to spare, fewer than this may be the last messages of a quiet topic, failed and awaiting their retry.
+_LEAST_HELD = 5
+# Retransmissions that stay unanswered for this long show a dead path or host, which is another fault.
+_UNHEARD_S = 3
+# Enough to name the consumers at fault, and a bound on the time spent on one subscription.
+_MOST_STALLS = 50
+
+
+@dataclass(frozen=True)
+class _Stall:
+    pause: Any  # a row of `pauses`
+    held: pd.DataFrame  # rows of `fates`
+    usual_s: float
+    own_pace: bool  # whether `usual_s` is its own, or that of its peers
+    dry: bool  # known to be out of permits
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from gaps(t, "one that was already stuck is invisible", _SILENT_S)
+    every = pauses(t)
+    if not (every["seconds"] >= _SILENT_S).any():
+        return
+    every = every.assign(group=members(t)["group"].to_numpy()[every["member"]])
+    # Readers owe no acknowledgement.
+    owing = legible(t) & (groups(t)["durable"] != 0).fillna(True)
+    long = every[(every["seconds"] >= _SILENT_S) & owing.to_numpy(bool)[every["group"]]]
+    # Counted for all at once, since thousands of consumers may simply have slow tasks.
+    third = every[every["member"].isin(long["member"])].sort_values("seconds", ascending=False)
+    habit = third.groupby("member").nth(2).set_index("member")["seconds"].reindex(long["member"], fill_value=0)
+    long = long[long["seconds"] >= _TIMES_HABIT * habit.to_numpy()]
+    of_group = every.groupby("group").indices
+    for group, own in long.groupby("group"):
+        sub, paced = Subscription(t, group), every.iloc[of_group[group]]
+        if not (sub.sent["fate"] == Fate.ACKED).any():
+            if not own["resumed"].all():
+                reason = "on some subscriptions nothing was acknowledged, so a stall cannot be told from a long task"
+                yield NotChecked(reason, "Capture for longer than one task takes.")
+            continue
+        judged = (_judge(sub, pause, paced) for pause in own.nlargest(_MOST_STALLS, "seconds").itertuples())
+        if stalls := [stall for stall in judged if stall]:
+            yield _finding(sub, sorted(stalls, key=lambda stall: stall.pause.resumed))
+
+
+def _judge(sub: Subscription, pause: Any, paced: pd.DataFrame) -> _Stall | None:
+    own = sub.sent[sub.sent["member"] == pause.member]
+    held = own[(own["time_ns"] < pause.end_ns) & (own["done_ns"] >= pause.end_ns)]
+    acked = own[own["fate"] == Fate.ACKED]
+    worked_before = (acked["settled_ns"] <= pause.start_ns + 1000).any()
+    # A slow first task is no stall, and messages that are handed back were failed, not forgotten.
+    if held.empty or (pause.resumed and not worked_before) or (held["fate"] == Fate.RETURNED).all():
+        return None
+    others = paced[paced["resumed"] & ((paced["member"] == pause.member) == bool(len(acked)))]
+    usual_s = others["seconds"].drop(pause.Index, errors="ignore").median()
+    b = sub.rows("balances", pause.member)
+    last = b[b["time_ns"] < pause.end_ns].drop_duplicates("session", keep="last")
+    dry = not last["room"].all()
+    # Where the balance is unknown, being passed over shows the same.
+    passed_over = len(sub.during(held["time_ns"].max(), pause.end_ns)) > _LEAST_HELD * len(sub.members)
+    blocked = dry or (
+        passed_over and last["balance"].isna().any() and not sub.t.deliveries["key_hash"][held.index].count()
+    )
+    least_s = _SILENT_S if blocked and worked_before and not pause.resumed else _LONG_S
+    if not pause.seconds >= _TIMES_USUAL * usual_s or pause.seconds < least_s:
+        return None
+    if not blocked and len(held) < _LEAST_HELD:
+        return None
+    e = sub.t.events
+    e = e[e["stream"].isin(held["stream"]) & e["time_ns"].between(held["time_ns"].min(), pause.end_ns)]
+    if ((e["kind"] == "RETRANSMISSION") & (e["quiet_s"] >= _UNHEARD_S)).sum() > 1:
+        return None
+    # Bytes that the capture missed may be the ACK. A consumer that sent it would be served again.
+    if ((e["kind"] == "HOLE") & e["from_client"]).any() and not blocked and held["time_ns"].max() <= e["time_ns"].max():
+        return None
+    return _Stall(pause, held, usual_s, bool(len(acked)), dry)
+
+
+def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
+    worst = stalls[0]
+    pause, name = worst.pause, sub.names([worst.pause.member])
+    stuck = list(dict.fromkeys(stall.pause.member for stall in stalls))
+    held = pd.concat([stall.held for stall in stalls]).groupby("member")["messages"].sum()
+    lasting = pause.end_ns >= sub.t.end_ns - 1000
+    present = sub.present(pause.start_ns, pause.end_ns)
+    working = present.drop(stuck, errors="ignore")
+    who = sub.who(pause.member) if len(stuck) == 1 else sub.names(stuck)
+    outcome = "to the end of the capture" if lasting else "until it resumed" if pause.resumed else "until it lost them"
+    harm = (
+        f"From {clock(pause.start_ns)} UTC, {name} kept {count(worst.held['messages'].sum(), 'message')} from being "
+        f"processed for {duration(pause.seconds)}, {outcome}. {'It' if worst.own_pace else 'A peer'} usually answers "
+        f"within {seconds(worst.usual_s)}."
+    )
+    if working["messages"].any():
+        harm += f" Meanwhile {sub.names(working.index)} got {count(working['messages'].sum(), 'message')}."
+    last_ack = sub.rows("acks").groupby(sub.sessions["member"][sub.rows("acks")["session"]].to_numpy())["time_ns"].max()
+    rows = present.loc[[*present.index.intersection(stuck), *working.index]].itertuples()
+    return Finding(
+        severity=Severity.CRITICAL if lasting and pause.seconds >= _LONG_S else Severity.WARNING,
+        confidence=Confidence.LIKELY if worst.own_pace else Confidence.POSSIBLE,
+        title=f"{who} stopped acknowledging and granting permits for {'at least ' * lasting}"
+        f"{duration(pause.seconds)}, while holding {count(held.sum(), 'message')}.",
+        subjects=tuple(dict.fromkeys(sub.members["label"][stuck])),
+        metrics={"messages": held.sum(), "silent_s": pause.seconds, "consumers": len(stuck)},
+        scope=sub.scope(min(s.pause.start_ns for s in stalls), max(s.pause.end_ns for s in stalls)),
+        harm=f"{harm}\n{sub.where}",
+        table=parts.table(
+            ("Consumer", "Host", "Messages meanwhile", "Stuck", "Last ack, UTC"),
+            (
+                (
+                    m.label,
+                    m.host,
+                    m.messages,
+                    held.get(m.Index, 0),
+                    clock(last_ack[m.Index]) if m.Index in last_ack else None,
+                )
+                for m in rows
+            ),
+        ),
+        why="The broker has no timer for acknowledgements. What a consumer holds goes to nobody else while it stays "
+        "connected, and the backlog cannot be trimmed past those messages.",
+        evidence=_evidence(sub, worst),
+        remedy=Remedy(
+            now=f"Take a thread dump of {name}, then restart it. The broker redelivers what it holds."
+            if lasting
+            else "",
+            for_good="Put a time limit on whatever the handler waits for, and see that an exception cannot end the "
+            "receive loop. An ack timeout is no cure: its clock starts only when the application takes a message.",
+            test="In `pulsar-admin topics stats`, lastAckedTimestamp should advance for every consumer that has "
+            "unackedMessages.",
+        ),
+        doubt=f"One very long task, or a pause on purpose, would look the same. A thread dump or the log of {name} "
+        "would tell.",
+        charts=(sub.held_chart(stuck), *sub.permits_charts(stuck)),
+    )
+
+
+def _evidence(sub: Subscription, stall: _Stall) -> Any:
+    pause, name = stall.pause, sub.names([stall.pause.member])
+    acks = sub.rows("acks", pause.member)
+    before = acks["time_ns"] < pause.end_ns
+    others = sub.during(stall.held["time_ns"].max() + 1, pause.end_ns)
+    c = sub.t.commands
+    pongs = c[(c["command"] == "PONG") & c["from_client"] & c["stream"].isin(stall.held["stream"])]
+    return in_order(
+        sub.cite(acks[before].tail(1), f"The last acknowledgement from {name} before the silence."),
+        sub.cite(stall.held, f"The oldest message that {name} holds."),
+        sub.cite(stall.held.tail(1), "The last one sent to it." + " It is out of permits." * stall.dry),
+        sub.cite_grant(pause.member, pause.end_ns - 1),
+        sub.cite(
+            pongs[pongs["time_ns"].between(pause.start_ns, pause.end_ns)].tail(1), "Its client still answers pings."
+        ),
+        sub.cite(others.tail(1), "The broker still delivers to the others."),
+        sub.cite(acks[~before], "It acknowledges again."),
+    )

@@ -1,0 +1,150 @@
+"""A consumer that is ready for messages gets far fewer than its peers.
+
+## What was seen
+On a Shared or Key_Shared subscription, a consumer had permits and mostly nothing to do, yet got under half of what an
+even deal among the ready consumers of its priority would have given it. That is beyond what turns of 20 entries, or
+the chance spread of keys, can explain.
+
+## Why it matters
+The subscription has less capacity than it seems to, and the other consumers carry the load.
+
+## What else looks the same
+A slower consumer, a lower priority, a Failover standby and sticky hash ranges are all uneven by design, and are not
+reported. A broker-side entry filter is uneven by design too, but does not show on the wire.
+
+## How to confirm it
+Compare `msgOutCounter` and `availablePermits` of the consumers in `pulsar-admin topics stats`.
+
+## What to change
+If another finding explains this one, fix that. Otherwise give all consumers the same receiver queue size, and on
+Key_Shared look for an old unacknowledged message, or for messages without a key.
+"""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.groups import groups, members
+from pcapflow.analysis.permits import turns
+from pcapflow.analysis.spans import best_run
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.words import clock, count, duration
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import parts
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.consumers._sight import gaps, sharing
+from pcapflow.rules.consumers._subscription import Subscription, in_order, known
+
+# Hash ranges that are split in halves give a consumer just over half of an even share.
+_STARVED = 0.5
+# Entries short of that, once and again for each partition. A broker deals up to 20 in one turn.
+_SHORT = 10
+# Less than this is one burst.
+_LEAST_S = 3
+# A consumer that is at work for more of the time than this is slow, and not starved.
+_LEAST_IDLE = 0.5
+# Keys fall that unevenly by chance once in e**12 times: rare enough for thousands of consumers.
+_SURPRISE = 12
+# Enough to name those that starve, and a bound on the time spent on one subscription.
+_MOST_STARVED = 20
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from gaps(t, "their priorities and permits are unknown", _LEAST_S)
+    g, m = groups(t), members(t)
+    dealt = (sharing(t, "Shared") | sharing(t, "Key_Shared")) & g["named"] & (g["key_shared_mode"] != "STICKY")
+    if not dealt.any():
+        return
+    rows = turns(t)
+    rows = rows.assign(short=_STARVED * rows["due"] - rows["got"])
+    # No run can fall shorter than all shortfalls together, which clears most members at once.
+    least = _SHORT * (m["partitions"].to_numpy() + 1)
+    possible = np.bincount(rows["member"], rows["short"].clip(lower=0), len(m)) >= least
+    rows = rows[(possible & dealt.to_numpy(bool)[m["group"]])[rows["member"]]]
+    rows = rows.iloc[np.argsort(rows["until_ns"].to_numpy(), kind="stable")]
+    total = rows["short"].groupby(rows["member"]).cumsum()
+    worst = (total - total.groupby(rows["member"]).cummin().clip(upper=0)).groupby(rows["member"]).max()
+    worst = worst[worst >= least[worst.index]].sort_values(ascending=False, kind="stable")
+    of_member = rows.groupby("member").indices if len(worst) else {}
+    for group, suspects in worst.groupby(m["group"][worst.index]):
+        sub = Subscription(t, group)
+        runs = (rows.iloc[of_member[member]] for member in suspects.index[:_MOST_STARVED])
+        runs = (own.iloc[best_run(own["short"].to_numpy())] for own in runs)
+        if starved := [run for run in runs if _starved(sub, run)]:
+            yield _finding(sub, starved)
+
+
+def _period(sub: Subscription, run: pd.DataFrame) -> tuple[int, int]:
+    """From the first to the last entry that was dealt meanwhile."""
+    times = sub.during(run["time_ns"].min(), run["until_ns"].max())["time_ns"]
+    return int(times.min()), int(times.max())
+
+
+def _starved(sub: Subscription, run: pd.DataFrame) -> bool:
+    start_ns, end_ns = _period(sub, run)
+    length_s = (end_ns - start_ns) / 1e9
+    if length_s < _LEAST_S or sub.present(start_ns, end_ns)["idle_s"][run["member"].iloc[0]] < _LEAST_IDLE * length_s:
+        return False
+    if sub.facts.subscription_type == "Shared":
+        return True
+    sent = sub.t.deliveries.loc[sub.during(start_ns, end_ns).index]
+    # Keys are dealt, not entries, and heavy keys make for few draws. An entry without a key is a draw of its own.
+    keyless = sent[sent["key_hash"].isna()].groupby(["ledger", "entry"]).size()
+    weights = np.append(sent["key_hash"].value_counts().to_numpy(float), keyless)
+    expected, ratio = run["due"].sum() * len(sent) / (weights**2).sum(), run["got"].sum() / run["due"].sum()
+    return bool(expected * (1 - ratio + ratio * math.log(ratio or 1)) >= _SURPRISE)
+
+
+def _finding(sub: Subscription, runs: list[pd.DataFrame]) -> Finding:
+    run, starved = runs[0], [int(run["member"].iloc[0]) for run in runs]
+    start_ns, end_ns = _period(sub, run)
+    present, sent, name = sub.present(start_ns, end_ns), sub.during(start_ns, end_ns), sub.names(starved[:1])
+    got, due, top = int(run["got"].sum()), run["due"].sum(), present.index[0]
+    ack_times, busiest = sub.ack_times(start_ns, end_ns), sent[sent["member"] == top]
+    harm = (
+        f"From {clock(start_ns)} to {clock(end_ns)} UTC, {name} got {count(got, 'entry', 'entries')} where an even "
+        f"deal gives about {due:,.0f}, and sat idle for {duration(present['idle_s'][starved[0]])}."
+    )
+    periods = [_period(sub, run) for run in runs]
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.LIKELY,
+        title=f"{sub.names(starved)} had room but got {present['messages'].reindex(starved).sum():,.0f} of "
+        f"{count(present['messages'].sum(), 'message')}, while {sub.names([top])} got {present['messages'][top]:,}.",
+        subjects=(str(sub.topic),),
+        metrics={"entries": got, "due_entries": round(due), "consumers": len(starved)},
+        scope=sub.scope(min(start for start, _ in periods), max(end for _, end in periods)),
+        harm=f"{harm}\n{sub.where}",
+        table=parts.table(
+            ("Consumer", "Host", "Priority", "Queue size", "Messages", "Median to ack"),
+            (
+                (m.label, m.host, known(m.priority), known(m.queue), m.messages, ack_times.get(m.Index))
+                for m in present.loc[sorted(present.index, key=lambda i: i not in (top, *starved))].itertuples()
+            ),
+        ),
+        why="Speed and priority do not account for it: only entries dealt at its own priority, while it had permits, "
+        "are counted.",
+        evidence=in_order(
+            sub.cite(busiest, f"{sub.names([top])} is served while {name} has room."),
+            sub.cite_grant(starved[0], start_ns),
+            sub.cite(busiest.tail(1), f"It is still so {duration((end_ns - start_ns) / 1e9)} later."),
+        ),
+        remedy=Remedy(
+            now=_where_to_look(sub),
+            test="In `pulsar-admin topics stats`, msgOutCounter should rise at a similar rate for every consumer.",
+        ),
+        doubt="The wire shows the shares, but not the broker's reasons: an entry filter would look the same.",
+        charts=(sub.shares_chart(present), *sub.permits_charts([*starved, top])),
+    )
+
+
+def _where_to_look(sub: Subscription) -> str:
+    if sub.facts.subscription_type == "Key_Shared":
+        return (
+            "Look for an old unacknowledged message at the other consumers: the broker holds keys back from a "
+            "newcomer until it is acknowledged. Check too that messages have keys and consumers have distinct names."
+        )
+    if sub.members["queue"].nunique() > 1:
+        return "Give all consumers the same receiver queue size: one turn deals no more than a consumer's permits."
+    return "In `pulsar-admin topics stats`, check blockedConsumerOnUnackedMsgs, and see whether an entry filter is set."
