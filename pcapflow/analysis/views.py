@@ -112,6 +112,8 @@ def bookies(t: Tables) -> pd.DataFrame:
         }
     )
     table = counts.groupby(calls["bookie"], observed=True).sum()
+    known = calls["pairable"].groupby(calls["bookie"], observed=True).all()
+    table = table.assign(**{name: table[name].astype("Int64").where(known) for name in ("unanswered", "errors")})
     waits = (calls["wait_s"][adds] * 1000).groupby(calls["bookie"][adds], observed=True)
     table = table.assign(add_p50_ms=waits.quantile(0.5).round(3), add_p99_ms=waits.quantile(0.99).round(3))
     return table.reset_index()

@@ -42,3 +42,10 @@ def test_a_bookies_replies_may_come_out_of_order():
         bookkeeper.read_reply(7, 0, 2) + bookkeeper.added(7, 1, 104),
     )
     assert list(bookie_calls(network.tables())["status"].astype(object).fillna("")) == ["", "EFENCED", "ENOENTRY"]
+
+
+def test_adds_cut_before_their_ids_are_not_called_unanswered():
+    network = Network()
+    network.connect("10.1.0.10", "10.1.0.21:3181").exchange(bookkeeper.add(7, 0), bookkeeper.added(7, 0))
+    assert network.load().bookies["unanswered"].tolist() == [0]
+    assert network.load(snap=84).bookies["unanswered"].isna().tolist() == [True]
