@@ -39,17 +39,17 @@ class _Rewound(io.RawIOBase):
 
     def __init__(self, stream: Any, on_read: Callable[[int], object] | None) -> None:
         self.head: bytes = stream.read(8)
-        self._unread, self._stream, self._on_read = self.head, stream, on_read
+        self._unread: bytes = self.head
+        self._stream, self._on_read = stream, on_read
 
     def readable(self) -> bool:
         return True
 
     def read(self, size: int = -1) -> bytes:
-        data: bytes
         if self._unread:
             data, self._unread = self._unread[:size], self._unread[size:]
         else:
-            data = self._stream.read1(size)
+            data = bytes(self._stream.read1(size))
         if self._on_read:
             self._on_read(len(data))
         return data

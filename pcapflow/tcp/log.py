@@ -50,7 +50,4 @@ class Log:
 
 def _marks(single: list[Mark], runs: Array | None) -> Marks:
     rows = np.array(single, np.int64).reshape(-1, 4)
-    if runs is not None:
-        rows = np.concatenate((rows, runs))
-        rows = rows[np.argsort(rows[:, 2], kind="stable")] if len(single) else rows
-    return Marks.of(rows)
+    return Marks.of(rows if runs is None else np.concatenate((rows, runs)))

@@ -42,7 +42,8 @@ class TakenRuns:
         numbers = s.seq[rows] + length, s.ack[rows]
         landed = np.array(self._landed, np.int64).reshape(-1, 3)
         busy = np.repeat(runs[4] != 0, sizes)
-        carriers, acks = [], []
+        carriers: list[Array] = []
+        acks: list[Array] = []
         for sender in (0, 1):
             seq, high, acked = runs[5 + 3 * sender : 8 + 3 * sender]
             half, own = 2 * runs[2] + sender, side == sender

@@ -32,14 +32,15 @@ class SortedBlock:
         options = s.payload - s.tcp - 20
         options[(options == 12) & (s.wire.u32(s.tcp + 20) == _TIMESTAMPS)] = 0
         columns = (s.serial, s.time_ns, side, s.seq, s.ack, s.flags, s.window, s.length, s.captured, s.ttl, s.ip_id)
-        self._table = np.stack((*columns, s.vantage, options))
+        self._cells = [column.item for column in (*columns, s.vantage, options)]
 
         # The same rows half by half, to compare each packet with the one that its sender sent before.
         half = 2 * stream + side
         by_half = stable_order(half << 32)
-        before = np.empty_like(by_half)
-        before[by_half] = np.roll(by_half, 1)
-        plain = (before < np.arange(len(s))) & (half[before] == half)
+        rank, rows = np.empty_like(by_half), np.arange(len(s))
+        rank[by_half] = rows
+        before = by_half[rank - 1]
+        plain = (before < rows) & (half[before] == half)
         plain &= (s.flags & ~PSH == ACK) & (s.window > 0) & (options == 0) & (s.captured == s.length)
         plain &= (distance(s.seq, s.seq[before]) == s.length[before]) & (distance(s.ack, s.ack[before]) >= 0)
         plain &= (s.vantage == s.vantage[before]) & (np.diff(s.time_ns, prepend=0) < SILENCE_NS)
@@ -47,9 +48,8 @@ class SortedBlock:
         # All payloads joined half by half, so that the data of a run is one slice.
         carrying = by_half[s.captured[by_half] > 0]
         self._payloads = b"".join(s.wire.slices(s.payload[carrying], (s.payload + s.captured)[carrying]))
-        totals = np.empty((3, len(s)), np.int64)
-        totals[:, by_half] = np.cumsum((s.captured[by_half], s.length[by_half] > 0, np.ones(len(s), np.int64)), axis=1)
-        self._bytes_to, self._segments_to, self._packets_to = totals
+        self._packets_to, self._with_data = rank, by_half[s.length[by_half] > 0]
+        self._bytes_to, self._segments_to = np.cumsum(s.captured[by_half])[rank], np.cumsum(s.length[by_half] > 0)[rank]
 
         turns = np.flatnonzero(changes(side))
         turn = np.cumsum(changes(side)) - 1
@@ -59,8 +59,6 @@ class SortedBlock:
         self._plain = plain & (
             (heard < 0) | (stream[heard] != stream) | (distance(s.ack, (s.seq + s.length)[heard]) <= 0)
         )
-        self._last_data = np.empty_like(by_half)
-        self._last_data[by_half] = by_half[np.maximum.accumulate(np.arange(len(s)) * (s.length[by_half] > 0))]
         self._taken = TakenRuns()
 
     def stretches(self) -> Iterator[tuple[int, int, int, bool]]:
@@ -70,7 +68,7 @@ class SortedBlock:
         return zip(*(column.tolist() for column in columns), strict=True)
 
     def segment(self, row: int) -> Segment:
-        return Segment._make(self._table[:, row].tolist())
+        return Segment._make([cell(row) for cell in self._cells])
 
     def payload(self, row: int, segment: Segment) -> bytes:
         end = self._bytes_to.item(row)
@@ -125,7 +123,7 @@ class SortedBlock:
             if size := highs[opening.side] - half.high:
                 stop = self._bytes_to.item(last)
                 half.bytes.add_run(half.high, self._payloads[stop - size : stop])
-                newest = self._last_data.item(last)
+                newest = self._with_data.item(self._segments_to.item(last) - 1)
                 half.high_id, half.high_ns = self.segments.ip_id.item(newest), self.segments.time_ns.item(newest)
                 half.high, half.vantage = half.high + size, closing.vantage
         for _, _, opening, closing in senders:
@@ -133,7 +131,10 @@ class SortedBlock:
             self._taken.landed(peer, peer.acknowledge(peer.offset(closing.ack)))
         for first, last, opening, _ in senders:
             self._keep_in_flight(connection, opening.side, first, last)
-        connection.last_serial, connection.last_ns = self._table[:2, end - 1].tolist()
+        connection.last_serial, connection.last_ns = (
+            self.segments.serial.item(end - 1),
+            self.segments.time_ns.item(end - 1),
+        )
         return True
 
     def _keep_in_flight(self, connection: Connection, side: int, first: int, last: int) -> None:
@@ -146,7 +147,8 @@ class SortedBlock:
         )
         ends = half.high - self._bytes_to[last] + self._bytes_to[rows]
         waiting = np.flatnonzero(ends > acked)[:room]
-        half.flight += zip(ends[waiting].tolist(), *self._table[:2, rows[waiting]].tolist(), strict=True)
+        columns = ends[waiting], self.segments.serial[rows[waiting]], self.segments.time_ns[rows[waiting]]
+        half.flight += zip(*(column.tolist() for column in columns), strict=True)
 
     def settle(self, connections: list[Connection]) -> tuple[Array, Array]:
         """Call once, when all rows have been taken. See `TakenRuns.settle`."""
