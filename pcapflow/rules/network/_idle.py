@@ -46,7 +46,7 @@ def wakeups(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
         "reset": forged,
         "closed": s["breaker"].isin(("FIN", "RST")) & ~s["from_client"] & ~s["stream"].isin(_ignoring_pings(t)),
         "alive": ((s["answer"] == "ACK") | closing) & (s["repeats"] < _MIN_REPEATS),
-        "refused": (s["answer"] == "RST") & ~closing,
+        "refused": (s["answer"] == "RST") & ~closing & ~(ids(t.connections["closed_ns"])[s["stream"]] < s["time_ns"]),
         "dropped": (s["answer"] == "NONE") & waited & unheard,
     }
     # A close that goes unanswered says more than that it was a close.
@@ -119,8 +119,8 @@ def _on_one_path(t: Tables, own: pd.DataFrame) -> Iterator[Timer]:
         dead = _closed_on_a_timer(own[(own["fate"] == "closed") & own["exact"] & (own["idle_s"] > longest_s)])
     elif _busy_ones_died_too(t, dead) or not (len(signs_of_life(t, dead)) or dead["idle_s"].min() >= _MIN_IDLE_ALONE_S):
         return
-    elif (dead["fate"] == "refused").all() and not outlasts_one_event(t, dead):
-        # A host that has restarted answers in just this way.
+    elif (dead["fate"] == "refused").all() and (len(dead) < 2 or not outlasts_one_event(t, dead)):
+        # A host that has restarted, or has given the connection up, answers in just this way.
         return
     if len(dead):
         yield Timer(dead, alive)

@@ -188,3 +188,16 @@ def test_a_short_capture_is_not_an_all_clear():
     network = Network()
     pool(network, 1)
     assert "too short" in not_checked(network.diagnose())["idle-drop"]
+
+
+def test_a_peer_that_closed_long_ago_answers_with_its_own_reset():
+    network = Network()
+    busy, *closed = (pulsar.connect(network, "10.2.0.100") for _ in range(3))
+    network.start_capture()
+    for connection in closed:
+        connection.client.fin(lost=True)
+        network.wait(30)
+        connection.server.send(pulsar.PING, acked=False)
+        connection.client.rst()
+        busy.exchange(pulsar.PING, pulsar.PONG)
+    assert "idle-drop" not in causes(network.diagnose("10.2.0.100"))
