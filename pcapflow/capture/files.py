@@ -60,13 +60,8 @@ def _readable_twice(file: File, stack: ExitStack) -> File:
 
 def _span(file: File) -> _Span:
     facts = FileFacts(file.name)
-    try:
-        for _ in read_records(file.path, facts):
-            pass
-    except InputError:
-        # tcpdump leaves an empty last file when it is killed just after a rotation.
-        if not Path(file.path).is_file() or Path(file.path).stat().st_size:
-            raise
+    for _ in read_records(file.path, facts, in_set=True):
+        pass
     return _Span(file, facts.first_ns or 0, facts.last_ns or 0, facts.longest_pause_ns)
 
 

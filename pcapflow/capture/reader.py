@@ -17,6 +17,7 @@ from pcapflow.model.limits import BLOCK_BYTES
 
 STANDARD_INPUT = "-"
 
+_EMPTY, _UNFINISHED = "is empty", "ends before its first packet"
 _CONVERT = "Convert it with `editcap -F pcapng`"
 # Offset, magic number, and what to tell someone who passed such a file.
 _NOT_CAPTURES = (
@@ -48,16 +49,24 @@ def open_file(path: str) -> AbstractContextManager[BinaryIO]:
 
 
 def read_records(
-    path: str, facts: FileFacts, on_read: Callable[[int], object] | None = None, block_bytes: int = BLOCK_BYTES
+    path: str,
+    facts: FileFacts,
+    on_read: Callable[[int], object] | None = None,
+    block_bytes: int = BLOCK_BYTES,
+    in_set: bool = False,
 ) -> Iterator[Records]:
     """Yield a file's records a block at a time. Damage after the first packet is a warning; before it, an error."""
     with open_file(path) as file:
         try:
             yield from with_sound_times(_cut(read_blocks(file, block_bytes, on_read), facts), facts)
         except Damaged as damage:
-            if not facts.packets:
+            if facts.packets:
+                facts.warn(f"the file {damage}. Only its first {facts.packets:,} packets were read")
+            elif in_set and str(damage) in (_EMPTY, _UNFINISHED):
+                # tcpdump leaves such a last file when it is killed, or copied from, just after a rotation.
+                facts.warn(f"the file {damage}")
+            else:
                 raise InputError(f"{facts.name}: the file {damage}") from None
-            facts.warn(f"the file {damage}. Only its first {facts.packets:,} packets were read")
 
 
 def _cut(blocks: Iterator[list[bytes]], facts: FileFacts) -> Iterator[Records]:
@@ -73,7 +82,7 @@ def _cut(blocks: Iterator[list[bytes]], facts: FileFacts) -> Iterator[Records]:
         used = yield from reader.read(wire)
         rest = wire.data[used : wire.size]
     if rest:
-        raise Damaged("is cut short in the middle of a packet" if facts.packets else "ends before its first packet")
+        raise Damaged("is cut short in the middle of a packet" if facts.packets else _UNFINISHED)
 
 
 def _reader_for(head: bytes, facts: FileFacts) -> pcap.PcapReader | pcapng.PcapngReader:
@@ -82,7 +91,7 @@ def _reader_for(head: bytes, facts: FileFacts) -> pcap.PcapReader | pcapng.Pcapn
     if head[:4] == pcapng.MAGIC:
         return pcapng.PcapngReader(facts)
     if not head:
-        raise Damaged("is empty")
+        raise Damaged(_EMPTY)
     for at, magic, advice in _NOT_CAPTURES:
         if head.startswith(magic, at):
             raise Damaged(advice)

@@ -3,7 +3,6 @@
 import ipaddress
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -65,10 +64,8 @@ def read_segments(
                 f"{read[-1].name}. Is one missing? That time is not counted as silence"
             )
         read.append(facts)
-        if any(earlier.packets for earlier in read) and not Path(file.path).stat().st_size:
-            facts.warn("the file is empty")
-            continue
-        for records in read_records(file.path, facts, on_read, block_bytes):
+        in_set = any(earlier.packets for earlier in read)
+        for records in read_records(file.path, facts, on_read, block_bytes, in_set):
             packets = fragments.join(peel_records(records))
             segments = _tcp_headers(packets.take(packets.header == Next.TCP), facts)
             _warn_of_skipped(records, packets, facts)

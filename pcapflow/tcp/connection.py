@@ -16,6 +16,8 @@ _REORDER_NS = 3 * 10**6
 COPY_NS = 100 * 10**6
 # Enough to show that a RST was not heeded. A connection that ignores one may go on for millions.
 _EVENTS_AFTER_RST = 40
+# Linux repeats a SYN about ten times at most.
+_MAX_COOKIES = 10
 # Keep-alive intervals are set in whole seconds.
 _PROBE_INTERVAL_NS = 900 * 10**6
 
@@ -37,6 +39,7 @@ class Connection:
         self.silences = Silences(stream, log)
         self.reset = False
         self._events_after_rst = 0
+        self._cookies: tuple[int, ...] = ()  # earlier answers to the SYN; the client may take up any
         self._first: tuple[Segment, bytes, bytes] | None = None  # a first packet that may be a keep-alive probe
 
     @property
@@ -112,6 +115,8 @@ class Connection:
                 self._open(half, segment, offset)
             elif not self.established:
                 self.established = True
+                if flags & ACK and segment.ack in self._cookies:
+                    peer.base = segment.ack
             if probe:
                 self._note(Event.WINDOW_PROBE if peer.zero_window else Event.KEEPALIVE, segment)
             elif half.believes(offset):
@@ -159,6 +164,7 @@ class Connection:
                 half.bytes.skip_to(offset)
         elif offset != ORIGIN and not self.established:
             # A listener that uses SYN cookies answers each SYN with another sequence number.
+            self._cookies = (*self._cookies[-_MAX_COOKIES:], half.seq(ORIGIN))
             half.base = segment.seq + 1 & 0xFFFFFFFF
 
     def _send(self, half: Half, segment: Segment, offset: int, data: bytes) -> None:

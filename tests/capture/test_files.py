@@ -15,7 +15,7 @@ SECOND = 10**9
 def saved(folder, files):
     """Loaded from files of those names, given in no particular order."""
     for name, packets in files.items():
-        data = b"" if packets is None else pcap(packets)
+        data = pcap(packets)
         (folder / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
     return pcapflow.load([folder / name for name in random.Random(1).sample(list(files), len(files))])
 
@@ -41,9 +41,18 @@ def test_a_rotated_set_is_one_capture(tmp_path, rotated):
     assert capture.points[0].sends["packet"].tolist() == [12, 4, 8, 4, 8]
 
 
-@pytest.mark.parametrize("last", [None, []], ids=["no bytes", "no packets"])
-def test_an_empty_last_file_does_no_harm(tmp_path, last):
-    assert decoded(saved(tmp_path, {"a.pcap": conversation(), "a.pcap1": last})) == plain()
+@pytest.mark.parametrize(
+    "last",
+    [b"", gzip.compress(b"", mtime=0), pcap([]), pcap(conversation())[:50]],
+    ids=["no bytes", "compressed", "no packets", "half a packet"],
+)
+def test_an_empty_last_file_does_no_harm(last):
+    assert decoded(load(pcap(conversation()), last)) == plain()
+
+
+def test_a_set_of_nothing_but_empty_files_is_refused():
+    with pytest.raises(pcapflow.InputError, match="is empty"):
+        load(b"", b"")
 
 
 def test_a_set_that_editcap_split(tmp_path):

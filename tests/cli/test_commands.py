@@ -96,7 +96,6 @@ def test_compressed_standard_input_that_is_cut_short_is_analysed_with_a_warning(
         (lambda path: path.write_text("12:00:00.1 IP 10.1.0.1.1 > 10.1.0.2.2: Flags [S]\n"), "is text"),
         (lambda path: path.write_bytes(b"PK\3\4" + bytes(99)), "zip archive"),
         (lambda path: path.write_bytes(bytes(range(256))), "not a pcap"),
-        (lambda path: path.write_bytes(pcap([])[:10]), "ends before its first packet"),
         (lambda path: path.write_bytes(pcap([]) + b"\xff" * 99), "claims to be 4,294,967,295 bytes"),
         (lambda path: path.write_bytes(b"\x1f\x8b" + bytes(99)), "decompressed"),
     ],
@@ -124,6 +123,11 @@ def test_a_file_that_may_not_be_read(tmp_path, monkeypatch):
 def test_empty_input_cannot_be_analysed(command):
     result = run(command, "-", stdin=b"")
     assert (result.exit_code, result.stderr) == (2, "pcapflow: standard input: the file is empty\n")
+
+
+def test_a_file_that_ends_before_its_first_packet_cannot_be_analysed():
+    result = run("summary", "-", stdin=pcap(conversation())[:50])
+    assert (result.exit_code, result.stderr) == (2, "pcapflow: standard input: the file ends before its first packet\n")
 
 
 @pytest.mark.parametrize("value", ["20", "0s", "-5m", "soon"])

@@ -203,6 +203,17 @@ def test_syn_cookies_answer_each_syn_with_another_number(network):
     assert (len(t.connections), kinds(t), pings(t)) == (1, [], 6)
 
 
+def test_a_listener_may_be_answered_on_its_earlier_cookie(network):
+    talk = network.connect(CLIENT, f"{SERVER}:6650", handshake=False)
+    talk.client.packet("S", advance=1)
+    talk.server.packet("SA", advance=1)
+    talk.client.packet("S", seq=talk.client.seq - 1)
+    talk.server.packet("SA", seq=99)
+    talk.exchange(PING * 3, PING * 3)
+    t = network.tables()
+    assert (len(t.connections), kinds(t), pings(t)) == (1, [], 6)
+
+
 def reused_ports(network):
     for ending in ("fin", "rst", "ack", "fin"):
         getattr(pulsar.connect(network, CLIENT, port=40000).client, ending)()
