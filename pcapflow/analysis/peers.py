@@ -76,12 +76,12 @@ def _place_unnamed(t: Tables, announced: Array, leader: Array) -> None:
     rows = np.flatnonzero(open_to_doubt[session])
     for own in pd.Series(rows).groupby(partition[session[rows]]).indices.values():
         at = rows[own]
-        position = np.unique(positions(ledger[at], entry[at]), return_inverse=True)[1]
+        ids, position = np.unique(positions(ledger[at], entry[at]), return_inverse=True)
         sent = pd.Series(position).groupby(session[at]).indices
         lanes: list[_Lane] = []
         for one in sorted(sent, key=lambda one: (not announced[one], -len(sent[one]))):
             got = position[sent[one]]
-            first, last = got.min(), got.max()
+            first, last = ids[got.min()], ids[got.max()]
             fitting = (
                 lane.leader == leader[one]
                 if announced[one]

@@ -35,8 +35,6 @@ _LONGEST_PAUSE = 0.6
 # Enough to name the consumers at fault, and a bound on the time spent on one subscription.
 _MOST_EPISODES = 12
 
-UNNAMED = "those that got nothing are invisible"
-
 
 @dataclass(frozen=True)
 class Hoard:
@@ -108,7 +106,7 @@ def _judge(sub: Subscription, held: pd.DataFrame, episode: Any, eager: Any) -> H
     idlers = others[eager[others.index] & (others["idle_s"] >= episode.idle_s / 2)]
     if idlers.empty or (episode.deep_s < _DEEP_SHARE * episode.idle_s and idlers["messages"].all()):
         return None
-    peak = int(level(held["time_ns"].to_numpy(), held["done_ns"].to_numpy(), held["messages"])[1].max())
+    peak = _peak(held)
     batch = held["messages"].mean()
     by_batch = bool(
         batch >= 2 and (2 * held["messages"].max() >= peak or batch > (known(sub.member(member).queue) or peak))
@@ -126,7 +124,17 @@ def _judge(sub: Subscription, held: pd.DataFrame, episode: Any, eager: Any) -> H
         queued = stepwise and in_turn and took.quantile(0.5, "higher") >= _QUEUED_RATIO * took[acked].min()
     if not queued:
         return None
-    return Hoard(member, start_ns, end_ns, held, peak, episode.idle_s, list(idlers.index), bool(stepwise), by_batch)
+    # The head of the queue was done too soon to count as held, but it is part of the story.
+    own = sub.sent[(sub.sent["member"] == member) & (sub.sent["fate"] != Fate.RETURNED)]
+    held = own[(own["done_ns"] > start_ns) & (own["done_ns"] <= end_ns) & (own["time_ns"] < end_ns)]
+    start_ns = int(held["time_ns"].min())
+    return Hoard(
+        member, start_ns, end_ns, held, _peak(held), episode.idle_s, list(idlers.index), bool(stepwise), by_batch
+    )
+
+
+def _peak(held: pd.DataFrame) -> int:
+    return int(level(held["time_ns"].to_numpy(), held["done_ns"].to_numpy(), held["messages"])[1].max())
 
 
 def finding(
@@ -136,9 +144,7 @@ def finding(
     worst = found[0]
     hoarders = list(dict.fromkeys(hoard.member for hoard in found))
     start_ns, end_ns = min(hoard.start_ns for hoard in found), max(hoard.end_ns for hoard in found)
-    # The first messages of a queue are done too soon to count as held.
-    since_ns = worst.start_ns - _HELD_S * 10**9
-    present, ack_times = sub.present(since_ns, worst.end_ns), sub.ack_times(since_ns, worst.end_ns)
+    present, ack_times = sub.present(worst.start_ns, worst.end_ns), sub.ack_times(worst.start_ns, worst.end_ns)
     present = present.loc[list(dict.fromkeys((worst.member, *present.index)))]
     longest_s = max((hoard.held["done_ns"] - hoard.held["time_ns"]).max() for hoard in found) / 1e9
     if not sub.facts.named:
@@ -199,14 +205,14 @@ def _evidence(sub: Subscription, hoard: Hoard) -> tuple[Evidence, ...]:
     replies = [
         sub.cite(
             sub.t.acks.iloc[[row.ack]],
-            f"It acknowledges {which} {seconds((row.settled_ns - row.time_ns) / 1e9)} after delivery.",
+            f"{name} acknowledges {which} {seconds((row.settled_ns - row.time_ns) / 1e9)} after delivery.",
         )
-        for which, rows in (("one entry", acked.head(1)), ("another", acked.iloc[1:].tail(1)))
+        for which, rows in (("the batch" if size > 1 else "one", acked.head(1)), ("another", acked.iloc[1:].tail(1)))
         for row in rows.itertuples()
     ]
     return in_order(
         sub.cite(held, f"{arrives} to {name}."),
-        sub.cite(held.tail(1), f"The last goes to {name} too."),
+        sub.cite(held.tail(1), f"The last of them goes to {name} too."),
         *(sub.cite_grant(idler, hoard.end_ns) for idler in hoard.idlers[:2]),
         *replies,
     )

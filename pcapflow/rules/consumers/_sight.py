@@ -18,15 +18,16 @@ _MOST_MISSED = 0.1
 _KEYS_STAY, _KEYS_MOVE = 0.98, 0.7
 
 
-def gaps(t: Tables, unnamed: str, needs_s: float = 0) -> Iterator[NotChecked]:
-    """`unnamed` is what a missed SUBSCRIBE hides from this rule, and `needs_s` how long its fault takes to show."""
+def gaps(t: Tables, needs_s: float = 0) -> Iterator[NotChecked]:
+    """`needs_s` is how long the rule's fault takes to show."""
     hidden = blind.unreadable(t, "pulsar")
     yield from hidden
     if peers(t).empty:
         if not hidden:
             yield NotChecked("no consumers in this capture", blind=False)
-    elif not peers(t)["announced"].all():
-        yield NotChecked(f"consumers subscribed before the capture began, so {unnamed}", blind.capture_again(t))
+    elif (legible(t) & ~groups(t)["named"]).any():
+        reason = "SUBSCRIBE was missed, which hides names, permits and every consumer that got nothing"
+        yield NotChecked(reason, blind.capture_again(t))
     if len(t.deliveries) and t.duration_s < needs_s:
         yield NotChecked(f"the capture is shorter than {needs_s:.0f} s", "Capture for a minute or more.")
 

@@ -42,13 +42,13 @@ _TIMES_TYPICAL = 4
 _LEAST_MESSAGES, _LEAST_ENTRIES = 100, 20
 # A shorter run of one key is a burst, unless it is most of what was captured.
 _LEAST_S = 10
-# Keys are screened in windows of this many entries, so that a long capture does not dilute them.
-_WINDOW = 200
+# Keys are screened in windows of this many entries, so that even the shortest run fills one.
+_WINDOW = _LEAST_MESSAGES // 2
 _CANDIDATES = 3
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t, "keys are weighed per partition, among the consumers that got some")
+    yield from gaps(t)
     f = fates(t)
     rows = sharing(t, "Key_Shared").to_numpy()[f["group"]] & t.deliveries["key_hash"].notna() & (f["messages"] > 0)
     sent = f.loc[rows, ["group", "messages"]]
@@ -95,7 +95,7 @@ def _judge(sub: Subscription, key: int) -> Finding | None:
 
 
 def _true_share(t: Tables, run: pd.DataFrame, key: int) -> tuple[float, int]:
-    """The key's share of messages, and how many batches were opened to tell. A batch may hold other keys than its own."""
+    """The key's share of messages, and how many batches were opened to tell. A batch may hold other keys too."""
     inside = t.batch_keys[t.batch_keys["delivery"].isin(run.index)]
     batch = (run["messages"] > 1) & (len(inside) > 0)
     hot = run["messages"][run["hot"] & ~batch].sum()

@@ -26,13 +26,13 @@ from pcapflow.model.words import count, duration
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._clients import JAVA, client
-from pcapflow.rules.consumers._hoards import IDLE_S, UNNAMED, Hoard, finding, hoards, idled
+from pcapflow.rules.consumers._hoards import IDLE_S, Hoard, finding, hoards, idled
 from pcapflow.rules.consumers._sight import gaps
 from pcapflow.rules.consumers._subscription import Subscription, known
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t, UNNAMED, IDLE_S)
+    yield from gaps(t, IDLE_S)
     yield from (_finding(sub, found) for sub, found in hoards(t) if not found[0].by_batch)
 
 

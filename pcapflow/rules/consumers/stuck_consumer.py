@@ -25,10 +25,10 @@ from typing import Any
 
 import pandas as pd
 
-from pcapflow.analysis.fates import Fate
+from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups, members
 from pcapflow.analysis.progress import pauses
-from pcapflow.model.finding import Confidence, Finding, NotChecked, Remedy, Severity
+from pcapflow.model.finding import Confidence, Evidence, Finding, NotChecked, Remedy, Severity
 from pcapflow.model.words import clock, count, duration, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
@@ -60,7 +60,7 @@ class _Stall:
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t, "one that was already stuck is invisible", _SILENT_S)
+    yield from gaps(t, _SILENT_S)
     every = pauses(t)
     if not (every["seconds"] >= _SILENT_S).any():
         return
@@ -72,14 +72,13 @@ def check(t: Tables, case: Case) -> Results:
     third = every[every["member"].isin(long["member"])].sort_values("seconds", ascending=False)
     habit = third.groupby("member").nth(2).set_index("member")["seconds"].reindex(long["member"], fill_value=0)
     long = long[long["seconds"] >= _TIMES_HABIT * habit.to_numpy()]
+    paceless = ~long["group"].isin(fates(t)["group"][fates(t)["fate"] == Fate.ACKED].unique())
+    if (paceless & ~long["resumed"]).any():
+        reason = "a subscription acknowledged nothing, so a stall cannot be told from a long task"
+        yield NotChecked(reason, "Capture for longer than one task takes.")
     of_group = every.groupby("group").indices
-    for group, own in long.groupby("group"):
+    for group, own in long[~paceless].groupby("group"):
         sub, paced = Subscription(t, group), every.iloc[of_group[group]]
-        if not (sub.sent["fate"] == Fate.ACKED).any():
-            if not own["resumed"].all():
-                reason = "on some subscriptions nothing was acknowledged, so a stall cannot be told from a long task"
-                yield NotChecked(reason, "Capture for longer than one task takes.")
-            continue
         judged = (_judge(sub, pause, paced) for pause in own.nlargest(_MOST_STALLS, "seconds").itertuples())
         if stalls := [stall for stall in judged if stall]:
             yield _finding(sub, sorted(stalls, key=lambda stall: stall.pause.resumed))
@@ -94,7 +93,10 @@ def _judge(sub: Subscription, pause: Any, paced: pd.DataFrame) -> _Stall | None:
     if held.empty or (pause.resumed and not worked_before) or (held["fate"] == Fate.RETURNED).all():
         return None
     others = paced[paced["resumed"] & ((paced["member"] == pause.member) == bool(len(acked)))]
-    usual_s = others["seconds"].drop(pause.Index, errors="ignore").median()
+    lengths = others["seconds"].drop(pause.Index, errors="ignore")
+    finished = (acked if len(acked) else sub.sent[sub.sent["fate"] == Fate.ACKED])["messages"].sum()
+    # The median alone would be that of the moments between an ACK and its FLOW, however long tasks take.
+    usual_s = max(lengths.median(), lengths.sum() / max(finished, 1))
     b = sub.rows("balances", pause.member)
     last = b[b["time_ns"] < pause.end_ns].drop_duplicates("session", keep="last")
     dry = not last["room"].all()
@@ -113,7 +115,7 @@ def _judge(sub: Subscription, pause: Any, paced: pd.DataFrame) -> _Stall | None:
     if ((e["kind"] == "RETRANSMISSION") & (e["quiet_s"] >= _UNHEARD_S)).sum() > 1:
         return None
     # Bytes that the capture missed may be the ACK. A consumer that sent it would be served again.
-    if ((e["kind"] == "HOLE") & e["from_client"]).any() and not blocked and held["time_ns"].max() <= e["time_ns"].max():
+    if not blocked and ((e["kind"] == "HOLE") & e["from_client"] & (e["time_ns"] >= held["time_ns"].max())).any():
         return None
     return _Stall(pause, held, usual_s, bool(len(acked)), dry)
 
@@ -138,7 +140,7 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
     last_ack = sub.rows("acks").groupby(sub.sessions["member"][sub.rows("acks")["session"]].to_numpy())["time_ns"].max()
     rows = present.loc[[*present.index.intersection(stuck), *working.index]].itertuples()
     return Finding(
-        severity=Severity.CRITICAL if lasting and pause.seconds >= _LONG_S else Severity.WARNING,
+        severity=Severity.CRITICAL if lasting and worst.own_pace and pause.seconds >= _LONG_S else Severity.WARNING,
         confidence=Confidence.LIKELY if worst.own_pace else Confidence.POSSIBLE,
         title=f"{who} stopped acknowledging and granting permits for {'at least ' * lasting}"
         f"{duration(pause.seconds)}, while holding {count(held.sum(), 'message')}.",
@@ -177,7 +179,7 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
     )
 
 
-def _evidence(sub: Subscription, stall: _Stall) -> Any:
+def _evidence(sub: Subscription, stall: _Stall) -> tuple[Evidence, ...]:
     pause, name = stall.pause, sub.names([stall.pause.member])
     acks = sub.rows("acks", pause.member)
     before = acks["time_ns"] < pause.end_ns
@@ -187,7 +189,7 @@ def _evidence(sub: Subscription, stall: _Stall) -> Any:
     return in_order(
         sub.cite(acks[before].tail(1), f"The last acknowledgement from {name} before the silence."),
         sub.cite(stall.held, f"The oldest message that {name} holds."),
-        sub.cite(stall.held.tail(1), "The last one sent to it." + " It is out of permits." * stall.dry),
+        sub.cite(stall.held.tail(1), "The last message sent to it." + " It is out of permits." * stall.dry),
         sub.cite_grant(pause.member, pause.end_ns - 1),
         sub.cite(
             pongs[pongs["time_ns"].between(pause.start_ns, pause.end_ns)].tail(1), "Its client still answers pings."

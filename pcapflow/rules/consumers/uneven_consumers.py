@@ -51,7 +51,7 @@ _MOST_STARVED = 20
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t, "their priorities and permits are unknown", _LEAST_S)
+    yield from gaps(t, _LEAST_S)
     g, m = groups(t), members(t)
     dealt = (sharing(t, "Shared") | sharing(t, "Key_Shared")) & g["named"] & (g["key_shared_mode"] != "STICKY")
     if not dealt.any():
@@ -77,8 +77,9 @@ def check(t: Tables, case: Case) -> Results:
 
 def _period(sub: Subscription, run: pd.DataFrame) -> tuple[int, int]:
     """From the first to the last entry that was dealt meanwhile."""
-    times = sub.during(run["time_ns"].min(), run["until_ns"].max())["time_ns"]
-    return int(times.min()), int(times.max())
+    start_ns, end_ns = int(run["time_ns"].min()), int(run["until_ns"].max())
+    times = sub.during(start_ns + 1, end_ns - 1)["time_ns"]
+    return (int(times.min()), int(times.max())) if len(times) else (start_ns, start_ns)
 
 
 def _starved(sub: Subscription, run: pd.DataFrame) -> bool:
@@ -128,7 +129,7 @@ def _finding(sub: Subscription, runs: list[pd.DataFrame]) -> Finding:
         evidence=in_order(
             sub.cite(busiest, f"{sub.names([top])} is served while {name} has room."),
             sub.cite_grant(starved[0], start_ns),
-            sub.cite(busiest.tail(1), f"It is still so {duration((end_ns - start_ns) / 1e9)} later."),
+            sub.cite(busiest.tail(1), f"{name} is still passed over {duration((end_ns - start_ns) / 1e9)} later."),
         ),
         remedy=Remedy(
             now=_where_to_look(sub),

@@ -1,0 +1,102 @@
+import pytest
+
+from tests.support import pulsar
+from tests.support.consumers import LEDGER, Script, recorded, second
+from tests.support.network import causes, not_checked, only
+
+
+def test_on_a_real_cluster():
+    report = recorded("stuck-consumer")
+    finding = only(report, "stuck-consumer")
+    assert causes(report) == ["stuck-consumer"]
+    # The broker counted 30 delivered, and the application stopped after 15.
+    assert (finding.subjects, finding.severity, finding.metrics["messages"]) == (("worker-2",), "critical", 15)
+    held, permits = (chart.series[0] for chart in finding.charts)
+    assert (held.name, held.y[-1], permits.y[-1]) == ("worker-2", 15, 0)
+
+
+def stopping(held=5, queue=5, resumes_after=None):
+    script = Script()
+    good, bad = script.worker(queue), script.worker(queue)
+    script.deal([good, bad], 1, 10)
+    for _ in range(held):
+        script.deliver(10, bad, ack_after=resumes_after)
+    script.deal([good], 11, 50)
+    return script, good, bad
+
+
+def test_a_late_capture_names_the_endpoint():
+    report = stopping()[0].play(late=True).diagnose()
+    assert only(report, "stuck-consumer").subjects == ("10.1.0.102:40002#0",)
+    assert "SUBSCRIBE was missed" in not_checked(report)["uneven-consumers"]
+
+
+def test_a_stall_that_ends_has_its_own_start_and_end():
+    script, good, bad = stopping(resumes_after=40)
+    script.deal([good, bad], 51, 900, every=30)
+    report = script.play().diagnose()
+    finding = only(report, "stuck-consumer")
+    assert causes(report) == ["stuck-consumer"]
+    assert (finding.severity, second(finding.scope.start_ns), second(finding.scope.end_ns)) == ("warning", 10, 50)
+
+
+def test_a_missed_packet_does_not_hide_it():
+    script, _, bad = stopping()
+    script.says(30, bad.client, pulsar.PONG, missed=True)
+    assert only(script.play().diagnose(), "stuck-consumer").subjects == ("worker-2",)
+
+
+def test_a_missed_last_ack_is_no_stall():
+    script = Script()
+    worker = script.worker()
+    script.deal([worker], 1, 20)
+    last = [script.deliver(20, worker) for _ in range(6)]
+    script.says(20.1, worker.client, pulsar.ack(LEDGER, *last), missed=True)
+    assert causes(script.play(until=60).diagnose()) == []
+
+
+@pytest.mark.parametrize("options", [{"resumes_after": 8}, {"held": 0}, {"held": 1, "queue": 1000}])
+def test_a_short_pause_or_one_failed_message_is_no_stall(options):
+    assert "stuck-consumer" not in causes(stopping(**options)[0].play().diagnose())
+
+
+def test_a_consumer_that_left_holds_nothing():
+    script, _, bad = stopping()
+    script.says(12, bad.client, pulsar.command("CLOSE_CONSUMER", consumer_id=0, request_id=9))
+    assert causes(script.play().diagnose()) == []
+
+
+def test_a_second_long_task_is_no_stall():
+    script = Script()
+    worker = script.worker(queue=1)
+    for n in range(4):
+        script.deliver(1 + n / 10, worker, ack_after=None if n else 30, flow=False)
+        if n < 3:
+            script.says(1.05 + n / 10, worker.client, pulsar.flow(1))
+    assert causes(script.play(until=58).diagnose()) == []
+
+
+def test_acknowledging_in_bulk_is_no_stall():
+    script = Script()
+    worker = script.worker()
+    for n in range(120):
+        script.deliver(1 + n, worker, ack_after=29.5 - n % 30 + n % 30 / 100)
+    assert causes(script.play().diagnose()) == []
+
+
+@pytest.mark.parametrize(("durable", "admitted"), [(False, False), (True, True)])
+def test_nothing_acknowledged(durable, admitted):
+    script = Script("Exclusive")
+    script.deal([script.worker(durable=durable)], 1, 40, every=2, ack_after=None)
+    report = script.play().diagnose()
+    assert (causes(report), "stuck-consumer" in not_checked(report)) == ([], admitted)
+
+
+def test_a_dead_path_is_not_the_consumers_fault():
+    script = Script()
+    worker = script.worker(queue=5)
+    script.deal([worker], 1, 10)
+    network = script.play()
+    worker.server.send(*(pulsar.message(LEDGER, 100 + n) for n in range(5)), lost=True)
+    worker.server.repeat(8)
+    assert "stuck-consumer" not in [finding.rule for finding in network.diagnose().findings]

@@ -1,0 +1,65 @@
+import pytest
+
+from tests.support import pulsar
+from tests.support.consumers import Script, recorded, second
+from tests.support.network import Network, causes, not_checked, only
+
+
+def test_a_consumer_that_is_passed_over_for_a_while():
+    script = Script()
+    workers = script.worker(), script.worker()
+    script.deal(workers, 1, 100, every=1)
+    script.deal(workers[:1], 100, 120, every=0.2)
+    script.deal(workers[::-1], 120, 220, every=1)
+    finding = only(script.play().diagnose(), "uneven-consumers")
+    assert finding.title.startswith("worker-2 had room but got 0 of")
+    assert (second(finding.scope.start_ns), second(finding.scope.end_ns)) == pytest.approx((100, 120), abs=2)
+    assert finding.metrics["due_entries"] == pytest.approx(50, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "peer", "entries"),
+    [
+        pytest.param("Shared", {}, 20, id="one turn"),
+        pytest.param("Shared", {"queue": 0}, 100, id="no permits"),
+        pytest.param("Shared", {"priority_level": 1}, 100, id="lower priority"),
+        pytest.param("Failover", {}, 100, id="standby"),
+        pytest.param("Key_Shared", {"keySharedMeta": {"keySharedMode": "STICKY"}}, 100, id="sticky"),
+    ],
+)
+def test_uneven_by_design(kind, peer, entries):
+    script = Script(kind)
+    busy, _ = script.worker(), script.worker(**peer)
+    script.deal([busy], 1, 21, every=20 / entries)
+    assert causes(script.play().diagnose()) == []
+
+
+@pytest.mark.parametrize(("distinct", "found"), [(4, []), (60, ["uneven-consumers"])])
+def test_only_many_keys_are_beyond_chance(distinct, found):
+    script = Script("Key_Shared")
+    busy, _ = script.worker(), script.worker()
+    for n in range(120):
+        script.deliver(1 + n / 10, busy, ack_after=0.01, key=f"key-{n % distinct}")
+    assert causes(script.play().diagnose()) == found
+
+
+def test_a_healthy_real_cluster():
+    report = recorded("healthy-mixed")
+    assert causes(report) == []
+    assert "uneven-consumers" in report.checked
+
+
+def test_no_consumers_is_no_blind_spot():
+    network = Network()
+    pulsar.connect(network, "10.1.0.100")
+    gaps = [gap for gap in network.diagnose().not_checked if gap.rule == "uneven-consumers"]
+    assert [(gap.reason, gap.blind) for gap in gaps] == [("no consumers in this capture", False)]
+
+
+def test_cut_packets_are_admitted():
+    script = Script()
+    busy, _ = script.worker(), script.worker()
+    script.deal([busy], 1, 21, every=0.2)
+    report = script.play().diagnose(snap=90)
+    assert causes(report) == []
+    assert "snap length" in not_checked(report)["uneven-consumers"]

@@ -1,0 +1,67 @@
+"""A subscription's traffic, scripted by the second and then played in order."""
+
+import functools
+from pathlib import Path
+
+import pcapflow
+from tests.support import pulsar
+from tests.support.network import START_NS, Network, diagnose
+
+LEDGER = 7
+CAPTURES = Path(__file__).parents[2] / "captures"
+
+
+@functools.cache
+def recorded(name):
+    """The report on a real capture."""
+    return diagnose(pcapflow.load(CAPTURES / f"{name}.pcap.zst"))
+
+
+class Script:
+    def __init__(self, kind="Shared"):
+        self.kind, self.network, self.steps, self.entries, self.workers = kind, Network(), [], 0, 0
+
+    def worker(self, queue=1000, name=None, host=None, client="Pulsar-Java-v4.2.4", topics=("orders",), **fields):
+        self.workers += 1
+        connection = pulsar.connect(self.network, host or f"10.1.0.{100 + self.workers}", client=client)
+        for number, topic in enumerate(topics):
+            name = name or f"worker-{self.workers}"
+            pulsar.subscribe(connection, name, self.kind, topic, consumer_id=number, queue=queue, **fields)
+        return connection
+
+    def says(self, at, side, *frames, missed=False):
+        self.steps.append((at, side, frames, missed))
+
+    def deliver(self, at, worker, ack_after=None, key=None, batch=None, flow=True, partition=0):
+        """The next entry. `batch` lists its members' keys."""
+        self.entries += 1
+        ledger = LEDGER + partition
+        stored = pulsar.batch(batch) if batch else pulsar.entry(partition_key=key)
+        self.says(at, worker.server, pulsar.message(ledger, self.entries, stored, partition))
+        if ack_after is not None:
+            more = [pulsar.flow(len(batch or [key]), partition)] * flow
+            self.says(at + ack_after, worker.client, pulsar.ack(ledger, self.entries, consumer_id=partition), *more)
+        return self.entries
+
+    def deal(self, workers, start, end, every=0.5, ack_after=0.05):
+        """Round robin."""
+        for n in range(round((end - start) / every)):
+            self.deliver(start + n * every, workers[n % len(workers)], ack_after)
+
+    def play(self, until=None, late=False):
+        """With `late`, the capture misses every SUBSCRIBE."""
+        network = self.network
+        if late:
+            network.start_capture()
+        if until:
+            self.says(until, self.steps[0][1], pulsar.PING)
+        for at, side, frames, missed in sorted(self.steps, key=lambda step: step[0]):
+            network.now_ns = max(network.now_ns, START_NS + round(at * 1e9))
+            side.send(*frames, acked=missed)
+            if missed:
+                del network.packets[-2]
+        return network
+
+
+def second(time_ns):
+    return round((time_ns - START_NS) / 1e9)
