@@ -26,8 +26,8 @@ def summary(points: list[Tables]) -> dict[str, Any]:
         "capture_points": len(points),
         "packets": sum(file.packets for file in files),
         "tcp_packets": sum(file.tcp_packets for file in files),
-        "first_time_ns": min((file.first_ns for file in files if file.first_ns is not None), default=None),
-        "last_time_ns": max((file.last_ns for file in files if file.last_ns is not None), default=None),
+        "first_time_ns": min((stamp for file in files for stamp in file.stamps_ns), default=None),
+        "last_time_ns": max((stamp for file in files for stamp in file.stamps_ns), default=None),
         "connections": sum(len(t.connections) for t in points),
         "frames": frames,
     }

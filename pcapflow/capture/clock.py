@@ -34,6 +34,9 @@ def with_sound_times(blocks: Iterator[Records], facts: FileFacts) -> Iterator[Re
     try:
         for records in blocks:
             facts.packets += len(records)
+            if len(stamps := records.time_ns[records.time_ns != NO_TIME]):
+                extremes = (*facts.stamps_ns, int(stamps.min()), int(stamps.max()))
+                facts.stamps_ns = min(extremes), max(extremes)
             waiting.append(records)
             yield from release(_AHEAD)
     except Damaged:

@@ -35,6 +35,7 @@ class FileFacts:
     tcp_packets: int = 0
     first_ns: int | None = None
     last_ns: int | None = None
+    stamps_ns: tuple[int, ...] = ()  # the earliest and latest time as written, damaged ones included
     longest_pause_ns: int = 0
     unseen: tuple[int, int] | None = None  # the time before this file that no file of its set covers
     dropped: int = 0  # by the capturing kernel, where the file says so

@@ -144,3 +144,4 @@ def test_one_damaged_time_is_no_silence(at, error_s):
     (t,) = capture.points
     assert (len(t.silences), round(t.duration_s), round(t.connections["max_idle_s"][0])) == (0, 0, 0)
     assert "damaged time" in capture.warnings[0]
+    assert packets[at][0] in (capture.summary["first_time_ns"], capture.summary["last_time_ns"])
