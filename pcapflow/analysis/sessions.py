@@ -94,7 +94,10 @@ def _sessions(
     t: Tables, id_column: str, opened: pd.DataFrame, traffic: list[pd.DataFrame], closers: list[str]
 ) -> pd.DataFrame:
     place = ["serial", "time_ns", "stream", id_column]
-    firsts = pd.concat([table.loc[~pd.Index(_keys(table, id_column)).duplicated(), place] for table in traffic])
+    # Bytes that waited behind a hole come late, so an id's first row need not be its first packet.
+    firsts = pd.concat(
+        [table.loc[table["serial"].groupby(_keys(table, id_column)).idxmin(), place] for table in traffic]
+    )
     firsts = firsts.sort_values("serial", kind="stable").drop_duplicates(["stream", id_column])
     missed = firsts[_session_of(opened, firsts, id_column) < 0]
     sessions = pd.concat([opened.assign(announced=True), missed.assign(announced=False)])

@@ -38,3 +38,14 @@ def test_a_replicator_gets_its_receipt(echo):
     connection.exchange(send, pulsar.receipt(echo[0], 5, 3, highest_sequence_id=echo[1]))
     assert list(publishes(network.tables())["entry"]) == [3]
     assert "wait_ms" in contents(network)[-1].fields
+
+
+def test_a_frame_that_waited_behind_a_hole_still_has_its_producer():
+    network = Network()
+    connection = network.connect("10.1.0.100", "10.1.0.10:6650")
+    first, second, third = (pulsar.receipt(number, 5, number) for number in range(3))
+    connection.server.packet("PA", third, seq=connection.server.seq + len(first + second))
+    connection.server.packet("PA", first)
+    capture = network.load()
+    assert not capture.points[0].receipts["serial"].is_monotonic_increasing
+    assert capture.producers["receipts"].tolist() == [2]
