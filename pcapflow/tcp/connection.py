@@ -78,7 +78,9 @@ class Connection:
         if probe:
             half = self.halves[segment.side]
             half.base, half.acked = segment.seq + 1 & 0xFFFFFFFF, ORIGIN
-            half.bytes.skip_to(ORIGIN)
+            # Its byte may be a real one that was sent again, so it is passed on, as Wireshark does.
+            half.bytes.skip_to(ORIGIN - segment.length)
+            half.bytes.add(Span(ORIGIN - segment.length, ORIGIN, data, segment.serial, segment.time_ns))
         self._take(segment, data, options)
 
     def _take(self, segment: Segment, data: bytes, options: bytes) -> None:

@@ -150,6 +150,15 @@ def test_keepalives_are_known_from_the_first_packet_of_a_late_start(network, tal
     assert not sight(t)["one_way"][0]
 
 
+def test_the_byte_of_a_first_probe_hides_no_frame(network, talk):
+    network.start_capture()
+    talk.client.packet("A", b"\0", seq=talk.client.seq - 1)
+    talk.server.ack()
+    talk.client.send(PING, PING, PING)
+    t = network.tables()
+    assert (kinds(t), pings(t), sight(t)["whole"][0]) == (["KEEPALIVE"], 3, True)
+
+
 def test_a_first_probe_may_draw_a_reset(network, talk):
     network.start_capture()
     network.connect(CLIENT, f"{SERVER}:80")
