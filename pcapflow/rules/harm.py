@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.publishes import publishes
+from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.analysis.storage import send_of
@@ -33,9 +34,10 @@ class Harm:
 def harm_on(t: Tables, onsets: pd.Series) -> Harm:
     """`onsets` holds, for each troubled stream, when its trouble began. The streams may lead to brokers or bookies."""
     calls = _suffering(t, bookie_calls(t), onsets)
+    calls = calls[calls["pairable"]]
     sent = publishes(t)
     rows = np.union1d(_suffering(t, sent, onsets).index, send_of(t, calls))
-    hit = _outcomes(t, sent.loc[rows[rows >= 0]])
+    hit = _outcomes(t, _with_known_fate(t, sent.loc[rows[rows >= 0]]))
     lost, late = hit[hit["unconfirmed"]], hit[~hit["unconfirmed"] & (hit["waited_s"] >= SLOW_S)]
     cut_off = _cut_off(t, onsets)
     lines = [*_unconfirmed(t, lost), *_delayed(late), *_resent(hit), *_reconnects(cut_off)]
@@ -55,11 +57,19 @@ def harm_on(t: Tables, onsets: pd.Series) -> Harm:
 def _suffering(t: Tables, requests: pd.DataFrame, onsets: pd.Series) -> pd.DataFrame:
     """Requests on those streams that were open at or after the onset, and waited long or for ever."""
     own = requests[requests["stream"].isin(onsets.index) & ~(requests["wait_s"] < SLOW_S)]
+    own = _with_known_fate(t, own)
     closed_ns = t.connections["closed_ns"].array.take(own["stream"].to_numpy())
     pending = own["wait_s"].isna() & pd.isna(closed_ns) & (own["time_ns"] > t.end_ns - SLOW_S * 1e9)
     # One that was never answered counts if it was sent within a request's usual time before the onset.
     until_ns = own["time_ns"] + (own["wait_s"].fillna(SLOW_S) * 1e9).astype("int64")
     return own[~pending & (until_ns >= onsets.reindex(own["stream"]).to_numpy())]
+
+
+def _with_known_fate(t: Tables, requests: pd.DataFrame) -> pd.DataFrame:
+    """Where the capture may lack replies, only a request that TCP never delivered is known to have got none."""
+    streams = requests["stream"].to_numpy()
+    undelivered = requests["tcp_ack_s"].isna() & ~sight(t)["one_way"].to_numpy()[streams]
+    return requests[requests["wait_s"].notna() | undelivered | sight(t)["whole"].to_numpy()[streams]]
 
 
 def _outcomes(t: Tables, hit: pd.DataFrame) -> pd.DataFrame:
