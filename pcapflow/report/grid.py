@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-_NUMBER = re.compile(r"|-|-?[\d,.]+( ?(s|ms|%)| of [\d,]+)?")
+_NUMBER = re.compile(r"|-|-?[\d,]+(\.\d+)?( ?(s|ms|%)| of [\d,]+)?")
 
 
 def grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:

@@ -27,6 +27,7 @@ class Harm:
     topics: tuple[str, ...]
     unconfirmed: int  # messages that never got a receipt
     delayed: int  # messages whose receipt came late
+    unseen: bool  # requests hung, and the capture does not show the publishes behind them
     longest_wait_s: float
     end_ns: int  # when the last sufferer stopped waiting
 
@@ -34,7 +35,6 @@ class Harm:
 def harm_on(t: Tables, onsets: pd.Series) -> Harm:
     """`onsets` holds, for each troubled stream, when its trouble began. The streams may lead to brokers or bookies."""
     calls = _suffering(t, bookie_calls(t), onsets)
-    calls = calls[calls["pairable"]]
     sent = publishes(t)
     rows = np.union1d(_suffering(t, sent, onsets).index, send_of(t, calls))
     hit = _outcomes(t, _with_known_fate(t, sent.loc[rows[rows >= 0]]))
@@ -49,6 +49,7 @@ def harm_on(t: Tables, onsets: pd.Series) -> Harm:
         tuple(sorted({*hit["topic"].dropna(), *cut_off["topic"].dropna()})),
         int(lost["messages"].sum()),
         int(late["messages"].sum()),
+        bool(calls["wait_s"].isna().any()) and not _sees_publishes(t),
         float(hit["waited_s"].max()) if len(hit) else 0.0,
         max(int(moments.max()) for moments in ends if len(moments)),
     )
@@ -153,10 +154,14 @@ def _reconnects(cut_off: pd.DataFrame) -> Iterator[str]:
         yield f"{who} had to reconnect{often}, and were without the broker for as long as {longest}."
 
 
+def _sees_publishes(t: Tables) -> bool:
+    return bool(len(t.sends) and sight(t)["whole"][t.connections["frames"] > 0].all())
+
+
 def _bookie_waits(t: Tables, calls: pd.DataFrame) -> str:
     never, late = calls["wait_s"].isna().sum(), calls["wait_s"].dropna()
     parts = [f"{count(never, 'request')} to bookies got no reply"] if never else []
     if len(late):
         parts.append(f"{count(len(late), 'request')} to bookies waited up to {seconds(late.max())}")
-    felt = "No publish was held up by them." if len(t.sends) else "What producers felt is not in this capture."
+    felt = "No publish was held up by them." if _sees_publishes(t) else "What producers felt is not in this capture."
     return f"From {clock(calls['time_ns'].min())} UTC, {listing(parts)}. {felt}"

@@ -41,7 +41,7 @@ def remedy(t: Tables, rows: pd.DataFrame, safe_s: float, capture_s: float, now: 
     services = set(rows["service"].fillna(""))
     fixes = [_FOR_SERVICE.get(service, _for_any)(t, rows, every) for service in sorted(services)]
     sign = "a PING" if services == {"pulsar"} else "a probe"
-    test = f"capture for over {duration(capture_s)}. Idle connections should show {sign} every {every} s."
+    test = f"Capture for over {duration(capture_s)}. Idle connections should show {sign} every {every} s."
     return Remedy(now, "\n".join(fixes), test)
 
 
@@ -52,10 +52,10 @@ def _for_bookies(t: Tables, rows: pd.DataFrame, every: int) -> str:
     bookies = "Setting that on the bookies does nothing before BookKeeper 4.18."
     number = ".".join(map(str, oldest or ()))
     if oldest and not _has_keep_idle(oldest):
-        return f"set {sysctl}. This broker ({number}) has no setting of its own for it. {bookies}"
+        return f"Set {sysctl}. This broker ({number}) has no setting of its own for it. {bookies}"
     support = f"Works on this broker ({number})" if oldest else "From Pulsar 4.0.9, 4.1.3 and 4.2"
     return (
-        "in broker.conf, then restart the broker:\n"
+        "In broker.conf, then restart the broker:\n"
         f"  bookkeeper_tcpKeepIdle={every}    {support}; needs Netty's epoll.\n"
         f"Or set {sysctl}. {bookies}"
     )
@@ -69,7 +69,7 @@ def _has_keep_idle(version: tuple[int, ...]) -> bool:
 
 def _for_clients(t: Tables, rows: pd.DataFrame, every: int) -> str:
     return (
-        f"ping more often. In broker.conf, then restart the broker:\n  keepAliveIntervalSeconds={every}\n"
+        f"Have the broker ping more often. In broker.conf, then restart the broker:\n  keepAliveIntervalSeconds={every}\n"
         "The broker then also closes a client that stays silent for two such intervals, so raising the device's "
         "timeout above 60 s is the gentler fix."
     )
@@ -77,7 +77,7 @@ def _for_clients(t: Tables, rows: pd.DataFrame, every: int) -> str:
 
 def _for_any(t: Tables, rows: pd.DataFrame, every: int) -> str:
     return (
-        f"have the client switch on TCP keep-alive, and set net.ipv4.tcp_keepalive_time={every} in its pod or host. "
+        f"Have the client switch on TCP keep-alive, and set net.ipv4.tcp_keepalive_time={every} in its pod or host. "
         "Or raise the device's idle timeout."
     )
 

@@ -71,9 +71,9 @@ def _finding(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
         harm=f"From {clock(first.time_ns)} UTC, {count(connections, 'connection')} closed at one end only. {kept}",
         evidence=tuple(_evidence(t, case, lost)),
         remedy=Remedy(
-            for_good="have the network team find what drops FINs on this path: a stateful firewall that sees only one "
+            for_good="Have the network team find what drops FINs on this path: a stateful firewall that sees only one "
             "direction, a NAT that has forgotten the flow, or a rule on TCP flags.",
-            test="close a client while capturing. Its FIN should be acknowledged the first time.",
+            test="Close a client while capturing. Its FIN should be acknowledged the first time.",
         ),
         doubt=""
         if witnessed

@@ -74,7 +74,7 @@ def _finding(t: Tables, case: Case, timer: Timer) -> Finding:
     bounds = {"survived_idle_s": timer.survived_s, "killed_idle_s": timer.killed_s}
     lost = f"{count(len(dead), 'connection')} died."
     return Finding(
-        severity=Severity.CRITICAL if harm.unconfirmed or harm.delayed else Severity.WARNING,
+        severity=Severity.CRITICAL if harm.unconfirmed or harm.delayed or harm.unseen else Severity.WARNING,
         confidence=(Confidence.CERTAIN if witness else Confidence.LIKELY) if sound else Confidence.POSSIBLE,
         title=f"Something {between(dead)} {_deed(timer)}.",
         subjects=ends(dead),
@@ -206,13 +206,13 @@ def _remedy(t: Tables, timer: Timer) -> Remedy:
     dead = timer.dead
     longest_s = timer.killed_s or float(dead["idle_s"].max())
     stuck = ((dead["service"] == "bookkeeper") & (dead["fate"] == "dropped")).any()
-    now = "restart the broker, which clears its dead connections." if stuck else ""
+    now = "Restart the broker, which clears its dead connections." if stuck else ""
     remedy = _keepalive.remedy(t, dead, timer.survived_s or longest_s / 2, longest_s, now)
     if (dead["fate"] == "closed").all():
-        proxy = "raise the idle timeout of the proxy at that address. TCP keep-alive does not hold it open."
-        pings = f" Or {remedy.for_good}" if (dead["service"] == "pulsar").all() else ""
+        proxy = "Raise the idle timeout of the proxy at that address. TCP keep-alive does not hold it open."
+        pings = f" {remedy.for_good}" if (dead["service"] == "pulsar").all() else ""
         return replace(
-            remedy, for_good=proxy + pings, test="capture again: no connection should close after a silence."
+            remedy, for_good=proxy + pings, test="Capture again: no connection should close after a silence."
         )
     return remedy
 

@@ -57,11 +57,11 @@ def _finding(t: Tables, forged: pd.DataFrame) -> Finding:
         why=_whereabouts(forged),
         evidence=tuple(_evidence(t, forged)),
         remedy=Remedy(
-            now=f"ask what the firewalls, NATs and load balancers on this path did at {moments} UTC: a failover, a "
+            now=f"Ask what the firewalls, NATs and load balancers on this path did at {moments} UTC: a failover, a "
             "reloaded policy or a full table makes them forget flows.",
-            for_good="have such devices keep their state across failovers and reloads. To make resends harmless, "
+            for_good="Have such devices keep their state across failovers and reloads. To make resends harmless, "
             "switch on deduplication for the namespace.",
-            test="repeat that event while capturing. No connection should be reset.",
+            test="Repeat that event while capturing. No connection should be reset.",
         ),
         doubt=""
         if witnessed

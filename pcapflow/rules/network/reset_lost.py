@@ -68,10 +68,10 @@ def _finding(t: Tables, lost: pd.DataFrame, later: pd.DataFrame) -> Finding:
         harm="\n".join(filter(None, (f"{count(connections, 'connection')} ended at one end only.{wasted}", harm.text))),
         evidence=tuple(_evidence(t, lost, later)),
         remedy=Remedy(
-            now="restart the broker, which clears its dead connections." if to_bookie else "",
-            for_good="have the network team let RSTs through on this path. Look for a rule on TCP flags, or a firewall "
+            now="Restart the broker, which clears its dead connections." if to_bookie else "",
+            for_good="Have the network team let RSTs through on this path. Look for a rule on TCP flags, or a firewall "
             "that drops packets it calls invalid.",
-            test=f"restart the process on {first.sender} while capturing. Its peers should reconnect at once.",
+            test=f"Restart the process on {first.sender} while capturing. Its peers should reconnect at once.",
         ),
         doubt=""
         if witnessed
