@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 import click
 
-from pcapflow.model.finding import Finding, NotChecked, Severity
+from pcapflow.model.finding import Evidence, Finding, NotChecked, Severity
 from pcapflow.model.report import PointSummary, Report
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, listing, period
@@ -66,8 +66,8 @@ def _finding(finding: Finding, report: Report) -> Iterator[list[str]]:
         rows = [[printable(cell) for cell in row] for row in finding.table.rows]
         yield _labelled("", grid([printable(name) for name in finding.table.header], rows))
     yield _section("Why", finding.why)
-    yield _labelled("Proof", _proof(finding, several_files=sum(len(point.files) for point in report.captures) > 1))
-    yield _labelled("Led to", _consequences(report.consequences(finding)))
+    yield _labelled("Proof", _proof(finding, report))
+    yield _labelled("Led to", _consequences(report.consequences(finding), report))
     remedy = finding.remedy
     yield _section(
         "Fix",
@@ -91,11 +91,17 @@ def _headline(finding: Finding) -> list[str]:
     return [label + lines[0][len(finding.severity) :], *lines[1:]]
 
 
-def _proof(finding: Finding, several_files: bool) -> Iterator[str]:
-    names = {item.file: PurePath(item.file).name for item in finding.evidence}
-    if len(set(names.values())) < len(names):
-        names = {file: file for file in names}
-    places = [f"{printable(names[e.file])} {e.packet}" if several_files else str(e.packet) for e in finding.evidence]
+def _place(item: Evidence, report: Report) -> str:
+    """A packet's number, with as much of its file's name as it takes to find it."""
+    files = [file for point in report.captures for file in point.files]
+    if len(files) == 1:
+        return str(item.packet)
+    distinct = len({PurePath(file).name for file in files}) == len(files)
+    return f"{printable(PurePath(item.file).name if distinct else item.file)} {item.packet}"
+
+
+def _proof(finding: Finding, report: Report) -> Iterator[str]:
+    places = [_place(item, report) for item in finding.evidence]
     width = max(map(len, ["Packet", *places]))
     yield f"{'Packet':>{width}}  UTC"
     for place, item in zip(places, finding.evidence, strict=True):
@@ -104,10 +110,10 @@ def _proof(finding: Finding, several_files: bool) -> Iterator[str]:
     yield f"Wireshark: {finding.wireshark_filter}"
 
 
-def _consequences(findings: list[Finding]) -> Iterator[str]:
+def _consequences(findings: list[Finding], report: Report) -> Iterator[str]:
     width = max((len(finding.rule) for finding in findings), default=0) + 2
     for finding in findings:
-        packets = "".join(f" (packet {item.packet})" for item in finding.evidence[:1])
+        packets = "".join(f" (packet {_place(item, report)})" for item in finding.evidence[:1])
         text = printable(finding.title).removesuffix(".") + packets + "."
         yield from _wrap(text, _WIDTH - _MARGIN, finding.rule.ljust(width), " " * width)
 

@@ -44,7 +44,8 @@ def _run(rule: Rule, t: Tables, case: Case) -> Results:
 def _gaps(by_point: list[list[NotChecked]]) -> list[NotChecked]:
     """That one point holds no consumers is no gap if another does."""
     somewhere = any(all(gap.blind for gap in gaps) for gaps in by_point)
-    return list(dict.fromkeys(gap for gaps in by_point for gap in gaps if gap.blind or not somewhere))
+    blind = dict.fromkeys(gap for gaps in by_point for gap in gaps if gap.blind)
+    return [*blind, *([] if somewhere else [gap for gap in by_point[-1] if not gap.blind])]
 
 
 def _identified(rule: Rule, findings: list[Finding], single_file: bool) -> Iterator[Finding]:

@@ -1,11 +1,12 @@
 """What trouble on some connections cost the applications, in numbers."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.matching import clock_offset_ns, counterparts
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import bookie_calls
@@ -32,8 +33,15 @@ class Harm:
     end_ns: int  # when the last sufferer stopped waiting
 
 
-def harm_on(t: Tables, onsets: pd.Series) -> Harm:
+def harm_on(t: Tables, onsets: pd.Series, others: tuple[Tables, ...] = ()) -> Harm:
     """`onsets` holds, for each troubled stream, when its trouble began. The streams may lead to brokers or bookies."""
+    for other in () if len(t.sends) else others:
+        streams = counterparts(t, other)[onsets.index]
+        if len(other.sends) and (streams >= 0).any():
+            # That capture point sees the publishes, and this one does not.
+            offset_ns = clock_offset_ns(t, other) or 0
+            harm = harm_on(other, (onsets + offset_ns).set_axis(streams)[streams >= 0])
+            return replace(harm, end_ns=harm.end_ns - offset_ns)
     calls = _suffering(t, bookie_calls(t), onsets)
     sent = publishes(t)
     rows = np.union1d(_suffering(t, sent, onsets).index, send_of(t, calls))
@@ -108,7 +116,9 @@ def _unconfirmed(t: Tables, lost: pd.DataFrame) -> Iterator[str]:
         bookies = sorted(set(stored["bookie"]))
         which = f"all {kept:,}" if kept == lost["messages"].sum() > 1 else f"{kept:,} of them"
         ids = _id_ranges(stored.drop_duplicates("checksum"))
-        yield f"{listing(bookies)} did store {which} ({ids}), so a resend may make duplicates."
+        yield (
+            f"Bookie{'s' * (len(bookies) > 1)} {listing(bookies)} stored {which} ({ids}): a resend may make duplicates."
+        )
 
 
 def _id_ranges(entries: pd.DataFrame) -> str:

@@ -39,7 +39,11 @@ def _seen(t: Tables) -> str:
         ],
     )
     parts = [listing(count(number, noun) for number, noun in group if number) for group in groups]
-    return "; ".join(filter(None, parts)) + "." if any(parts) else "No Pulsar or BookKeeper frames."
+    return (
+        ("" if sight(t)["whole"].all() else "At least ") + "; ".join(filter(None, parts)) + "."
+        if any(parts)
+        else "No Pulsar or BookKeeper frames."
+    )
 
 
 def _quality(t: Tables) -> Iterator[str]:

@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.paths import paths
+from pcapflow.analysis.requests import ids
 from pcapflow.model.words import listing
+from pcapflow.pipeline.tables import Tables
 
 # What the client and the server of each service are called.
 _ROLES = {"bookkeeper": ("broker", "bookie"), "pulsar": ("client", "broker")}
@@ -50,6 +54,17 @@ def senders_and_receivers(table: pd.DataFrame) -> tuple[str, str]:
 def ends(table: pd.DataFrame) -> tuple[str, ...]:
     """The subjects of a fault of the path."""
     return (*sorted(set(table["client_host"])), *sorted(set(table["server"])))
+
+
+def on_the_path(t: Tables, table: pd.DataFrame) -> pd.DataFrame:
+    return t.connections[paths(t)["path"].isin(table["path"])]
+
+
+def signs_of_life(t: Tables, table: pd.DataFrame) -> pd.DataFrame:
+    """The path's connections on which both ends still spoke after the first of these rows."""
+    others = on_the_path(t, table)
+    both_ns = np.minimum(ids(others["client_last_ns"]), ids(others["server_last_ns"]))
+    return others[both_ns > table["time_ns"].min()]
 
 
 def client_port(row: Any) -> str:

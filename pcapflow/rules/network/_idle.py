@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
-from pcapflow.analysis.paths import of_the_cluster, paths, with_path
+from pcapflow.analysis.paths import of_the_cluster, with_path
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import ids, requests
 from pcapflow.analysis.tcp_events import events
 from pcapflow.capture.segments import ACK
 from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.network._ends import on_the_path, signs_of_life
 from pcapflow.rules.network._resets import judged_resets
 
 # The shortest timers met in practice are some tens of seconds. Below this, a death after silence is a coincidence.
@@ -21,6 +22,10 @@ _MIN_IDLE_S = 8
 _MIN_IDLE_ALONE_S = 120
 # One lost packet and one lost repeat happen on a lossy path. A third loss in a row hardly does.
 _MIN_REPEATS = 2
+# An outage of a moment also swallows a few quick repeats.
+_MIN_UNANSWERED_S = 3
+# A device that sweeps its table late lets a connection outlive the timeout by up to this share.
+_SWEEP_SLACK = 0.1
 # Devices sweep their tables now and then, so one timer's closes differ by this share.
 _TIMER_SLACK = 0.03
 
@@ -41,6 +46,7 @@ def wakeups(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
     all_rsts = events(t, "RST")
     closing = (s["breaker"] == "FIN") & np.isin(rst_serial, all_rsts["serial"][all_rsts["flags"] & ACK != 0])
     waited = s["repeats"] >= np.where(s["breaker"] == "KEEPALIVE", 1, _MIN_REPEATS)
+    waited &= t.connections["last_ns"].to_numpy()[s["stream"]] - s["time_ns"] >= _MIN_UNANSWERED_S * 10**9
     unheard = _last_heard_ns(t, s) < s["time_ns"]
     fates = {
         "reset": forged,
@@ -55,6 +61,7 @@ def wakeups(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
         fate=np.select(list(fates.values()), list(fates), "open"),
         since_ns=s["time_ns"] - (s["idle_s"] * 1e9).astype("int64"),
         exact=s["last_serial"].notna(),
+        rst_serial=rst_serial,
     )
 
 
@@ -88,10 +95,16 @@ class Timer:
         exact = self.dead["idle_s"][self.dead["exact"]]
         return float(exact.min()) if len(exact) else None
 
+    @property
+    def is_thin(self) -> bool:
+        """One death proves little if it was the peer's own RST, or came after a silence that others survive."""
+        close = (self.killed_s or np.inf) < (self.survived_s or 0) * (1 + _SWEEP_SLACK)
+        return len(self.dead) == 1 and bool(close or (self.dead["fate"] == "refused").all())
+
     def takes_in(self, other: "Timer") -> bool:
         shared = any(self.dead[end].isin(other.dead[end]).any() for end in ("client_host", "server"))
         killed = min(self.killed_s or np.inf, other.killed_s or np.inf)
-        return shared and max(self.survived_s or 0, other.survived_s or 0) < killed
+        return shared and max(self.survived_s or 0, other.survived_s or 0) * (1 - _SWEEP_SLACK) < killed
 
 
 def timers(t: Tables, others: tuple[Tables, ...]) -> list[Timer]:
@@ -112,18 +125,27 @@ def _on_one_path(t: Tables, own: pd.DataFrame) -> Iterator[Timer]:
     alive = own[own["fate"] == "alive"]
     longest_s = max([0, *alive["idle_s"]])
     died = own[own["fate"].isin(("dropped", "reset", "refused"))]
-    dead = died[(died["idle_s"] > longest_s) | ~died["exact"]]
+    dead = died[(died["idle_s"] > longest_s * (1 - _SWEEP_SLACK)) | ~died["exact"]]
     long_enough = dead["idle_s"] >= _MIN_IDLE_S
     if not long_enough.any() or 2 * len(dead) < len(died) or (dead["exact"] & ~long_enough).any():
         # Where many die after silences that others survive, or after hardly any, silence is not what kills.
         dead = _closed_on_a_timer(own[(own["fate"] == "closed") & own["exact"] & (own["idle_s"] > longest_s)])
-    elif _busy_ones_died_too(t, dead) or not (len(signs_of_life(t, dead)) or dead["idle_s"].min() >= _MIN_IDLE_ALONE_S):
-        return
-    elif (dead["fate"] == "refused").all() and (len(dead) < 2 or not outlasts_one_event(t, dead)):
-        # A host that has restarted, or has given the connection up, answers in just this way.
+    elif not _points_to_a_timer(t, dead):
         return
     if len(dead):
         yield Timer(dead, alive)
+
+
+def _points_to_a_timer(t: Tables, dead: pd.DataFrame) -> bool:
+    long_silences = dead["idle_s"].min() >= _MIN_IDLE_ALONE_S
+    if (dead["fate"] == "refused").all():
+        # A host that has restarted, or has given the connection up, answers in just this way.
+        return outlasts_one_event(t, dead) and (len(dead) > 1 or long_silences)
+    if not dead["exact"].any() and dead["idle_s"].max() < _MIN_IDLE_ALONE_S:
+        return False
+    if _spanned(t, dead):
+        return True
+    return not _busy_ones_died_too(t, dead) and bool(len(signs_of_life(t, dead)) or long_silences)
 
 
 def _closed_on_a_timer(closed: pd.DataFrame) -> pd.DataFrame:
@@ -135,29 +157,20 @@ def _closed_on_a_timer(closed: pd.DataFrame) -> pd.DataFrame:
     return alike if spread_s > 4 * _TIMER_SLACK * usual_s and 2 * len(alike) > len(closed) else closed[:0]
 
 
-def _on_the_path(t: Tables, dead: pd.DataFrame) -> pd.DataFrame:
-    return t.connections[paths(t)["path"].isin(dead["path"])]
-
-
 def _busy_ones_died_too(t: Tables, dead: pd.DataFrame) -> bool:
     """Whether, before the last of these, a connection in use was left repeating itself for good."""
     stalled = events(t, "RETRANSMISSION")
-    stalled = stalled[stalled["stream"].isin(_on_the_path(t, dead)["stream"]) & ~stalled["stream"].isin(dead["stream"])]
+    stalled = stalled[stalled["stream"].isin(on_the_path(t, dead)["stream"]) & ~stalled["stream"].isin(dead["stream"])]
     stalled = stalled[(_last_heard_ns(t, stalled) < stalled["time_ns"]) & (stalled["time_ns"] < dead["time_ns"].max())]
     return bool((stalled.groupby("stream").size() > _MIN_REPEATS).any())
 
 
-def signs_of_life(t: Tables, dead: pd.DataFrame) -> pd.DataFrame:
-    """The path's connections on which both ends still spoke after the first of these had died."""
-    others = _on_the_path(t, dead)
-    both_ns = np.minimum(ids(others["client_last_ns"]), ids(others["server_last_ns"]))
-    return others[both_ns > dead["time_ns"].min()]
-
-
 def outlasts_one_event(t: Tables, dead: pd.DataFrame) -> bool:
     """Whether no single moment, such as a restart or a flushed table, can have killed them all."""
-    if dead["since_ns"].max() > dead["time_ns"].min():
-        return True
+    return bool(dead["since_ns"].max() > dead["time_ns"].min()) or _spanned(t, dead)
+
+
+def _spanned(t: Tables, dead: pd.DataFrame) -> bool:
+    """Whether some connection lived from before the silences to after the first death."""
     living = signs_of_life(t, dead)
-    # A connection that spans all of the silence would have died in such a moment too.
-    return bool((living["time_ns"] <= dead["since_ns"].max() + _MIN_IDLE_S * 10**9).any())
+    return bool((~living["opened"] | (living["time_ns"] <= dead["since_ns"].max())).any())

@@ -69,7 +69,8 @@ def _has_keep_idle(version: tuple[int, ...]) -> bool:
 
 def _for_clients(t: Tables, rows: pd.DataFrame, every: int) -> str:
     return (
-        f"Have the broker ping more often. In broker.conf, then restart the broker:\n  keepAliveIntervalSeconds={every}\n"
+        "Have the broker ping more often. In broker.conf, then restart the broker:\n  "
+        f"keepAliveIntervalSeconds={every}\n"
         "The broker then also closes a client that stays silent for two such intervals, so raising the device's "
         "timeout above 60 s is the gentler fix."
     )

@@ -1,5 +1,7 @@
 """Tell a forged RST from a real one."""
 
+from typing import Any
+
 import pandas as pd
 
 from pcapflow.analysis.derived import derived, of_connection
@@ -11,6 +13,8 @@ from pcapflow.pipeline.tables import Tables
 
 # Packets that were on their way when a RST left arrive within a round trip. A retransmission takes 200 ms or more.
 _IN_FLIGHT_S = 0.19
+# A health check closes at once, or within a timeout of some seconds.
+_HEALTH_CHECK_S = 10
 
 
 @derived
@@ -44,7 +48,21 @@ def judged_resets(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
         table.loc[missing & there["upstream"], "unsent_at"] = other.name
         table.loc[missing & there["downstream"], "unseen_at"] = other.name
         vouched |= there["seen"] & there["upstream"] & ~_other_ttl_there(t, other, table)
-    return table.assign(forged=(table["other_ttl"] & ~vouched) | table["carried_on"] | (table["unsent_at"] != ""))
+    # A load balancer may end its health checks as it likes. A pooled connection that carries nothing lives longer.
+    c = t.connections
+    health_check = (c["client_bytes"] + c["server_bytes"] == 0) & c["opened"] & (c["max_idle_s"] < _HEALTH_CHECK_S)
+    forged = (table["other_ttl"] & ~vouched) | table["carried_on"] | (table["unsent_at"] != "")
+    return table.assign(forged=forged & ~health_check.to_numpy()[table["stream"]])
+
+
+def signs_of_forgery(rst: Any) -> str:
+    """For a forged row of `judged_resets`."""
+    signs = {
+        f"its TTL is {rst.ttl} where that host's packets have {rst.usual_ttl}": rst.other_ttl,
+        "that host goes on sending afterwards": rst.carried_on,
+        "the capture nearer to that host does not have it": rst.unsent_at,
+    }
+    return "; ".join(sign for sign, seen in signs.items() if seen)
 
 
 def _other_ttl_there(t: Tables, other: Tables, table: pd.DataFrame) -> pd.Series:

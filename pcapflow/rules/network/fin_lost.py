@@ -33,7 +33,7 @@ from pcapflow.model.words import clock, count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers
+from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers, signs_of_life
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope
 
 # Four sendings take 1.5 s or more. On a lossy path, or at a capture's end, fewer can go unanswered by chance.
@@ -48,7 +48,7 @@ def check(t: Tables, case: Case) -> Results:
     for index, other in enumerate(case.others):
         there = seen_from(t, other, fins, "FIN")
         fins.loc[there["watching"] & there["downstream"] & ~there["seen"], "witness"] = index
-    lost = fins[(fins["repeats"] >= _MIN_REPEATS) | (fins["witness"] >= 0)]
+    lost = fins[(fins["repeats"] >= _MIN_REPEATS) | ((fins["witness"] >= 0) & (fins["repeats"] >= _MIN_REPEATS - 1))]
     yield from (_finding(t, case, rows) for rows in by_shared_hosts(lost))
 
 
@@ -56,28 +56,37 @@ def _finding(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
     connections = lost["stream"].nunique()
     senders, receivers = senders_and_receivers(lost)
     witnessed = (lost["witness"] >= 0).any()
-    first, fate = first_row(lost), "never arrived" if witnessed else "got no answer"
+    first, fate = (
+        first_row(lost),
+        "never arrived" if witnessed else "got no answer, so those sockets may still be open there",
+    )
     if ((lost["service"] == "bookkeeper") & lost["from_client"]).any():
         kept = "A bookie never closes an idle connection, so it may hold these sockets until it restarts."
     else:
         kept = "A Pulsar peer holds such a connection until its next pings fail, 30 to 60 s later."
+    if witnessed:
+        confidence, doubt = Confidence.CERTAIN, ""
+    elif signs_of_life(t, lost).empty:
+        confidence, doubt = Confidence.POSSIBLE, f"Nothing more is heard from {first.receiver}: it may simply be gone."
+    else:
+        confidence = Confidence.LIKELY
+        doubt = f"The FINs may arrive and their acknowledgements be lost. A capture on {first.receiver} would tell."
     return Finding(
         severity=Severity.WARNING,
-        confidence=Confidence.CERTAIN if witnessed else Confidence.LIKELY,
+        confidence=confidence,
         title=f"{count(connections, 'close')} from {senders} to {receivers} {fate}.",
         subjects=ends(lost),
         metrics={"connections": connections},
         scope=scope(t, first.time_ns, lost["last_ns"].max(), lost["stream"]),
-        harm=f"From {clock(first.time_ns)} UTC, {count(connections, 'connection')} closed at one end only. {kept}",
+        harm=f"From {clock(first.time_ns)} UTC, {count(connections, 'connection')} may have stayed open at "
+        f"the other end. {kept}",
         evidence=tuple(_evidence(t, case, lost)),
         remedy=Remedy(
             for_good="Have the network team find what drops FINs on this path: a stateful firewall that sees only one "
             "direction, a NAT that has forgotten the flow, or a rule on TCP flags.",
             test="Close a client while capturing. Its FIN should be acknowledged the first time.",
         ),
-        doubt=""
-        if witnessed
-        else f"The FINs may arrive and their acknowledgements be lost. A capture on {first.receiver} would tell.",
+        doubt=doubt,
     )
 
 

@@ -42,12 +42,13 @@ from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
 from pcapflow.rules.network import _keepalive
-from pcapflow.rules.network._ends import between, client_port, ends
-from pcapflow.rules.network._idle import Timer, outlasts_one_event, signs_of_life, timers, wakeups
+from pcapflow.rules.network._ends import between, client_port, ends, signs_of_life
+from pcapflow.rules.network._idle import Timer, outlasts_one_event, timers, wakeups
+from pcapflow.rules.network._resets import judged_resets, signs_of_forgery
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope, series, table
 
-# The shortest default among common firewalls and cloud load balancers.
-_SHORTEST_COMMON_TIMER_S = 240
+# The range of the defaults among common firewalls and cloud load balancers.
+_SHORTEST_COMMON_TIMER_S, _LONGEST_COMMON_TIMER_S = 240, 3600
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -60,7 +61,9 @@ def check(t: Tables, case: Case) -> Results:
 
 def _untested(t: Tables, silences: pd.DataFrame) -> Iterator[NotChecked]:
     tested_s = max([0, *silences["idle_s"][silences["fate"] == "alive"]])
-    if t.duration_s < _SHORTEST_COMMON_TIMER_S:
+    if silences["fate"].isin(("dropped", "reset")).any():
+        yield NotChecked("connections died after a silence, but no idle timeout accounts for it")
+    elif t.duration_s < _SHORTEST_COMMON_TIMER_S:
         yield NotChecked(f"{duration(t.duration_s)} is too short for an idle timeout", blind=False)
     elif tested_s < max([_SHORTEST_COMMON_TIMER_S, *silences["idle_s"][silences["breaker"] == "CAPTURE_END"]]):
         yield NotChecked(f"no connection was used after more than {duration(tested_s)} of silence", blind=False)
@@ -68,15 +71,16 @@ def _untested(t: Tables, silences: pd.DataFrame) -> Iterator[NotChecked]:
 
 def _finding(t: Tables, case: Case, timer: Timer) -> Finding:
     dead = timer.dead
-    harm = harm_on(t, dead.groupby("stream")["time_ns"].min())
+    harm = harm_on(t, dead.groupby("stream")["time_ns"].min(), case.others)
     witness = _witness(t, case, dead)
-    sound = outlasts_one_event(t, dead)
+    sound = outlasts_one_event(t, dead) and not timer.is_thin
+    gone = "" if len(signs_of_life(t, dead)) or (dead["fate"] == "closed").all() else "; or the peer is gone"
     bounds = {"survived_idle_s": timer.survived_s, "killed_idle_s": timer.killed_s}
     lost = f"{count(len(dead), 'connection')} died."
     return Finding(
         severity=Severity.CRITICAL if harm.unconfirmed or harm.delayed or harm.unseen else Severity.WARNING,
         confidence=(Confidence.CERTAIN if witness else Confidence.LIKELY) if sound else Confidence.POSSIBLE,
-        title=f"Something {between(dead)} {_deed(timer)}.",
+        title=f"Something {between(dead)} {_deed(timer)}{gone}.",
         subjects=ends(dead),
         metrics={name: round(value, 1) for name, value in bounds.items() if value is not None}
         | {"connections": len(dead), "unconfirmed_messages": harm.unconfirmed},
@@ -84,8 +88,8 @@ def _finding(t: Tables, case: Case, timer: Timer) -> Finding:
         harm=harm.text or f"{lost} No request is seen to have waited on them.",
         table=_table(t, case, timer),
         why=_keepalive.probes_seen(t, dead),
-        evidence=tuple(sorted(_evidence(t, timer), key=lambda item: item.time_ns)) + witness,
-        remedy=_remedy(t, timer),
+        evidence=tuple(sorted(_evidence(t, case, timer), key=lambda item: item.time_ns)) + witness,
+        remedy=_remedy(t, timer, bool(gone)),
         doubt=_doubt(t, timer, sound, bool(witness)),
         charts=(_chart(t, timer),),
     )
@@ -103,6 +107,8 @@ def _deed(timer: Timer) -> str:
         when = f"after {duration(high)} of silence"
     elif low is None:
         when = f"after at most {duration(high)} of silence"
+    elif low > high - 1:
+        when = f"after about {duration(high)} of silence"
     elif low >= _SHORTEST_COMMON_TIMER_S:
         # Rounded outward, but for the second that a round figure may be off.
         when = f"after {math.floor((low + 1) / 60)} to {math.ceil((high - 1) / 60)} idle minutes"
@@ -140,7 +146,7 @@ def _silence(row: Any) -> str:
     return f"{'' if row.exact else 'at least '}{seconds(row.idle_s)}"
 
 
-def _evidence(t: Tables, timer: Timer) -> Iterator[Evidence]:
+def _evidence(t: Tables, case: Case, timer: Timer) -> Iterator[Evidence]:
     row = first_row(timer.dead.sort_values(["exact", "idle_s"], ascending=[False, True]))
     if len(timer.alive):
         # Of silences about as long, one on the same path makes the better contrast.
@@ -151,8 +157,12 @@ def _evidence(t: Tables, timer: Timer) -> Iterator[Evidence]:
         yield cite_packet(t, lived.stream, lived.answer_serial, lived.answer_ns, note, follow=True)
     yield cite(t, row, _death(row), follow=True)
     if row.answer == "RST":
-        forged = "A RST comes back, and not from the peer." if row.fate == "reset" else "A RST comes back."
-        yield cite_packet(t, row.stream, row.answer_serial, row.answer_ns, forged)
+        rsts = judged_resets(t, case.others)
+        forged = "".join(
+            f", and {signs_of_forgery(rst)}"
+            for rst in rsts[rsts["forged"] & (rsts["serial"] == row.rst_serial)].itertuples()
+        )
+        yield cite_packet(t, row.stream, row.answer_serial, row.answer_ns, f"A RST comes back{forged}.")
     yield from _life(t, timer.dead[timer.dead["path"] == row.path], row)
 
 
@@ -202,12 +212,17 @@ def _witness(t: Tables, case: Case, dead: pd.DataFrame) -> tuple[Evidence, ...]:
     return ()
 
 
-def _remedy(t: Tables, timer: Timer) -> Remedy:
+def _remedy(t: Tables, timer: Timer, gone: bool) -> Remedy:
     dead = timer.dead
-    longest_s = timer.killed_s or float(dead["idle_s"].max())
     stuck = ((dead["service"] == "bookkeeper") & (dead["fate"] == "dropped")).any()
     now = "Restart the broker, which clears its dead connections." if stuck else ""
-    remedy = _keepalive.remedy(t, dead, timer.survived_s or longest_s / 2, longest_s, now)
+    if gone:
+        now = f"Check that {listing(sorted(set(dead['server'])))} can still be reached. {now}".strip()
+    if timer.killed_s:
+        safe_s, capture_s = min(timer.survived_s or timer.killed_s / 2, timer.killed_s), timer.killed_s
+    else:
+        safe_s, capture_s = max(timer.survived_s or 0, _SHORTEST_COMMON_TIMER_S), _LONGEST_COMMON_TIMER_S
+    remedy = _keepalive.remedy(t, dead, safe_s, capture_s, now)
     if (dead["fate"] == "closed").all():
         proxy = "Raise the idle timeout of the proxy at that address. TCP keep-alive does not hold it open."
         pings = f" {remedy.for_good}" if (dead["service"] == "pulsar").all() else ""
@@ -221,7 +236,9 @@ def _doubt(t: Tables, timer: Timer, sound: bool, witnessed: bool) -> str:
     dead = timer.dead
     far = listing(sorted(set(dead["server_host"].where(dead["from_client"], dead["client_host"])))[:1])
     parts = []
-    if not sound:
+    if timer.is_thin:
+        parts.append("Only one connection died, which another cause could explain. A longer capture would tell.")
+    elif not sound:
         parts.append(
             "A peer that went away or restarted, or a firewall that lost its table, would look the same: no busy "
             "connection shows that the path worked all along."
@@ -229,9 +246,13 @@ def _doubt(t: Tables, timer: Timer, sound: bool, witnessed: bool) -> str:
     if not dead["exact"].all() and timer.killed_s is None:
         parts.append("The silences began before the capture did, so the timeout has no upper bound here.")
     if not witnessed and not (dead["fate"] == "closed").all():
+        if (dead["fate"] == "dropped").any():
+            test = "if the packet never arrives there, it is the path; if it does, it is that host"
+        else:
+            test = "if no RST leaves there, it is the path"
         parts.append(
-            f"One end cannot show who does it: a device on the path, or a filter on the far host. Capture on {far} at "
-            "the same time. If the packet never arrives there, it is the path."
+            f"One end cannot show who does it: a device on the path, or the far host. Capture on {far} at "
+            f"the same time: {test}."
         )
     return " ".join(parts)
 

@@ -9,8 +9,8 @@ The firewall has forgotten such a connection, and neither end knows. The next wr
 receiving end, such as a bookie, this silence is all that an idle drop looks like.
 
 ## What else looks the same
-The rule takes the timeout on trust, and cannot tell which connections cross the firewall. One with no router between
-its ends probably does not.
+The rule takes the timeout on trust, and cannot tell which connections cross the firewall. If some paths have a router
+between their ends, those that have none are left out.
 
 ## How to confirm it
 Capture on the host that opened the connections, until one of them is used again: `idle-drop` then judges it.
@@ -21,7 +21,7 @@ Send keep-alives well inside the timeout, as for `idle-drop`.
 
 import pandas as pd
 
-from pcapflow.analysis.paths import of_the_cluster, with_path
+from pcapflow.analysis.paths import paths
 from pcapflow.model.finding import Chart, Confidence, Finding, Mark, NotChecked, Severity
 from pcapflow.model.words import count, duration, seconds
 from pcapflow.pipeline.tables import Tables
@@ -29,6 +29,7 @@ from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.network import _keepalive
 from pcapflow.rules.network._ends import between, client_port, ends
+from pcapflow.rules.network._idle import wakeups
 from pcapflow.rules.parts import cite_packet, first_row, scope, series, table
 
 
@@ -43,18 +44,22 @@ def check(t: Tables, case: Case) -> Results:
         yield NotChecked(f"{duration(t.duration_s)} is shorter than the timeout", step)
     else:
         yield from blind.one_way(t)
-        silences = t.silences[of_the_cluster(t).to_numpy()[t.silences["stream"]]]
-        if len(gaps := silences[silences["idle_s"] > timeout_s]):
-            yield _finding(t, with_path(t, gaps), timeout_s)
+        silences = wakeups(t, case.others)
+        gaps = silences[silences["idle_s"] > timeout_s]
+        # Where only some paths cross a router, the firewall is on those.
+        if (paths(t)["routers"] > 0).any():
+            gaps = gaps[(gaps["routers"] != 0).fillna(True) | gaps["fate"].isin(("dropped", "reset"))]
+        if len(gaps):
+            yield _finding(t, gaps, timeout_s)
 
 
 def _finding(t: Tables, gaps: pd.DataFrame, timeout_s: float) -> Finding:
     connections, longest = gaps["stream"].nunique(), first_row(gaps.nlargest(1, "idle_s"))
-    lived, unused = (gaps["answer"] == "ACK").sum(), (gaps["breaker"] == "CAPTURE_END").sum()
+    lived, unused = (gaps["fate"] == "alive").sum(), (gaps["breaker"] == "CAPTURE_END").sum()
     outcomes = {
-        "lasted to the end of the capture: the next write there will hang or be reset": unused,
-        "ended in a packet that was not acknowledged": gaps["answer"].isin(("NONE", "RST")).sum(),
-        "ended in a packet that was acknowledged as usual": lived,
+        "lasted to the end of the capture: the next write there may hang or be reset": unused,
+        "left the connection dead": gaps["fate"].isin(("dropped", "reset", "refused")).sum(),
+        "ended in a packet that was answered as usual": lived,
     }
     rows = [
         (f"{own['client_host'].iat[0]} > {own['server'].iat[0]}", *_figures(own)) for _, own in gaps.groupby("path")

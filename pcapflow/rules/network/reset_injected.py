@@ -29,8 +29,8 @@ from pcapflow.model.words import clock, count, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
-from pcapflow.rules.network._ends import between, by_shared_hosts, client_port, ends
-from pcapflow.rules.network._resets import judged_resets
+from pcapflow.rules.network._ends import between, by_shared_hosts, client_port, ends, signs_of_life
+from pcapflow.rules.network._resets import judged_resets, signs_of_forgery
 from pcapflow.rules.parts import cite, first_row, scope
 
 _MAX_CITED = 2
@@ -38,13 +38,18 @@ _MAX_CITED = 2
 
 def check(t: Tables, case: Case) -> Results:
     rsts = judged_resets(t, case.others)
-    yield from (_finding(t, rows) for rows in by_shared_hosts(rsts[rsts["forged"]]))
+    yield from (_finding(t, case, rows) for rows in by_shared_hosts(rsts[rsts["forged"]]))
 
 
-def _finding(t: Tables, forged: pd.DataFrame) -> Finding:
+def _finding(t: Tables, case: Case, forged: pd.DataFrame) -> Finding:
     connections, first = forged["stream"].nunique(), first_row(forged)
     witnessed = (forged["unsent_at"] != "").any()
-    harm = harm_on(t, forged.groupby("stream")["time_ns"].min())
+    harm = harm_on(t, forged.groupby("stream")["time_ns"].min(), case.others)
+    gone = ""
+    if signs_of_life(t, forged).empty:
+        gone = (
+            f"Check that {first.sender} still exists: it is not heard again, and a node answers so for a deleted pod. "
+        )
     moments = listing(dict.fromkeys(map(clock, forged["time_ns"])), most=3)
     return Finding(
         severity=Severity.CRITICAL if harm.unconfirmed else Severity.WARNING,
@@ -57,7 +62,8 @@ def _finding(t: Tables, forged: pd.DataFrame) -> Finding:
         why=_whereabouts(forged),
         evidence=tuple(_evidence(t, forged)),
         remedy=Remedy(
-            now=f"Ask what the firewalls, NATs and load balancers on this path did at {moments} UTC: a failover, a "
+            now=f"{gone}Ask what the firewalls, NATs and load balancers on this path did at {moments} UTC: "
+            "a failover, a "
             "reloaded policy or a full table makes them forget flows.",
             for_good="Have such devices keep their state across failovers and reloads. To make resends harmless, "
             "switch on deduplication for the namespace.",
@@ -80,10 +86,6 @@ def _whereabouts(forged: pd.DataFrame) -> str:
 
 def _evidence(t: Tables, forged: pd.DataFrame) -> Iterator[Evidence]:
     for row in forged[:_MAX_CITED].itertuples():
-        signs = {
-            f"its TTL is {row.ttl}, and that host's packets have {row.usual_ttl}": row.other_ttl,
-            "that host goes on sending afterwards": row.carried_on,
-            "the capture nearer to that host does not have it": row.unsent_at,
-        }
-        reasons = "; ".join(sign for sign, seen in signs.items() if seen)
-        yield cite(t, row, f"A RST in the name of {row.sender} (client port {client_port(row)}): {reasons}.")
+        yield cite(
+            t, row, f"A RST in the name of {row.sender} (client port {client_port(row)}): {signs_of_forgery(row)}."
+        )

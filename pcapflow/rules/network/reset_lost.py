@@ -45,22 +45,24 @@ def check(t: Tables, case: Case) -> Results:
     lost = rsts[(rsts["late"] >= _MIN_LATE_PACKETS) | (rsts["unseen_at"] != "")]
     for rows in by_shared_hosts(lost):
         if len(rows) > 1 or rows["late"].max() >= _MIN_LATE_PACKETS:
-            yield _finding(t, rows, later[later["reset"].isin(rows.index)])
+            yield _finding(t, case, rows, later[later["reset"].isin(rows.index)])
 
 
-def _finding(t: Tables, lost: pd.DataFrame, later: pd.DataFrame) -> Finding:
+def _finding(t: Tables, case: Case, lost: pd.DataFrame, later: pd.DataFrame) -> Finding:
     connections = lost["stream"].nunique()
     senders, receivers = senders_and_receivers(lost)
     witnessed = (lost["unseen_at"] != "").any()
-    first = first_row(lost)
-    harm = harm_on(t, lost.groupby("stream")["time_ns"].min())
+    first, reach = first_row(lost), "do not reach" if witnessed else "go unheeded by"
+    harm = harm_on(t, lost.groupby("stream")["time_ns"].min(), case.others)
     used = later["stream"].nunique()
-    wasted = f" The peer went on sending into {used:,}, for up to {seconds(later['delay_s'].max())}." if used else ""
+    wasted = (
+        f" The peer went on sending into {used:,} of them, for up to {seconds(later['delay_s'].max())}." if used else ""
+    )
     to_bookie = ((lost["service"] == "bookkeeper") & ~lost["from_client"]).any()
     return Finding(
         severity=Severity.CRITICAL if later["length"].any() else Severity.WARNING,
         confidence=Confidence.CERTAIN if witnessed else Confidence.LIKELY,
-        title=f"Resets from {senders} do not reach {receivers}, so {count(connections, 'closed connection')} "
+        title=f"Resets from {senders} {reach} {receivers}, so {count(connections, 'closed connection')} "
         "stayed open there.",
         subjects=ends(lost),
         metrics={"connections": connections},

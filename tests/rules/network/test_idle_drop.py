@@ -54,7 +54,7 @@ def test_the_recorded_incident():
         "unconfirmed_messages": 6,
     }
     assert [item.packet for item in finding.evidence] == [3788, 4153, 4174]
-    assert "10.1.0.21:3181 did store all 6" in finding.harm
+    assert "10.1.0.21:3181 stored all 6" in finding.harm
     assert only(report, "fin-lost").caused_by == finding.id
 
 
@@ -201,3 +201,38 @@ def test_a_peer_that_closed_long_ago_answers_with_its_own_reset():
         connection.client.rst()
         busy.exchange(pulsar.PING, pulsar.PONG)
     assert "idle-drop" not in causes(network.diagnose("10.2.0.100"))
+
+
+def test_an_unrelated_dead_connection_does_not_hide_it():
+    network = Network()
+    write_into_nothing(*pool(network, 1))
+    assert "idle-drop" in causes(idle_drop(network).diagnose(BROKER))
+
+
+def test_an_outage_of_a_moment_is_no_drop():
+    def moment(connection):
+        connection.client.send(bk.add(2, 1), lost=True)
+        connection.client.repeat(2)
+
+    assert "idle-drop" not in causes(idle_drop(die=moment).diagnose(BROKER))
+
+
+def test_one_reset_with_the_peers_ttl_is_only_possible():
+    def refuse(connection):
+        connection.client.send(bk.add(2, 1), lost=True)
+        connection.server.rst()
+
+    assert only(idle_drop(die=refuse).diagnose(BROKER), "idle-drop").confidence == "possible"
+
+
+def test_a_peer_that_lost_its_sockets_once_is_no_timer():
+    network = Network()
+    old = pool(network, 2)
+    network.wait(1)
+    (new,) = pool(network, 1)
+    for connection in old:
+        network.wait(200)
+        connection.client.send(bk.add(2, 1), lost=True)
+        connection.server.rst()
+        write(new)
+    assert "idle-drop" not in causes(network.diagnose(BROKER))

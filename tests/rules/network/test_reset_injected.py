@@ -54,3 +54,10 @@ def test_a_new_route_moves_the_ttl_of_all_packets():
     network, _ = reset(ttl=61)
     pulsar.connect(network, CLIENT, routers=3)
     assert causes(network.diagnose(CLIENT)) == []
+
+
+def test_a_load_balancers_health_check_may_end_as_it_likes():
+    network = Network()
+    for _ in range(3):
+        network.connect("10.2.0.1", f"{BROKER}:6650").client.rst(ttl=255)
+    assert causes(network.diagnose()) == []
