@@ -8,10 +8,11 @@ import pandas as pd
 
 from pcapflow.analysis import views
 from pcapflow.capture.files import capture_points
-from pcapflow.model.report import Options, Report
+from pcapflow.model.report import Options, Report, parse_zone
 from pcapflow.pipeline.blocks import Reading
 from pcapflow.pipeline.load import load_point
 from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.catalog import rule_names
 from pcapflow.rules.engine import run_rules
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -64,7 +65,17 @@ def load(paths: Paths, *, on_read: Callable[[int], object] | None = None) -> Cap
         return Capture([load_point(files, Reading(on_read)) for files in points])
 
 
-def diagnose(capture: Capture | Paths, *, firewall_timeout_s: float | None = None) -> Report:
-    """Run the rules, on a loaded capture or on files. The result has `findings` and `not_checked`."""
-    loaded = capture if isinstance(capture, Capture) else load(capture)
-    return run_rules(loaded.points, Options(firewall_timeout_s))
+def diagnose(
+    capture: Capture | Paths,
+    *,
+    firewall_timeout_s: float | None = None,
+    zones: Iterable[str] = (),
+    select: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+) -> Report:
+    """Run the rules, on a loaded capture or on files. The result has `findings` and `not_checked`.
+
+    Each zone is `NAME=CIDR`. `select` and `ignore` hold names of rules or of their families.
+    """
+    options = Options(firewall_timeout_s, tuple(map(parse_zone, zones)), rule_names(select), rule_names(ignore))
+    return run_rules((capture if isinstance(capture, Capture) else load(capture)).points, options)

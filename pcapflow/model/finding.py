@@ -57,12 +57,13 @@ class Remedy:
 
 @dataclass(frozen=True)
 class Scope:
-    """What a finding touches, the sufferers included. Causes and capture points are matched by it."""
+    """What a finding touches. Causes and capture points are matched by it."""
 
     start_ns: int
     end_ns: int
     hosts: tuple[str, ...] = ()  # addresses
     connections: tuple[str, ...] = ()  # `CLIENT>SERVER`
+    sufferers: tuple[str, ...] = ()  # other connections, likewise, whose requests waited on those
     topics: tuple[str, ...] = ()
     subscriptions: tuple[str, ...] = ()  # `TOPIC SUBSCRIPTION`, or `? LABEL` where the names are unknown
 

@@ -1,17 +1,35 @@
 """All that `analyze` found, and all that it looked at."""
 
 from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network, ip_network
 
+from pcapflow.model.errors import InputError
 from pcapflow.model.finding import Finding, NotChecked
 
 SCHEMA_VERSION = 1
 
 
+Zone = tuple[str, IPv4Network | IPv6Network]
+
+
+def parse_zone(text: str) -> Zone:
+    name, _, network = (part.strip() for part in text.partition("="))
+    try:
+        if name:
+            return name, ip_network(network, strict=False)
+    except ValueError:
+        pass
+    raise InputError(f"the zone {text!r} is not NAME=CIDR, such as east=10.1.0.0/24")
+
+
 @dataclass(frozen=True)
 class Options:
-    """What the user knows and the capture does not."""
+    """What the user knows and the capture does not, and what they want to hear of."""
 
     firewall_timeout_s: float | None = None
+    zones: tuple[Zone, ...] = ()  # a name may have several networks
+    select: tuple[str, ...] = ()  # names of rules; none means all
+    ignore: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -32,6 +50,7 @@ class Report:
     findings: tuple[Finding, ...]  # each cause, worst first, followed by what it explains
     not_checked: tuple[NotChecked, ...]
     checked: tuple[str, ...]  # rules that could look everywhere
+    left_out: tuple[str, ...]  # rules that were not asked for
     captures: tuple[PointSummary, ...]
 
     def consequences(self, cause: Finding) -> list[Finding]:

@@ -1,11 +1,14 @@
 """Find the rules. Nothing lists them, so a new rule is one new file."""
 
+import difflib
 import functools
 import importlib
 import pkgutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from pcapflow.model.errors import InputError
 from pcapflow.rules.case import Check
 
 HEADINGS = ("What was seen", "Why it matters", "What else looks the same", "How to confirm it", "What to change")
@@ -30,6 +33,17 @@ def all_rules() -> tuple[Rule, ...]:
         for module in pkgutil.iter_modules([str(here / family)])
         if not module.name.startswith("_")
     )
+
+
+def rule_names(names: Iterable[str]) -> tuple[str, ...]:
+    """The rules that these names of rules or families stand for. A text may hold several, with commas between."""
+    wanted = ",".join([names] if isinstance(names, str) else names).lower().replace("_", "-").replace(",", " ").split()
+    known = sorted({name for rule in all_rules() for name in (rule.name, rule.family)})
+    for name in wanted:
+        if name not in known:
+            near = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name, known, n=1))
+            raise InputError(f"there is no rule {name!r}.{near} `pcapflow explain` lists the rules")
+    return tuple(rule.name for rule in all_rules() if rule.name in wanted or rule.family in wanted)
 
 
 def _rule(family: str, name: str) -> Rule:

@@ -13,34 +13,97 @@ _LEAD_NS = 5 * 10**9
 Link = Callable[[Scope, Scope], bool]
 
 
-def _connections(symptom: Scope, cause: Scope) -> bool:
-    """Most of the symptom's connections are the cause's. One in common could be chance."""
+def _most_connections(symptom: Scope, cause: Scope) -> bool:
+    """Among many, one in common could be chance."""
     return 2 * len(set(symptom.connections) & set(cause.connections)) > len(symptom.connections)
 
 
-def _subscriptions(symptom: Scope, cause: Scope) -> bool:
-    return not set(symptom.subscriptions).isdisjoint(cause.subscriptions)
-
-
-def _during(link: Link) -> Link:
-    def linked(symptom: Scope, cause: Scope) -> bool:
-        return cause.start_ns - _LEAD_NS <= symptom.start_ns <= cause.end_ns + _LAG_NS and link(symptom, cause)
-
-    return linked
-
-
-def _any_connection(symptom: Scope, cause: Scope) -> bool:
+def _a_connection(symptom: Scope, cause: Scope) -> bool:
     return not set(symptom.connections).isdisjoint(cause.connections)
 
 
+def _a_server(symptom: Scope, cause: Scope) -> bool:
+    ours, theirs = ({connection.partition(">")[2] for connection in scope.connections} for scope in (symptom, cause))
+    return not ours.isdisjoint(theirs)
+
+
+def _a_topic(symptom: Scope, cause: Scope) -> bool:
+    """Where a late start hides the topics' names, the producers' connections stand in."""
+    return (
+        not set(symptom.topics).isdisjoint(cause.topics) or _a_connection(symptom, cause) or _a_sufferer(symptom, cause)
+    )
+
+
+def _a_sufferer(symptom: Scope, cause: Scope) -> bool:
+    return not set(symptom.connections).isdisjoint(cause.sufferers)
+
+
+def _a_subscription(symptom: Scope, cause: Scope) -> bool:
+    return not set(symptom.subscriptions).isdisjoint(cause.subscriptions)
+
+
+def _during(link: Link, *rules: str) -> dict[str, Link]:
+    """The symptom begins while the cause lasts, or soon after."""
+
+    def linked(symptom: Scope, cause: Scope) -> bool:
+        return cause.start_ns - _LEAD_NS <= symptom.start_ns <= cause.end_ns + _LAG_NS and link(symptom, cause)
+
+    return dict.fromkeys(rules, linked)
+
+
+def _whenever(link: Link, *rules: str) -> dict[str, Link]:
+    """For causes that are a setting or a habit, which has no moment of onset."""
+    return dict.fromkeys(rules, link)
+
+
+_CUTS = ("idle-drop", "reset-lost", "peer-unreachable", "reset-injected")
+_OUTAGES = (*_CUTS, "server-stalled", "packet-loss")
+_BAD_KEYS = ("mixed-key-batches", "keyless-messages", "hash-range-gap", "hot-key")
+_HELD_BACK = ("stuck-consumer", "ack-timeout", "redelivery-loop", "cumulative-ack-on-shared", "ack-hole")
+
 # For each symptom, the rules that can explain it, best first, and what the two must share.
 EXPLAINED_BY: dict[str, dict[str, Link]] = {
-    "idle-gap": {"idle-drop": _any_connection},
-    "fin-lost": {"idle-drop": _during(_connections)},
-    "reset-injected": {"idle-drop": _during(_connections)},
-    "reset-lost": {"idle-drop": _during(_connections), "fin-lost": _during(_connections)},
-    "uneven-consumers": dict.fromkeys(
-        ("stuck-consumer", "batch-hoarding", "prefetch-hoarding", "hot-key"), _subscriptions
+    "idle-gap": _whenever(_a_connection, "idle-drop"),
+    "fin-lost": _during(_most_connections, "idle-drop", "peer-unreachable", "packet-loss"),
+    "reset-injected": _during(_most_connections, "idle-drop"),
+    "reset-lost": _during(_most_connections, "idle-drop", "fin-lost", "packet-loss"),
+    "peer-unreachable": _during(_most_connections, "reset-lost", "idle-drop", "lookup-unreachable"),
+    "accept-queue-overflow": _during(_a_server, "server-stalled"),
+    "zero-window": _during(_a_connection, "server-stalled", "stuck-consumer") | _during(_a_sufferer, *_OUTAGES),
+    "server-stalled": _during(_a_sufferer, *_CUTS, "metadata-session-lost"),
+    "slow-bookie": _during(_a_server, *_OUTAGES),
+    "bookie-errors": _during(_a_server, *_OUTAGES),
+    "ensemble-change": _during(_a_server, *_OUTAGES, "bookie-errors", "slow-bookie"),
+    "read-failover": _during(_a_server, *_OUTAGES, "bookie-errors", "slow-bookie"),
+    "metadata-session-lost": _during(_a_connection, *_OUTAGES),
+    "slow-publish": _during(
+        _a_topic, *_OUTAGES, "bookie-errors", "slow-bookie", "metadata-session-lost", "zero-window"
+    ),
+    "server-errors": _during(_a_topic, *_CUTS, "fin-lost", "bookie-errors", "metadata-session-lost"),
+    "reconnect-loop": _during(_a_connection, *_OUTAGES, "wrong-protocol", "malformed-frame", "server-errors"),
+    "connection-churn": _during(_most_connections, "reconnect-loop", "wrong-protocol"),
+    "duplicate-messages": _during(_a_topic, *_OUTAGES, "reconnect-loop"),
+    "consumer-churn": _during(_a_connection, *_OUTAGES, "reconnect-loop", "connection-churn"),
+    "stuck-consumer": _during(_a_connection, "idle-drop", "reset-lost", "peer-unreachable")
+    | _whenever(_a_subscription, "cumulative-ack-on-shared"),
+    "hot-key": _whenever(_a_subscription, "mixed-key-batches"),
+    "prefetch-hoarding": _whenever(_a_subscription, "stuck-consumer"),
+    "redelivery-loop": _whenever(_a_subscription, "ack-timeout"),
+    "ack-hole": _whenever(_a_subscription, *_HELD_BACK[:-1]),
+    "newcomer-blocked": _whenever(_a_subscription, *_HELD_BACK),
+    "key-order-broken": _whenever(
+        _a_subscription, "mixed-key-batches", "ack-timeout", "redelivery-loop", "consumer-churn"
+    ),
+    "subscription-stalled": _whenever(_a_subscription, *_HELD_BACK, "hash-range-gap", "newcomer-blocked")
+    | _during(_a_topic, *_OUTAGES, "read-failover"),
+    "uneven-consumers": _whenever(
+        _a_subscription,
+        *_BAD_KEYS,
+        "newcomer-blocked",
+        "batch-hoarding",
+        "prefetch-hoarding",
+        *_HELD_BACK,
+        "consumer-churn",
     ),
 }
 

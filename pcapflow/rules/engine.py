@@ -21,7 +21,8 @@ def run_rules(points: list[Tables], options: Options) -> Report:
     findings: list[Finding] = []
     not_checked: list[NotChecked] = []
     checked = []
-    for rule in all_rules():
+    chosen = [r for r in all_rules() if r.name in (options.select or [r.name]) and r.name not in options.ignore]
+    for rule in chosen:
         results = [list(_run(rule, t, Case(options, tuple(o for o in points if o is not t)))) for t in points]
         found = [[result for result in own if isinstance(result, Finding)] for own in results]
         gaps = _gaps([[result for result in own if isinstance(result, NotChecked)] for own in results])
@@ -30,7 +31,8 @@ def run_rules(points: list[Tables], options: Options) -> Report:
         if not gaps:
             checked.append(rule.name)
     ordered = tuple(_causes_first(link_causes(findings), None))
-    return Report(ordered, tuple(not_checked), tuple(checked), tuple(map(summarise, points)))
+    left_out = tuple(rule.name for rule in all_rules() if rule not in chosen)
+    return Report(ordered, tuple(not_checked), tuple(checked), left_out, tuple(map(summarise, points)))
 
 
 def _run(rule: Rule, t: Tables, case: Case) -> Results:

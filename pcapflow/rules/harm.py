@@ -15,7 +15,7 @@ from pcapflow.analysis.storage import send_of
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, listing, seconds
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.parts import first_row
+from pcapflow.rules.parts import connection_names, first_row
 
 # A healthy publish takes milliseconds. Anything that waits this long is felt, and is not merely pending at the end.
 SLOW_S = 1.0
@@ -26,6 +26,7 @@ _MAX_TOPICS = 4
 class Harm:
     text: str  # empty if no harm shows
     topics: tuple[str, ...]
+    sufferers: tuple[str, ...]  # the connections of the producers that waited
     unconfirmed: int  # messages that never got a receipt
     delayed: int  # messages whose receipt came late
     unseen: bool  # requests hung, and the capture does not show the publishes behind them
@@ -55,6 +56,7 @@ def harm_on(t: Tables, onsets: pd.Series, others: tuple[Tables, ...] = ()) -> Ha
     return Harm(
         "\n".join(lines),
         tuple(sorted({*hit["topic"].dropna(), *cut_off["topic"].dropna()})),
+        connection_names(t, hit["stream"]),
         int(lost["messages"].sum()),
         int(late["messages"].sum()),
         bool(calls["wait_s"].isna().any()) and not _sees_publishes(t),

@@ -30,6 +30,11 @@ def first_row(table: Any) -> Any:
     return next(table.iloc[:1].itertuples())
 
 
+def connection_names(t: Tables, streams: Iterable[Any]) -> tuple[str, ...]:
+    rows = t.connections.loc[np.unique(np.fromiter(streams, np.int64))]
+    return tuple(f"{client}>{server}" for client, server in zip(rows["client"], rows["server"], strict=True))
+
+
 def scope(
     t: Tables,
     start_ns: Any,
@@ -37,6 +42,7 @@ def scope(
     streams: Iterable[Any] = (),
     topics: Iterable[Any] = (),
     subscriptions: Iterable[str] = (),
+    sufferers: Iterable[str] = (),
 ) -> Scope:
     """Hosts and connections are those of `streams`. Null topics are left out."""
     rows = t.connections.loc[np.unique(np.fromiter(streams, np.int64))]
@@ -44,7 +50,8 @@ def scope(
         int(start_ns),
         int(end_ns),
         hosts=tuple(sorted({*rows["client_host"], *rows["server_host"]})),
-        connections=tuple(f"{client}>{server}" for client, server in zip(rows["client"], rows["server"], strict=True)),
+        connections=connection_names(t, rows["stream"]),
+        sufferers=tuple(sufferers),
         topics=tuple(sorted({topic for topic in topics if isinstance(topic, str)})),
         subscriptions=tuple(sorted(set(subscriptions))),
     )

@@ -84,7 +84,7 @@ def _finding(t: Tables, case: Case, timer: Timer) -> Finding:
         subjects=ends(dead),
         metrics={name: round(value, 1) for name, value in bounds.items() if value is not None}
         | {"connections": len(dead), "unconfirmed_messages": harm.unconfirmed},
-        scope=scope(t, dead["time_ns"].min(), harm.end_ns, dead["stream"], harm.topics),
+        scope=scope(t, dead["time_ns"].min(), harm.end_ns, dead["stream"], harm.topics, sufferers=harm.sufferers),
         harm=harm.text or f"{lost} No request is seen to have waited on them.",
         table=_table(t, case, timer),
         why=_keepalive.probes_seen(t, dead),

@@ -57,7 +57,7 @@ def _finding(t: Tables, case: Case, forged: pd.DataFrame) -> Finding:
         title=f"Something {between(forged)} reset {count(connections, 'connection')} in the peer's name.",
         subjects=ends(forged),
         metrics={"connections": connections},
-        scope=scope(t, first.time_ns, harm.end_ns, forged["stream"], harm.topics),
+        scope=scope(t, first.time_ns, harm.end_ns, forged["stream"], harm.topics, sufferers=harm.sufferers),
         harm=harm.text or f"{count(connections, 'connection')} ended. No request is seen to have waited on them.",
         why=_whereabouts(forged),
         evidence=tuple(_evidence(t, forged)),

@@ -66,7 +66,14 @@ def _finding(t: Tables, case: Case, lost: pd.DataFrame, later: pd.DataFrame) -> 
         "stayed open there.",
         subjects=ends(lost),
         metrics={"connections": connections},
-        scope=scope(t, first.time_ns, max([harm.end_ns, *later["time_ns"]]), lost["stream"], harm.topics),
+        scope=scope(
+            t,
+            first.time_ns,
+            max([harm.end_ns, *later["time_ns"]]),
+            lost["stream"],
+            harm.topics,
+            sufferers=harm.sufferers,
+        ),
         harm="\n".join(filter(None, (f"{count(connections, 'connection')} ended at one end only.{wasted}", harm.text))),
         evidence=tuple(_evidence(t, lost, later)),
         remedy=Remedy(
