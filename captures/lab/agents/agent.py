@@ -1,0 +1,110 @@
+"""Drives the Python client (the C++ library underneath). Speaks the same requests as Agent.java."""
+
+import json
+import sys
+import threading
+import time
+
+import pulsar
+
+TYPES = {"Exclusive": "Exclusive", "Shared": "Shared", "Failover": "Failover", "Key_Shared": "KeyShared"}
+CODECS = {"NONE": "NONE", "LZ4": "LZ4", "ZLIB": "ZLib", "ZSTD": "ZSTD", "SNAPPY": "SNAPPY"}
+things, received = {}, {}
+
+
+def client(r):
+    return pulsar.Client(
+        r["url"],
+        operation_timeout_seconds=r.get("timeout_s", 30),
+        connection_timeout_ms=r.get("connect_s", 10) * 1000,
+        authentication=pulsar.AuthenticationToken(r["token"]) if "token" in r else None,
+        tls_allow_insecure_connection=True,
+        logger=pulsar.FileLogger(pulsar.LoggerLevel.Info, "/dev/stderr"),
+    )
+
+
+def producer(r):
+    return things[r["client"]].create_producer(
+        r["topic"],
+        producer_name=r["name"],
+        block_if_queue_full=True,
+        send_timeout_millis=r.get("timeout_s", 30) * 1000,
+        batching_enabled="batch" in r,
+        batching_max_messages=r.get("batch", 1000),
+        batching_max_publish_delay_ms=r.get("batch_ms", 100),
+        batching_type=pulsar.BatchingType.KeyBased if r.get("key_batches") else pulsar.BatchingType.Default,
+        compression_type=getattr(pulsar.CompressionType, CODECS[r.get("codec", "NONE")]),
+    )
+
+
+def send(r):
+    results, keys, size = [], r.get("keys"), r.get("size", 100)
+    for n in range(r["count"]):
+        text, start = f"canary-payload-{n} ", time.time()
+        things[r["name"]].send_async(
+            (text * (size // len(text) + 1))[:size].encode(),
+            lambda result, _, start=start: results.append((result, time.time() - start)),
+            properties={"n": str(n), "owner": "canary-property"},
+            partition_key=keys[n % len(keys)] if keys else None,
+        )
+        time.sleep(r.get("gap_ms", 0) / 1000)
+    while r.get("wait", True) and len(results) < r["count"]:
+        time.sleep(0.01)
+    return {
+        "failed": sum(result != pulsar.Result.Ok for result, _ in results),
+        "slowest_s": max((wait for _, wait in results), default=0),
+    }
+
+
+def consumer(r):
+    subscribed = things[r["client"]].subscribe(
+        r["topic"],
+        r["subscription"],
+        consumer_name=r["name"],
+        consumer_type=getattr(pulsar.ConsumerType, TYPES[r["type"]]),
+        initial_position=pulsar.InitialPosition.Earliest,
+        receiver_queue_size=r.get("queue", 1000),
+        negative_ack_redelivery_delay_ms=r.get("nack_ms", 60000),
+        unacked_messages_timeout_ms=r.get("ack_timeout_ms"),
+        key_shared_policy=pulsar.ConsumerKeySharedPolicy(pulsar.KeySharedMode.Sticky, sticky_ranges=[tuple(r["range"])])
+        if "range" in r
+        else None,
+    )
+    actions = {
+        "ack": subscribed.acknowledge,
+        "nack": subscribed.negative_acknowledge,
+        "cumulative": subscribed.acknowledge_cumulative,
+        "none": id,
+    }
+    received.setdefault(r["name"], 0)
+
+    def loop():
+        while received[r["name"]] != r.get("stop_after"):
+            message = subscribed.receive()
+            received[r["name"]] += 1
+            time.sleep(r.get("work_ms", 0) / 1000)
+            poison = str(r.get("poison")) == message.properties().get("n")
+            actions[r.get("on_poison" if poison else "on_message", "ack")](message)
+
+    threading.Thread(target=loop, daemon=True).start()
+    return subscribed
+
+
+def handle(r):
+    if r["op"] == "send":
+        return send(r)
+    if r["op"] == "received":
+        return received
+    if r["op"] == "close":
+        things.pop(r["name"]).close()
+    else:
+        things[r["name"]] = {"client": client, "producer": producer, "consumer": consumer}[r["op"]](r)
+    return {}
+
+
+for line in sys.stdin:
+    try:
+        reply = handle(json.loads(line))
+    except Exception as error:
+        reply = {"error": repr(error)}
+    print(json.dumps(reply), flush=True)

@@ -1,0 +1,182 @@
+"""A real Pulsar cluster (ZooKeeper, bookies, brokers) and real clients on the hosts of a `Net`."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+from typing import Any
+
+from net import Net
+
+HERE = Path(__file__).resolve().parent
+BUILD = Path(os.environ["LAB_BUILD"])
+OPENS = ["java.io", "java.util.zip", "java.nio", "jdk.internal.misc", "sun.net", "jdk.internal.platform"]
+JAVA = (
+    "java -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Xmx512m -XX:MaxDirectMemorySize=512m "
+    "-Djava.net.preferIPv4Stack=true "
+    + "".join(f"--add-opens java.base/{package}=ALL-UNNAMED " for package in OPENS)
+    + f"-Dlog4j2.configurationFile={HERE}/log4j2.properties -cp '{BUILD}/jars/*:{BUILD}/classes'"
+)
+AGENTS = {
+    "java": f"{JAVA} Agent",
+    "python": f"{BUILD}/venv/bin/python {HERE}/agents/agent.py",
+    "go": f"{BUILD}/agent-go",
+}
+
+
+class Agent:
+    """A client process. `agent.producer("p", topic=...)` sends it the request `producer`; see `agents/`."""
+
+    def __init__(self, net: Net, host: str, language: str) -> None:
+        self.process = net.start(host, AGENTS[language], f"{host}-{language}", piped=True)
+        self.call("received")
+
+    def call(self, op: str, name: str = "", may_fail: bool = False, **request: Any) -> Any:
+        self.begin(op, name, **request)
+        reply = self.reply()
+        if "error" in reply and not may_fail:
+            raise RuntimeError(f"{op} {name}: {reply['error']}")
+        return reply
+
+    def begin(self, op: str, name: str = "", **request: Any) -> None:
+        """Send a request without waiting; `reply` collects its answer."""
+        self.process.stdin.write(json.dumps({"op": op, "name": name, "client": "c", **request}).encode() + b"\n")
+        self.process.stdin.flush()
+
+    def reply(self) -> Any:
+        return json.loads(self.process.stdout.readline())
+
+    def __getattr__(self, op: str) -> Any:
+        return lambda name="", **request: self.call(op, name, **request)
+
+
+class Cluster:
+    """Hosts are named `zk`, `bookie1`... and `broker1`..., after `prefix`. Settings override each server's defaults."""
+
+    def __init__(
+        self,
+        net: Net,
+        bookies: list[str],
+        brokers: list[str],
+        *,
+        name: str = "lab",
+        prefix: str = "",
+        zk: str = "10.1.0.5",
+        bookie_settings: dict[str, Any] | None = None,
+        **broker_settings: Any,
+    ) -> None:
+        self.net, self.name, self.prefix, self.zk = net, name, prefix, zk
+        self.bookies = {f"{prefix}bookie{n}": address for n, address in enumerate(bookies, 1)}
+        self.brokers = {f"{prefix}broker{n}": address for n, address in enumerate(brokers, 1)}
+        self.bookie_settings, self.broker_settings = bookie_settings or {}, broker_settings
+        self.bookie_port = self.bookie_settings.get("bookiePort", 3181)
+        self.port = broker_settings.get("brokerServicePort", 6650)
+        self.url = f"pulsar://{brokers[0]}:{self.port}"
+        self.servers: dict[str, subprocess.Popen[bytes]] = {}
+        for host, address in {f"{prefix}zk": zk, **self.bookies, **self.brokers}.items():
+            net.host(host, address)
+
+    def start(self) -> Cluster:
+        host, store = f"{self.prefix}zk", f"zk:{self.zk}:2181"
+        self._serve(
+            host,
+            "-Dzookeeper.admin.enableServer=false -Dzookeeper.forceSync=no "
+            f"org.apache.zookeeper.server.ZooKeeperServerMain 2181 {self.net.logs}/{host}",
+        )
+        self._await(host, 2181)
+        web = f"http://{next(iter(self.brokers.values()))}:8080"
+        self.net.run(
+            host,
+            f"{JAVA} org.apache.pulsar.PulsarClusterMetadataSetup --cluster {self.name} --metadata-store {store} "
+            f"--configuration-metadata-store {store} --web-service-url {web} --broker-service-url {self.url}",
+        )
+        for host in self.bookies:
+            self.start_bookie(host)
+        for host in self.bookies:
+            self._await(host, self.bookie_port)
+        for host in self.brokers:
+            self.start_broker(host)
+        for host in self.brokers:
+            self.await_broker(host)
+        return self
+
+    def await_broker(self, host: str) -> None:
+        while "messaging service is ready" not in (self.net.logs / f"{host}.log").read_text():
+            self._breathe(host)
+
+    def start_bookie(self, host: str) -> None:
+        data = self.net.logs / host
+        self._serve(
+            host,
+            "org.apache.bookkeeper.server.Main -c "
+            + self._conf(
+                host,
+                {
+                    "metadataServiceUri": f"zk+hierarchical://{self.zk}:2181/ledgers",
+                    "advertisedAddress": self.bookies[host],
+                    "journalDirectories": data / "journal",
+                    "ledgerDirectories": data / "ledgers",
+                    "journalSyncData": "false",
+                    "journalPreAllocSizeMB": 1,
+                    "diskUsageThreshold": 0.99,
+                    "diskUsageWarnThreshold": 0.99,
+                    "diskUsageLwmThreshold": 0.99,
+                    "zkTimeout": 30000,
+                    **self.bookie_settings,
+                },
+            ),
+        )
+
+    def start_broker(self, host: str) -> None:
+        self._serve(
+            host,
+            "org.apache.pulsar.PulsarBrokerStarter --broker-conf "
+            + self._conf(
+                host,
+                {
+                    "clusterName": self.name,
+                    "metadataStoreUrl": f"zk:{self.zk}:2181",
+                    "advertisedAddress": self.brokers[host],
+                    "brokerServicePort": 6650,
+                    "webServicePort": 8080,
+                    "brokerDeleteInactiveTopicsEnabled": "false",
+                    "loadBalancerSheddingEnabled": "false",
+                    "defaultRetentionTimeInMinutes": 600,
+                    "defaultRetentionSizeInMB": 4096,
+                    **self.broker_settings,
+                },
+            ),
+        )
+
+    def admin(self, method: str, path: str, body: Any = None) -> Any:
+        """Call the admin API from the ZooKeeper host, so that it stays out of captures taken on clients."""
+        data = "" if body is None else f"-H 'Content-Type: application/json' -d '{json.dumps(body)}'"
+        url = f"http://{next(iter(self.brokers.values()))}:8080/admin/v2/{path}"
+        reply = self.net.run(f"{self.prefix}zk", f"curl --noproxy '*' -sS -L --fail-with-body -X {method} {data} {url}")
+        return json.loads(reply) if reply else None
+
+    def _conf(self, host: str, settings: dict[str, Any]) -> str:
+        path = self.net.logs / f"{host}.conf"
+        path.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        return str(path)
+
+    def _serve(self, host: str, arguments: str) -> None:
+        self.servers[host] = self.net.start(host, f"{JAVA} {arguments}", host)
+
+    def _await(self, host: str, port: int) -> None:
+        while not self.net.run(host, f"ss -Hltn sport = :{port}"):
+            self._breathe(host)
+
+    def _breathe(self, host: str) -> None:
+        if self.servers[host].poll() is not None:
+            raise RuntimeError(f"{host} ended; see {self.net.logs / host}.log")
+        time.sleep(0.5)
+
+
+def small_cluster(net: Net, broker: str = "10.1.0.10", bookie: str = "10.1.0.21", **settings: Any) -> Cluster:
+    """One broker and one bookie, started."""
+    quorums = {f"managedLedgerDefault{name}": 1 for name in ("EnsembleSize", "WriteQuorum", "AckQuorum")}
+    return Cluster(net, [bookie], [broker], **quorums, **settings).start()

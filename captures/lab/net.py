@@ -1,0 +1,105 @@
+"""Two zones joined by a stateful firewall, all inside network namespaces with no uplink."""
+
+from __future__ import annotations
+
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def sh(command: str) -> str:
+    return subprocess.run(command, shell=True, check=True, capture_output=True, text=True).stdout
+
+
+class Net:
+    """Zone 1 is 10.1.0.0/24, zone 2 is 10.2.0.0/24; the host `fw` routes between them."""
+
+    def __init__(self, name: str, logs: Path) -> None:
+        self.name, self.logs = name, logs
+        self.hosts: list[str] = []
+        self.processes: list[subprocess.Popen[bytes]] = []
+        logs.mkdir(parents=True, exist_ok=True)
+        for host in ("sw", "fw"):
+            self._namespace(host)
+        for zone in (1, 2):
+            self.run("sw", f"ip link add z{zone} type bridge; ip link set z{zone} up")
+            self._plug("fw", f"eth{zone}", f"10.{zone}.0.1")
+        self.run("fw", "sysctl -qw net.ipv4.ip_forward=1")
+
+    def _namespace(self, host: str) -> None:
+        sh(f"ip netns add {self.name}-{host}")
+        self.hosts.append(host)
+        self.run(host, "ip link set lo up")
+
+    def _plug(self, host: str, device: str, address: str) -> None:
+        port = f"{host}{device}"[-15:]
+        sh(f"ip link add {device} netns {self.name}-{host} type veth peer name {port} netns {self.name}-sw")
+        self.run("sw", f"ip link set {port} master z{address.split('.')[1]} up")
+        self.run(host, f"ip addr add {address}/24 dev {device}; ip link set {device} up")
+
+    def host(self, host: str, address: str) -> None:
+        self._namespace(host)
+        self._plug(host, "eth0", address)
+        zone = int(address.split(".")[1])
+        self.run(host, f"ip route add 10.{3 - zone}.0.0/24 via 10.{zone}.0.1")
+
+    def firewall(self, idle_s: int, verdict: str = "drop") -> None:
+        """Forget flows idle for `idle_s`; their later packets get `verdict` (`drop`, `reject with tcp reset`)."""
+        self.nft(
+            "fw",
+            "table inet fw { chain f { type filter hook forward priority 0; "
+            f"ct state invalid meta l4proto tcp {verdict}; }}; }}",
+        )
+        self.run(
+            "fw",
+            "sysctl -qw net.netfilter.nf_conntrack_tcp_loose=0 "
+            f"net.netfilter.nf_conntrack_tcp_timeout_established={idle_s}",
+        )
+
+    def nft(self, host: str, rules: str) -> None:
+        subprocess.run(
+            ["ip", "netns", "exec", f"{self.name}-{host}", "nft", "-f", "-"], input=rules.encode(), check=True
+        )
+
+    def run(self, host: str, command: str) -> str:
+        argv = ["ip", "netns", "exec", f"{self.name}-{host}", "sh", "-ec", command]
+        done = subprocess.run(argv, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(f"{host}: {command}: {done.stdout[-1500:]}{done.stderr[-3000:]}")
+        return done.stdout
+
+    def start(self, host: str, command: str, log: str, piped: bool = False) -> subprocess.Popen[bytes]:
+        argv = ["ip", "netns", "exec", f"{self.name}-{host}", "sh", "-c", f"exec {command}"]
+        with (self.logs / f"{log}.log").open("wb") as out:
+            process = subprocess.Popen(
+                argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE if piped else out, stderr=out
+            )
+        self.processes.append(process)
+        return process
+
+    @contextmanager
+    def capture(self, host: str, path: Path, options: str = "-i eth0", bpf: str = "tcp") -> Iterator[None]:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        process = self.start(
+            host, f"tcpdump -Z root -n -B 65536 -U {options} -w {path} '{bpf}'", f"tcpdump-{path.stem}"
+        )
+        time.sleep(1)
+        try:
+            yield
+        finally:
+            time.sleep(1.5)
+            process.send_signal(signal.SIGINT)
+            process.wait()
+
+    def __enter__(self) -> Net:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for process in self.processes:
+            process.kill()
+            process.wait()
+        for host in self.hosts:
+            sh(f"ip netns del {self.name}-{host}")

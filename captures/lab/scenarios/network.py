@@ -1,0 +1,148 @@
+"""Faults of the network between brokers, bookies and clients."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from cluster import Agent, Cluster, small_cluster
+from record import Lab, sleep_until
+
+
+def idle_bookie_connections(
+    lab: Lab,
+    idle_s: int,
+    pauses: list[int],
+    verdict: str = "drop",
+    keepalive_s: int = 0,
+    late_start: bool = False,
+    options: str = "-i eth0",
+    **settings: Any,
+) -> None:
+    """Two of three bookies sit behind a firewall. Each topic is written once, and again after its own pause."""
+    lab.net.firewall(idle_s, verdict)
+    cluster = Cluster(lab.net, ["10.1.0.21", "10.2.0.22", "10.2.0.23"], ["10.1.0.10"], **settings)
+    if keepalive_s:
+        for host in (*cluster.brokers, *cluster.bookies):
+            lab.net.run(host, f"sysctl -qw net.ipv4.tcp_keepalive_time={keepalive_s}")
+    cluster.start()
+    cluster.admin("PUT", "namespaces/public/ops")
+    cluster.admin(
+        "POST",
+        "namespaces/public/ops/persistence",
+        {
+            "bookkeeperEnsemble": 3,
+            "bookkeeperWriteQuorum": 3,
+            "bookkeeperAckQuorum": 2,
+            "managedLedgerMaxMarkDeleteRate": 1,
+        },
+    )
+    app, ticker = lab.app(cluster), lab.app(cluster, address="10.1.0.101")
+
+    def first_writes() -> None:
+        for pause in pauses:
+            app.producer(f"orders-{pause}", topic=f"orders-{pause}", timeout_s=100)
+        ticker.producer("heartbeat", topic="public/ops/heartbeat")
+
+    if late_start:
+        first_writes()
+        ticker.send("heartbeat", count=1)
+    with lab.capture("broker1", options=options), lab.capture("bookie2"), lab.capture("bookie3"):
+        if not late_start:
+            first_writes()
+        for pause in pauses:
+            app.send(f"orders-{pause}", count=3)
+        start = time.time()
+        ticker.begin("send", "heartbeat", count=100000, gap_ms=5000)
+        for pause in pauses:
+            sleep_until(start + pause)
+            lab.facts[f"publish to orders-{pause}"] = app.send(f"orders-{pause}", count=3)
+        lab.facts["ensembles"] = [
+            line for line in (lab.net.logs / "broker1.log").read_text().splitlines() if "New Ensemble" in line
+        ]
+        ticker.process.kill()
+        app.close("c")
+        cluster.servers["broker1"].terminate()
+        time.sleep(45)
+        for host in cluster.bookies:
+            lab.facts[f"{host} connections after the broker stopped"] = len(
+                lab.net.run(host, f"ss -Htn state established sport = :{cluster.bookie_port}").splitlines()
+            )
+
+
+def _across_the_firewall(lab: Lab, language: str, **client: Any) -> tuple[Cluster, Agent]:
+    cluster = small_cluster(lab.net)
+    return cluster, lab.app(cluster, language, "10.2.0.100", **client)
+
+
+def _drop(lab: Lab, match: str) -> None:
+    lab.net.nft("fw", f"table inet lossy {{ chain f {{ type filter hook forward priority 0; {match} drop; }}; }}")
+
+
+def pings_too_rare(lab: Lab, language: str, idle_s: int) -> None:
+    """The firewall's timer is shorter than the 30 s between pings."""
+    lab.net.firewall(idle_s)
+    _, app = _across_the_firewall(lab, language)
+    with lab.capture("app100"), lab.capture("broker1"):
+        app.consumer("billing", topic="invoices", subscription="billing", type="Shared")
+        app.producer("shop", topic="invoices")
+        for pause in (idle_s // 3, idle_s * 2 // 3, 200):
+            app.send("shop", count=2)
+            time.sleep(pause)
+
+
+def lost_fins(lab: Lab, language: str, clients: int) -> None:
+    cluster, app = _across_the_firewall(lab, language)
+    _drop(lab, "ip saddr 10.2.0.100 tcp flags & fin == fin")
+    with lab.capture("app100"), lab.capture("broker1"):
+        for n in range(clients):
+            app.client(f"job-{n}", url=cluster.url)
+            app.producer(f"report-{n}", client=f"job-{n}", topic="reports")
+            app.send(f"report-{n}", count=3)
+            app.close(f"job-{n}")
+        time.sleep(25)
+
+
+def lost_resets(lab: Lab) -> None:
+    """A bookie restarts; its resets never arrive, so the broker goes on writing to sockets that are gone."""
+    cluster = Cluster(lab.net, ["10.1.0.21", "10.2.0.22"], ["10.1.0.10"]).start()
+    app = lab.app(cluster)
+    _drop(lab, "tcp sport 3181 tcp flags & (rst | fin) != 0")
+    with lab.capture("broker1"), lab.capture("bookie2"):
+        app.producer("shop", topic="orders", timeout_s=100)
+        app.send("shop", count=20, gap_ms=100)
+        cluster.servers["bookie2"].terminate()
+        cluster.servers["bookie2"].wait()
+        cluster.start_bookie("bookie2")
+        time.sleep(10)
+        lab.facts["publish"] = app.send("shop", count=5)
+        time.sleep(5)
+
+
+def firewall_failover(lab: Lab, language: str) -> None:
+    """The firewall loses its state while connections are busy, and resets them. No timer is involved."""
+    lab.net.firewall(7200, "reject with tcp reset")
+    _, app = _across_the_firewall(lab, language)
+    with lab.capture("app100"), lab.capture("broker1"):
+        app.consumer("billing", topic="invoices", subscription="billing", type="Shared")
+        app.producer("shop", topic="invoices")
+        app.begin("send", "shop", count=300, gap_ms=50)
+        for _ in range(2):
+            time.sleep(5)
+            lab.net.run("fw", "conntrack -F")
+        lab.facts["publish"] = app.reply()
+        time.sleep(2)
+    lab.facts["received"] = app.received()
+
+
+def packet_loss(lab: Lab, language: str, percent: int) -> None:
+    cluster, app = _across_the_firewall(lab, language)
+    for host in ("app100", "broker1"):
+        lab.net.run(host, "ethtool -K eth0 tso off gso off gro off")
+    with lab.capture("app100"), lab.capture("broker1"):
+        app.consumer("billing", topic="invoices", subscription="billing", type="Shared")
+        app.producer("shop", topic="invoices")
+        _drop(lab, f"numgen random mod 100 < {percent}")
+        lab.facts["publish"] = app.send("shop", count=600, size=3000, gap_ms=20)
+        time.sleep(5)
+        lab.note_topic(cluster, "invoices")
