@@ -2,7 +2,7 @@
 
 from functools import partial as case
 
-from . import clients, healthy, network, production, storage
+from . import acknowledgements, clients, healthy, metadata, mistakes, network, paths, production, storage
 from .consumers import keys, subscription
 
 INCIDENT = case(network.idle_bookie_connections, idle_s=1200, pauses=[300, 600, 900, 1140, 1260, 1500])
@@ -24,6 +24,8 @@ SCENARIOS = {
     "lost-fins": case(network.lost_fins, language="java", clients=5),
     "lost-resets": network.lost_resets,
     "packet-loss": case(network.packet_loss, language="java", percent=3),
+    "nat-loss-black-hole": case(paths.lossy_nat_and_black_hole, percent=8, mtu=1400),
+    "pause-then-outage": case(paths.pause_then_outage, language="python", pause_s=5, outage_s=8),
     "connection-leak": case(clients.client_per_message, language="java", count=150, close=False),
     "connection-churn": case(clients.client_per_message, language="python", count=150, close=True),
     "advertised-address": case(clients.unreachable_advertised_address, language="java", advertised="10.1.0.99"),
@@ -31,6 +33,8 @@ SCENARIOS = {
     "broker-pause": case(clients.broker_pause, language="java", pause_s=12, size=5000),
     "wrong-protocol": case(clients.wrong_protocol, language="java"),
     "refused-requests": case(clients.refused_requests, language="java"),
+    "careless-clients": mistakes.careless_clients,
+    "advertised-localhost": mistakes.advertises_localhost,
     "deduplicated-sends": clients.deduplicated_sends,
     "prefetch-queue": case(
         shared,
@@ -123,11 +127,14 @@ SCENARIOS = {
         workers=[{"poison": 20, "on_poison": "none"}],
         send={"count": 1500, "gap_ms": 50},
     ),
+    "unacked-consumer": acknowledgements.CONSUMER_LIMIT,
+    "unacked-subscription": acknowledgements.SUBSCRIPTION_LIMIT,
     "bookie-vanishes": case(storage.bookie_stops, how="unplug", victim="bookie2"),
     "bookie-frozen": case(storage.bookie_stops, how="freeze", victim="bookie3", bookkeeperUseV2WireProtocol="false"),
     "bookie-slow": case(storage.slow_bookie, victim="bookie2", pause_s=0.6),
     "read-failover": case(storage.reads_from_a_frozen_bookie, victim="bookie2"),
     "replica-placement": case(storage.replica_placement, topics=12),
+    "full-disk-lost-session": case(metadata.full_disk_then_lost_session, victim="bookie2", session_ms=6000, cut_s=11),
     "geo-duplicates": case(storage.geo_replication, cut=True),
     "two-faults": case(
         production.two_faults, languages=["java", "go", "python"], bad_worker={"stop_after": 250}, victim="bookie3"
