@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from pcapflow.analysis import views
+from pcapflow.analysis import consumer_views, views
 from pcapflow.capture.files import capture_points
 from pcapflow.model.report import Options, Report, parse_zone
 from pcapflow.pipeline.blocks import Reading
@@ -42,7 +42,11 @@ class Capture:
 
     @property
     def consumers(self) -> pd.DataFrame:
-        return self._view(views.consumers)
+        return self._view(consumer_views.consumers)
+
+    @property
+    def subscriptions(self) -> pd.DataFrame:
+        return self._view(consumer_views.subscriptions)
 
     @property
     def producers(self) -> pd.DataFrame:

@@ -8,8 +8,8 @@ import pandas as pd
 from pcapflow.analysis import sessions
 from pcapflow.analysis.derived import of_connection
 from pcapflow.analysis.publishes import publishes
-from pcapflow.analysis.quality import sight
-from pcapflow.analysis.requests import bookie_calls
+from pcapflow.analysis.requests import bookie_calls, ids
+from pcapflow.columns.wire import mix
 from pcapflow.pipeline.tables import Tables
 
 
@@ -45,59 +45,36 @@ def connections(t: Tables) -> pd.DataFrame:
     )
 
 
-def _total(table: pd.DataFrame, column: str, index: pd.Index) -> pd.Series:
-    """The sum for each session; null where any of its values is."""
-    return table[column].astype("Int64").groupby(table["session"]).sum(skipna=False).reindex(index, fill_value=0)
-
-
-def consumers(t: Tables) -> pd.DataFrame:
-    own, delivered = sessions.consumer_sessions(t), sessions.deliveries(t)
-    balance = _total(sessions.flows(t), "permits", own.index) - _total(delivered, "permits", own.index)
-    known = own["announced"] & sight(t)["whole"].to_numpy()[own["stream"]]
-    rows = own.assign(
-        entries=np.bincount(delivered["session"], minlength=len(own)),
-        messages=_total(delivered, "messages", own.index),
-        available_permits=balance.where(known),
-    )
-    key = ["topic", "subscription", "label"]
-    # Permits die with their session. Of a consumer that has left, the last balance is shown.
-    stale = rows["ended"] & rows.duplicated(key, keep="last")
-    rows["available_permits"] = rows["available_permits"].mask(stale, 0)
-    groups = rows.groupby(key, dropna=False)
-    table = (
-        groups[["name", "subscription_type"]]
-        .last()
-        .join(groups[["entries", "messages", "available_permits"]].sum(skipna=False))
-    )
-    table = table.reset_index().rename(columns={"name": "consumer_name", "label": "consumer"})
-    return table[
-        [
-            "consumer",
-            "consumer_name",
-            "topic",
-            "subscription",
-            "subscription_type",
-            "entries",
-            "messages",
-            "available_permits",
-        ]
-    ]
-
-
 def producers(t: Tables) -> pd.DataFrame:
     own, sent = sessions.producer_sessions(t), publishes(t)
-    answers_seen = of_connection(t, own, "server_packets") > 0
-    rows = own.assign(
-        entries=np.bincount(sent["session"], minlength=len(own)),
-        messages=_total(sent, "messages", own.index),
-        receipts=pd.Series(np.bincount(sessions.producer_of(t, t.receipts), minlength=len(own)), dtype="Int64").where(
-            answers_seen
-        ),
+    row = own.groupby(["topic", "label"], dropna=False).ngroup()
+    table = own.groupby(row)[["label", "name", "topic", "host", "version"]].last()
+    names = {"label": "producer", "name": "producer_name", "version": "client_version"}
+    sender = row.to_numpy()[sent["session"]]
+    groups = sent.groupby(sender)
+    entries, messages = groups.size(), groups["messages"].sum(skipna=False)
+    # A resend is the same entry again, down to its publish time and checksum.
+    again = pd.Index(
+        mix(sender, sent["sequence_id"], *(ids(sent[c]) for c in ("chunk", "checksum", "publish_ms")))
+    ).duplicated()
+    codecs = sent.loc[sent["codec"].notna(), "codec"].groupby(sender[sent["codec"].notna()]).unique()
+    receipts = np.bincount(row.to_numpy()[sessions.producer_of(t, t.receipts)], minlength=len(table))
+    answers_seen = pd.Series(of_connection(t, own, "server_packets") > 0).groupby(row).all()
+    return table.rename(columns=names).assign(
+        entries=entries.reindex(table.index, fill_value=0),
+        messages=messages.astype("Int64").reindex(table.index, fill_value=0),
+        receipts=pd.Series(receipts, table.index, "Int64").where(answers_seen),
+        resends=np.bincount(sender[again], minlength=len(table)),
+        # A chunk is part of a message, and no batch.
+        batch_size=sent["messages"].where(sent["chunk"].isna(), 1).groupby(sender).mean().round(1),
+        compression=codecs.map(lambda used: "+".join(sorted(set(used) - {"NONE"})) or "NONE").astype("str"),
+        **percentiles_ms("receipt", sent["wait_s"], sender),
     )
-    groups = rows.groupby(["topic", "label"], dropna=False)
-    table = groups[["name"]].last().join(groups[["entries", "messages", "receipts"]].sum(skipna=False))
-    table = table.reset_index().rename(columns={"name": "producer_name", "label": "producer"})
-    return table[["producer", "producer_name", "topic", "entries", "messages", "receipts"]]
+
+
+def percentiles_ms(name: str, waits_s: pd.Series, owner: Any) -> dict[str, pd.Series]:
+    groups = (waits_s * 1000).groupby(owner, observed=True)
+    return {f"{name}_p{percent}_ms": groups.quantile(percent / 100).round(3) for percent in (50, 99)}
 
 
 def bookies(t: Tables) -> pd.DataFrame:
@@ -114,6 +91,4 @@ def bookies(t: Tables) -> pd.DataFrame:
     table = counts.groupby(calls["bookie"], observed=True).sum()
     known = calls["pairable"].groupby(calls["bookie"], observed=True).all()
     table = table.assign(**{name: table[name].astype("Int64").where(known) for name in ("unanswered", "errors")})
-    waits = (calls["wait_s"][adds] * 1000).groupby(calls["bookie"][adds], observed=True)
-    table = table.assign(add_p50_ms=waits.quantile(0.5).round(3), add_p99_ms=waits.quantile(0.99).round(3))
-    return table.reset_index()
+    return table.assign(**percentiles_ms("add", calls["wait_s"][adds], calls["bookie"][adds])).reset_index()

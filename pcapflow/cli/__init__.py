@@ -7,7 +7,18 @@ from typing import Any
 
 import click
 
-from pcapflow.cli import analyze, bookies, connections, consumers, follow, frames, producers, summary
+from pcapflow.cli import (
+    analyze,
+    bookies,
+    connections,
+    consumers,
+    explain,
+    follow,
+    frames,
+    producers,
+    subscriptions,
+    summary,
+)
 from pcapflow.cli.common import drop_output
 from pcapflow.model.errors import InputError
 from pcapflow.model.text import printable
@@ -61,9 +72,11 @@ for _command in (
     bookies.bookies,
     connections.connections,
     consumers.consumers,
+    explain.explain,
     follow.follow,
     frames.frames,
     producers.producers,
+    subscriptions.subscriptions,
     summary.summary,
 ):
     main.add_command(_command)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -75,16 +75,18 @@ def load_for_table(files: Iterable[str]) -> "Capture":
     return capture
 
 
-def print_table(table: "pd.DataFrame", style: str, empty: str, for_scripts: Iterable[str] = ()) -> None:
-    """`empty` is said where there are no rows. The columns `for_scripts` are left out of the text."""
+def print_table(
+    table: "pd.DataFrame", style: str, empty: str, for_scripts: Sequence[str] = (), headings: Sequence[str] = ()
+) -> None:
+    """`empty` is said where there are no rows.
+
+    In text, the columns `for_scripts` are left out, and the rows stand in blocks under their values of `headings`.
+    """
     from pcapflow.report import tables
 
     if style == "json":
         tables.write_json(table, sys.stdout)
     elif style == "csv":
         tables.write_csv(list(table.columns), tables.plain_rows(table), sys.stdout)
-    elif table.empty:
-        click.echo(empty)
     else:
-        header, *lines = tables.text_lines(table.drop(columns=list(for_scripts)))
-        click.echo("\n".join([click.style(header, bold=True), *lines]))
+        click.echo(empty if table.empty else tables.as_text(table.drop(columns=list(for_scripts)), headings))

@@ -9,7 +9,7 @@ from pcapflow.cli.common import files_argument, format_option, load_for_table, p
 @files_argument
 @format_option
 def consumers(files: tuple[str, ...], style: str) -> None:
-    """List what each consumer was sent, and the permits it has left.
+    """List what each consumer was sent, what it acknowledged, and why it got nothing.
 
     One row a consumer and topic partition, summed over reconnects. Redeliveries count. A consumer that subscribed
     before the capture began is shown as ADDRESS:PORT#ID.
@@ -19,5 +19,9 @@ def consumers(files: tuple[str, ...], style: str) -> None:
       pcapflow consumers broker.pcap
     """
     print_table(
-        load_for_table(files).consumers, style, "No consumers were seen in this capture.", for_scripts=["consumer_name"]
+        load_for_table(files).consumers,
+        style,
+        "No consumers were seen in this capture.",
+        for_scripts=["consumer_name", "client_version", "ack_p99_ms"],
+        headings=["topic", "subscription", "subscription_type"],
     )

@@ -19,5 +19,9 @@ def producers(files: tuple[str, ...], style: str) -> None:
       pcapflow producers broker.pcap
     """
     print_table(
-        load_for_table(files).producers, style, "No producers were seen in this capture.", for_scripts=["producer_name"]
+        load_for_table(files).producers,
+        style,
+        "No producers were seen in this capture.",
+        for_scripts=["producer_name"],
+        headings=["topic"],
     )

@@ -5,8 +5,10 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from pcapflow.model.errors import InputError
 from pcapflow.model.finding import Finding, NotChecked
+from pcapflow.model.words import clock, duration
 
 SCHEMA_VERSION = 1
+_MOMENT_NS = 10**9
 
 
 Zone = tuple[str, IPv4Network | IPv6Network]
@@ -52,6 +54,17 @@ class Report:
     checked: tuple[str, ...]  # rules that could look everywhere
     left_out: tuple[str, ...]  # rules that were not asked for
     captures: tuple[PointSummary, ...]
+
+    def when(self, finding: Finding) -> str:
+        """A finding's start and end in words. One that touches the capture's edge may reach beyond it."""
+        start_ns, end_ns = finding.scope.start_ns, finding.scope.end_ns
+        file = finding.evidence[0].file
+        point = next(point for point in self.captures if file in point.files)
+        if end_ns - start_ns < _MOMENT_NS:
+            return f"{clock(start_ns)} UTC."
+        early = " (the capture's start)" if start_ns - (point.first_time_ns or 0) < _MOMENT_NS else ""
+        late = " (the capture's end)" if (point.last_time_ns or 0) - end_ns < _MOMENT_NS else ""
+        return f"{clock(start_ns)}{early} to {clock(end_ns)} UTC{late}, {duration((end_ns - start_ns) / 1e9)}."
 
     def consequences(self, cause: Finding) -> list[Finding]:
         """What it explains, directly or in turn."""

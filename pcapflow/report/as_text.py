@@ -30,7 +30,11 @@ def render_text(report: Report) -> str:
     for finding in causes:
         blocks += _finding(finding, report)
     blocks.append(
-        [*_not_checked(report.not_checked), *(line for point in report.captures for line in _read(point, report))]
+        [
+            *_not_checked(report.not_checked),
+            *_left_out(report),
+            *(line for point in report.captures for line in _read(point, report)),
+        ]
     )
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
@@ -61,7 +65,7 @@ def _section(label: str, *paragraphs: str) -> list[str]:
 
 def _finding(finding: Finding, report: Report) -> Iterator[list[str]]:
     yield _headline(finding)
-    yield _section("Harm", finding.harm)
+    yield [*_section("When", report.when(finding)), *_section("Harm", finding.harm)]
     if finding.table:
         rows = [[printable(cell) for cell in row] for row in finding.table.rows]
         yield _labelled("", grid([printable(name) for name in finding.table.header], rows))
@@ -119,7 +123,7 @@ def _consequences(findings: list[Finding], report: Report) -> Iterator[str]:
 
 
 def _no_fault(report: Report) -> list[str]:
-    if any(gap.blind for gap in report.not_checked) or not report.checked:
+    if any(gap.blind for gap in report.not_checked) or not report.checked or report.left_out:
         verdict = click.style("NO FAULT SEEN, BUT NOT EVERYTHING COULD BE CHECKED.", fg="yellow", bold=True)
         lines = [f"{verdict} This is not an all-clear."]
     else:
@@ -141,6 +145,11 @@ def _not_checked(gaps: Iterable[NotChecked]) -> Iterator[str]:
         yield from _wrap(printable(f"Not checked ({reason}): {', '.join(names)}."), _WIDTH, "", "  ")
     for step in filter(None, steps):
         yield from _wrap(f"Next: {step}", _WIDTH, "", "  ")
+
+
+def _left_out(report: Report) -> list[str]:
+    names = listing(report.left_out, most=6)
+    return _wrap(f"Left out by --select or --ignore: {names}.", _WIDTH, "", "  ") if names else []
 
 
 def _read(point: PointSummary, report: Report) -> Iterator[str]:

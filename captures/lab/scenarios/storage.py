@@ -91,7 +91,7 @@ def replica_placement(lab: Lab, topics: int) -> None:
 
 
 def geo_replication(lab: Lab, cut: bool) -> None:
-    """East replicates to west. With `cut`, receipts are lost for a while and the link is then reset, so east sends again."""
+    """East replicates to west. With `cut`, receipts are lost and the link is then reset, so east sends again."""
     lab.net.firewall(7200, "reject with tcp reset")
     east = small_cluster(lab.net, name="east", prefix="east")
     west = small_cluster(lab.net, "10.2.0.10", "10.2.0.21", name="west", prefix="west", zk="10.2.0.5")

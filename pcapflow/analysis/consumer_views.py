@@ -1,0 +1,109 @@
+"""The tables that `consumers` and `subscriptions` print. They differ only in what a row adds up."""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.fates import Fate, fates
+from pcapflow.analysis.groups import groups
+from pcapflow.analysis.peers import by_session, peers
+from pcapflow.analysis.permits import balances
+from pcapflow.analysis.quality import sight
+from pcapflow.analysis.sessions import consumer_of, deliveries, flows
+from pcapflow.analysis.views import percentiles_ms
+from pcapflow.columns.wire import mix
+from pcapflow.pipeline.tables import Tables
+
+_SUMMED = ["entries", "messages", "available_permits", "unacked_messages", "redeliveries"]
+
+
+def consumers(t: Tables) -> pd.DataFrame:
+    """One row a consumer and topic partition."""
+    s = peers(t)
+    row = s.groupby(["topic", "subscription", "label"], dropna=False).ngroup()
+    return _rows(t, row, s["topic"], "lane")
+
+
+def subscriptions(t: Tables) -> pd.DataFrame:
+    """One row a consumer, across partitions. `group` tells subscriptions apart where their names were not captured."""
+    s = peers(t)
+    named = s.join(groups(t)[["whole_topic", "subscription"]], on="group", rsuffix="_of_group")
+    row = named.groupby(
+        ["whole_topic_of_group", "subscription_of_group", "group", "label", "member"], dropna=False
+    ).ngroup()
+    own = s.groupby(row)
+    table = _rows(t, row, named["whole_topic_of_group"], "group")
+    group = own["group"].first()
+    table["subscription"] = groups(t)["subscription"].reindex(group).to_numpy()
+    table.insert(5, "group", pd.factorize(group)[0] + 1)
+    table.insert(6, "partitions", own["lane"].nunique().astype("Int64").where(own["announced"].all()))
+    return table
+
+
+def _rows(t: Tables, row: pd.Series, topic: pd.Series, rivals: str) -> pd.DataFrame:
+    s, f = _sessions(t), fates(t)
+    # Permits die with their session. Of a consumer that has left, the last balance is shown.
+    stale = s["ended"] & pd.concat([row, s["lane"]], axis=1).duplicated(keep="last")
+    own = s.assign(topic=topic, available_permits=s["available_permits"].mask(stale, 0)).groupby(row)
+    names = {"label": "consumer", "name": "consumer_name", "version": "client_version"}
+    table = own[["label", "name", "topic", "subscription", "subscription_type", "host", "version"]].last()
+    sums = own[_SUMMED].sum(skipna=False)
+    everyone = s.groupby(rivals)["messages"].transform("sum", skipna=False).groupby(row).first()
+    acked = f["fate"].to_numpy() == Fate.ACKED
+    waits_s = (f["settled_ns"] - f["time_ns"])[acked] / 1e9
+    return table.rename(columns=names).assign(
+        entries=sums["entries"],
+        messages=sums["messages"],
+        share=(sums["messages"] / everyone.where(everyone > 0)).astype(float).round(3),
+        queue_size=own["queue_size"].last(),
+        available_permits=sums["available_permits"],
+        unacked_messages=sums["unacked_messages"],
+        redeliveries=sums["redeliveries"],
+        **percentiles_ms("ack", waits_s, row.to_numpy()[f["session"][acked]]),
+        no_permits_s=s["no_permits_s"]
+        .groupby([row, s["lane"]])
+        .sum(skipna=False)
+        .groupby(level=0)
+        .mean(skipna=False)
+        .round(3),
+        key_hash_ranges=own["key_hash_ranges"].last(),
+    )
+
+
+@derived
+def _sessions(t: Tables) -> pd.DataFrame:
+    """`peers`, with each session's figures. One that depends on every frame is null unless all were captured."""
+    s, d, f = peers(t), deliveries(t), fates(t)
+
+    def total(values: pd.Series, session: pd.Series) -> pd.Series:
+        return values.astype("Int64").groupby(session).sum(skipna=False).reindex(s.index, fill_value=0)
+
+    whole = sight(t)["whole"].to_numpy()[s["stream"]]
+    known = s["announced"] & whole
+    granted = flows(t)
+    entry = mix(by_session(t, d, "lane"), d["ledger"], d["entry"])
+    # A topic that is not persistent numbers every entry 0:0.
+    again = (d["redelivery_count"] > 0) | (pd.Index(entry).duplicated() & ((d["ledger"] > 0) | (d["entry"] > 0)))
+    b = balances(t)
+    dry_s = ((b["until_ns"] - b["time_ns"]) / 1e9).where(~b["room"], 0).groupby(b["session"]).sum()
+    ranges = "[" + t.hash_ranges["start"].astype("str") + ", " + t.hash_ranges["end"].astype("str") + "]"
+    return s.assign(
+        entries=np.bincount(d["session"], minlength=len(s)),
+        messages=total(d["messages"], d["session"]),
+        queue_size=granted.groupby("session")["permits"].first().astype("Int64").reindex(s.index).where(known),
+        available_permits=(total(granted["permits"], granted["session"]) - total(d["permits"], d["session"])).where(
+            known
+        ),
+        unacked_messages=total(_unacked(t).where(f["fate"] == Fate.OPEN, 0), d["session"]).where(whole),
+        redeliveries=total(d["messages"].where(again, 0), d["session"]),
+        no_permits_s=dry_s.reindex(s.index).where(known),
+        key_hash_ranges=ranges.groupby(consumer_of(t, t.hash_ranges)).agg(" ".join).astype("str"),
+    )
+
+
+def _unacked(t: Tables) -> pd.Series:
+    """For each delivery, its messages less those that batch-index acks have covered."""
+    d, partial = t.deliveries, t.acks[t.acks["remaining"] > 0]
+    key = ["stream", "consumer_id", "ledger", "entry"]
+    left = d[key].join(partial.groupby(key)["remaining"].min(), on=key)["remaining"] if len(partial) else None
+    return d["messages"] if left is None else left.astype("Int64").fillna(d["messages"])

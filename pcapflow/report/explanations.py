@@ -1,0 +1,60 @@
+"""The rules' own explanations, for a terminal and as the reference page."""
+
+import itertools
+import re
+import textwrap
+from collections.abc import Iterator
+
+import click
+
+from pcapflow.rules.catalog import Rule
+
+_WIDTH = 100
+
+
+def _families(rules: list[Rule]) -> Iterator[tuple[str, list[Rule]]]:
+    return ((family, list(own)) for family, own in itertools.groupby(rules, key=lambda rule: rule.family))
+
+
+def _fill(text: str, first: str, rest: str) -> str:
+    return textwrap.fill(
+        text, _WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False, break_long_words=False
+    )
+
+
+def as_list(rules: list[Rule]) -> str:
+    margin = max(len(rule.name) for rule in rules) + 4
+    lines = []
+    for family, own in _families(rules):
+        lines += [
+            click.style(family, bold=True),
+            *(_fill(r.summary, f"  {r.name}".ljust(margin), " " * margin) for r in own),
+            "",
+        ]
+    return "\n".join([*lines, "`pcapflow explain RULE` tells more. --select and --ignore take these names."])
+
+
+def as_text(rules: list[Rule]) -> str:
+    blocks = []
+    for rule in rules:
+        blocks.append(f"{click.style(rule.name, bold=True)}\n{_fill(rule.summary, '  ', '  ')}")
+        for heading, text in rule.sections.items():
+            paragraphs = (_fill(" ".join(part.split()), "  ", "  ") for part in re.split(r"\n\n|\n(?=- )", text))
+            blocks.append("\n".join([click.style(heading, bold=True), *paragraphs]))
+    return "\n\n".join(blocks)
+
+
+def as_markdown(rules: list[Rule]) -> str:
+    blocks = [
+        "# Rules",
+        "This page is the output of `pcapflow explain --markdown`, and comes from each rule's own file.",
+    ]
+    index = (f"| [{rule.name}](#{rule.name}) | {rule.family} | {' '.join(rule.summary.split())} |" for rule in rules)
+    blocks.append("\n".join(["| Rule | Family | Fires when |", "|---|---|---|", *index]))
+    for rule in rules:
+        blocks += [
+            f"## {rule.name}",
+            rule.summary,
+            *(f"**{heading}.** {text}" for heading, text in rule.sections.items()),
+        ]
+    return "\n\n".join(blocks) + "\n"
