@@ -1,0 +1,91 @@
+"""What a broker had for a subscription and did not send, and the unacknowledged entries that consumers joined behind."""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.fates import fates
+from pcapflow.analysis.peers import by_session, peers
+from pcapflow.analysis.publishes import publishes
+from pcapflow.analysis.sessions import consumer_of, producer_sessions
+from pcapflow.analysis.spans import Axis
+from pcapflow.columns.wire import Array
+from pcapflow.pipeline.tables import Tables
+
+NEVER = np.iinfo(np.int64).max
+LAST_SLOT = 65535
+
+
+@derived
+def sees_all_clients(t: Tables) -> Array:
+    """For each session, whether the capture seems to be its broker's: one at a client shows that host's traffic alone."""
+    c = t.connections
+    callers = c[c["protocol"] == "pulsar"].groupby("server_host", observed=True)["client_host"].nunique()
+    brokers = {*callers.index[callers > 1], *c["client_host"][c["protocol"] == "bookkeeper"].unique()}
+    seen: Array = c["server_host"].isin(brokers).to_numpy()[peers(t)["stream"]]
+    return seen
+
+
+def slots(key_hash: pd.Series) -> Array:
+    """The sticky slots of these keys. From 4.0 slot 0 counts as 1; before, that errs on one key in 65,536."""
+    numbers: Array = np.maximum(key_hash.to_numpy(np.int64) % (LAST_SLOT + 1), 1)
+    return numbers
+
+
+@derived
+def sticky_ranges(t: Tables) -> pd.DataFrame:
+    """The `hash_ranges` that the broker accepted, with their `session`, its `lane` and its `end_ns`."""
+    r = t.hash_ranges.assign(session=consumer_of(t, t.hash_ranges))
+    r = r[np.append(peers(t)["serial"], -1)[r["session"]] == r["serial"]]
+    return r.assign(lane=by_session(t, r, "lane"), end_ns=by_session(t, r, "end_ns"))
+
+
+def acked_ns(t: Tables, sent: pd.DataFrame) -> Array:
+    """For rows of `fates`: when anyone acknowledged the entry, or NEVER."""
+    times: Array = np.append(t.acks["time_ns"], NEVER)[sent["ack"].to_numpy()]
+    return times
+
+
+@derived
+def joined_behind(t: Tables) -> Array:
+    """For each session, until when entries that its lane was sent before it joined stayed unacknowledged.
+
+    That is its own start if there were none, and its end at the latest.
+    """
+    s, f, axis = peers(t), fates(t), Axis(t.start_ns)
+    start_ns, lane = s["time_ns"].to_numpy(), by_session(t, f, "lane")
+    last_join_ns = s.groupby("lane")["time_ns"].max().to_numpy()
+    early = f["time_ns"].to_numpy() < last_join_ns[lane]
+    f, lane = f[early], lane[early]
+    sent, joins = axis.place(lane, f["time_ns"]), axis.place(s["lane"], start_ns)
+    order = np.argsort(sent)
+    reach = np.maximum.accumulate(np.append(0, axis.place(lane, acked_ns(t, f))[order]))
+    reach = reach[np.searchsorted(sent[order], joins)]
+    until: Array = np.where(reach > joins, np.minimum(axis.time_ns(reach), s["end_ns"]), start_ns)
+    return until
+
+
+def stored(t: Tables, sent: pd.DataFrame, topic: str) -> pd.DataFrame:
+    """The entries of one partition that the capture saw published or delivered. `sent` are its lane's rows of `fates`.
+
+    Each has the place, `key_hash` and `messages` of its SEND, or else of its first MESSAGE. `sent_ns` and `session`
+    are that MESSAGE's, or NEVER and -1. `due_ns` is when it was published, or a later entry was sent. Delayed entries
+    are left out.
+    """
+    ids, facts = ["ledger", "entry"], ["serial", "stream", "time_ns", "key_hash", "messages", "delayed"]
+    d = t.deliveries.loc[sent.index, [*ids, *facts]].assign(sent_ns=sent["time_ns"], session=sent["session"])
+    d, p, producers = d.drop_duplicates(ids), publishes(t), producer_sessions(t)
+    ours = p["session"].isin(producers.index[producers["topic"] == topic]) | p["ledger"].isin(d["ledger"].unique())
+    p = p.loc[(ours & (p["ledger"] >= 0)).fillna(False), [*ids, *facts]].astype(dict.fromkeys(ids, "int64"))
+    rows = pd.concat([p, d[p.columns]]).drop_duplicates(ids).sort_values(ids, ignore_index=True)
+    at = pd.MultiIndex.from_frame(d[ids]).get_indexer(pd.MultiIndex.from_frame(rows[ids]))
+    sent_ns, session = np.append(d["sent_ns"], NEVER)[at], np.append(d["session"], -1)[at]
+    due_ns = np.minimum(rows["time_ns"], np.minimum.accumulate(sent_ns[::-1])[::-1])
+    rows = rows.assign(sent_ns=sent_ns, session=session, due_ns=due_ns, messages=rows["messages"].fillna(1))
+    return rows[~rows["delayed"]]
+
+
+def skipped(t: Tables, sent: pd.DataFrame) -> int:
+    """How many entry ids lie between those of these rows of `fates`, and are not among them."""
+    own = t.deliveries.loc[sent.index, ["ledger", "entry"]].groupby("ledger")["entry"]
+    return int((own.max() - own.min() + 1 - own.nunique()).sum())
