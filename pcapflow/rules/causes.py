@@ -91,9 +91,8 @@ EXPLAINED_BY: dict[str, dict[str, Link]] = {
     "redelivery-loop": _whenever(_a_subscription, "ack-timeout"),
     "ack-hole": _whenever(_a_subscription, *_HELD_BACK[:-1]),
     "newcomer-blocked": _whenever(_a_subscription, *_HELD_BACK),
-    "key-order-broken": _whenever(
-        _a_subscription, "mixed-key-batches", "ack-timeout", "redelivery-loop", "consumer-churn"
-    ),
+    "key-order-broken": _whenever(_a_subscription, "ack-timeout", "redelivery-loop")
+    | _during(_a_subscription, "consumer-churn"),
     "subscription-stalled": _whenever(_a_subscription, *_HELD_BACK, "hash-range-gap", "newcomer-blocked")
     | _during(_a_topic, *_OUTAGES, "read-failover"),
     "uneven-consumers": _whenever(
