@@ -60,7 +60,7 @@ CONNECTIONS = table(
     Column("client", "text", "Address and port of the side that opened it."),
     Column("server", "text", "Address and port of the other side."),
     *_each_side("host", "text", "The {side}'s address alone."),
-    Column("protocol", "text", "`pulsar`, `bookkeeper`, `tls` or `http`, told by content. Null if none of these."),
+    Column("protocol", "text", "`pulsar`, `bookkeeper`, `zookeeper`, `tls` or `http`, told by content, or else null."),
     Column("opened", "bool", "Whether the capture holds its SYN or SYN-ACK."),
     Column("established", "bool", "Whether it got past the handshake."),
     Column("closed_by", Close, "The first FIN or RST. Null if there was none."),

@@ -10,6 +10,7 @@ from pcapflow.columns.frames import Frames
 from pcapflow.model.frame import Frame, Place
 from pcapflow.model.words import count
 from pcapflow.pipeline.blocks import Pipeline
+from pcapflow.pipeline.framing import DESCRIBED
 from pcapflow.pulsar.describe import PulsarDescriber
 
 
@@ -30,7 +31,7 @@ class _Point:
             for stream, serial, idle_ns in block.delivery.silences:
                 if (talk := self._pipeline.framer.conversations.get(stream)) and talk.dialect:
                     self._silences.setdefault(stream, deque()).append((serial, idle_ns))
-            each = (self._describe(protocol, frames) for protocol, frames in block.frames.items())
+            each = (self._describe(name, frames) for name, frames in block.frames.items() if name in DESCRIBED)
             yield from heapq.merge(*each, key=lambda frame: frame.place.serial)
 
     def _describe(self, protocol: str, frames: Frames) -> Iterator[Frame]:

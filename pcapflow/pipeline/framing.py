@@ -15,8 +15,11 @@ from pcapflow.pulsar.dialect import PULSAR
 from pcapflow.tcp.connection import Connection
 from pcapflow.tcp.output import Delivery, Marks, Piece, place
 from pcapflow.tcp.roles import client_sides
+from pcapflow.zookeeper.dialect import ZOOKEEPER
 
-DIALECTS = (PULSAR, BOOKKEEPER)
+DIALECTS = (PULSAR, BOOKKEEPER, ZOOKEEPER)
+# The protocols whose frames are listed, counted and checked. Of ZooKeeper too little is read for that.
+DESCRIBED = (PULSAR.name, BOOKKEEPER.name)
 # Named, so that a report can say why it holds no frames.
 _OTHER_PROTOCOLS = re.compile(
     rb"(?P<tls>[\x16\x17]\x03[\x01-\x04][\x00-\x48])"
@@ -119,7 +122,8 @@ class Framer:
                 # START_TLS upgrades a bookie's connection in place.
                 talk.protocol, half.encrypted, at = "tls", True, len(data)
                 break
-            self._break_places.append((number, half.start + at))
+            if talk.dialect.name in DESCRIBED:
+                self._break_places.append((number, half.start + at))
             talk.skipped_bytes += 1
             half.in_step, at = False, at + 1
         self._emit(talk, number, half.start, data, starts)
@@ -138,7 +142,9 @@ class Framer:
                 talk.search_budget = 0
                 return None
         talk.search_budget -= len(half.parts[-1])
-        if opening and (first := next((d for d in DIALECTS if d.find(data[:SIGNATURE_BYTES], 0, True) == 0), None)):
+        head = data[:SIGNATURE_BYTES]
+        # What ZooKeeper's dialect accepts where it is expected would fit other protocols too.
+        if opening and (first := next((d for d in DIALECTS if d.find(head, 0, d is not ZOOKEEPER) == 0), None)):
             candidates = [(0, first)]
         else:
             candidates = [(start, d) for d in DIALECTS if (start := d.find(data, at, False)) is not None]

@@ -12,16 +12,21 @@ from pcapflow.columns.wire import Array
 from pcapflow.model.schema import FLAWS, Flaw
 from pcapflow.model.tcp_tables import CONNECTIONS
 from pcapflow.pipeline.blocks import Pipeline, Reading
-from pcapflow.pipeline.framing import Conversation
+from pcapflow.pipeline.framing import DESCRIBED, Conversation
 from pcapflow.pipeline.tables import Tables
 from pcapflow.pipeline.tcp_acks import TcpAcks
 from pcapflow.pulsar.rows import PulsarRows
 from pcapflow.tcp.roles import connection_row
+from pcapflow.zookeeper.rows import ZookeeperRows
 
 
 def load_point(files: list[File], reading: Reading) -> Tables:
     pipeline, sink, tcp_acks = Pipeline(files, reading), Sink(), TcpAcks()
-    decoders: dict[str, PulsarRows | BookkeeperRows] = {"pulsar": PulsarRows(sink), "bookkeeper": BookkeeperRows(sink)}
+    decoders: dict[str, PulsarRows | BookkeeperRows | ZookeeperRows] = {
+        "pulsar": PulsarRows(sink),
+        "bookkeeper": BookkeeperRows(sink),
+        "zookeeper": ZookeeperRows(sink),
+    }
     for block in pipeline.blocks():
         for protocol, frames in block.frames.items():
             decoders[protocol].add(frames)
@@ -39,7 +44,7 @@ def load_point(files: list[File], reading: Reading) -> Tables:
     frames_by_name = {rows.schema.name: _finished(rows, np.array(sides, bool), pipeline.facts) for rows in everything}
     for name in ("events", "silences", "flaws"):
         frames_by_name[name] = frames_by_name[name].sort_values(["serial", "stream"], kind="stable", ignore_index=True)
-    counts = {name: {c: n for (p, c), n in sorted(sink.counts.items()) if p == name} for name in decoders}
+    counts = {name: {c: n for (p, c), n in sorted(sink.counts.items()) if p == name} for name in DESCRIBED}
     return Tables(pipeline.facts, counts, **frames_by_name)
 
 

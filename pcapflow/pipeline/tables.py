@@ -30,6 +30,7 @@ class Tables:
     commands: pd.DataFrame
     bookie_requests: pd.DataFrame
     bookie_replies: pd.DataFrame
+    zookeeper_frames: pd.DataFrame
     derived: dict[Any, Any] = field(default_factory=dict)  # what `analysis` has worked out so far
 
     def __repr__(self) -> str:

@@ -27,6 +27,13 @@ def _a_server(symptom: Scope, cause: Scope) -> bool:
     return not ours.isdisjoint(theirs)
 
 
+def _its_client_is_down(symptom: Scope, cause: Scope) -> bool:
+    """The symptom's client is the server that failed. One that names sufferers was alive to have them."""
+    clients = {connection.partition(">")[0].rpartition(":")[0] for connection in symptom.connections}
+    servers = {connection.partition(">")[2].rpartition(":")[0] for connection in cause.connections}
+    return _a_connection(symptom, cause) or (not symptom.sufferers and clients <= servers)
+
+
 def _a_topic(symptom: Scope, cause: Scope) -> bool:
     """Where a late start hides the topics' names, the producers' connections stand in."""
     return (
@@ -75,7 +82,7 @@ EXPLAINED_BY: dict[str, dict[str, Link]] = {
     "bookie-errors": _during(_a_server, *_OUTAGES),
     "ensemble-change": _during(_a_server, *_OUTAGES, "bookie-errors", "slow-bookie"),
     "read-failover": _during(_a_server, *_OUTAGES, "bookie-errors", "slow-bookie"),
-    "metadata-session-lost": _during(_a_connection, *_OUTAGES),
+    "metadata-session-lost": _during(_its_client_is_down, *_OUTAGES),
     "slow-publish": _during(
         _a_topic, *_OUTAGES, "bookie-errors", "slow-bookie", "metadata-session-lost", "zero-window"
     ),

@@ -1,0 +1,23 @@
+"""The table that ZooKeeper's frames fill."""
+
+from enum import IntEnum, auto
+
+from pcapflow.model.schema import FROM_CLIENT, Column, table
+
+
+class SessionFrame(IntEnum):
+    OTHER = 0  # any other request, reply or watch event: a sign of life
+    CONNECT = auto()
+    PING = auto()
+    CLOSE = auto()  # the client ends its session
+    EXPIRED = auto()  # the server says that the session is gone
+
+
+ZOOKEEPER_FRAMES = table(
+    "zookeeper_frames",
+    "One row a frame between ZooKeeper and a client.",
+    FROM_CLIENT,
+    Column("kind", SessionFrame, "What it means for the session."),
+    Column("session", "Int64", "For CONNECT: the session's id. A client that asks for a new one sends 0."),
+    Column("timeout_ms", "Int32", "For CONNECT: the session timeout asked for, or granted."),
+)
