@@ -83,9 +83,3 @@ def stored(t: Tables, sent: pd.DataFrame, topic: str) -> pd.DataFrame:
     due_ns = np.minimum(rows["time_ns"], np.minimum.accumulate(sent_ns[::-1])[::-1])
     rows = rows.assign(sent_ns=sent_ns, session=session, due_ns=due_ns, messages=rows["messages"].fillna(1))
     return rows[~rows["delayed"]]
-
-
-def skipped(t: Tables, sent: pd.DataFrame) -> int:
-    """How many entry ids lie between those of these rows of `fates`, and are not among them."""
-    own = t.deliveries.loc[sent.index, ["ledger", "entry"]].groupby("ledger")["entry"]
-    return int((own.max() - own.min() + 1 - own.nunique()).sum())

@@ -178,7 +178,11 @@ def _idle(idle_s: float) -> str:
 
 def _harm(sub: Subscription, found: list[Hoard], longest_s: float) -> str:
     worst = found[0]
-    text = f"From {clock(worst.start_ns)} UTC, messages waited beside an idle consumer for {duration(worst.idle_s)}. "
+    idle_s = sub.present(worst.start_ns, worst.end_ns)["idle_s"][worst.idlers]
+    text = (
+        f"From {clock(worst.start_ns)} UTC, while those messages waited, {sub.names([idle_s.idxmax()])} sat idle for "
+    )
+    text += f"{duration(idle_s.max())}. "
     if left := worst.held["messages"][
         (worst.held["fate"] != Fate.ACKED) & (worst.held["done_ns"] == worst.end_ns)
     ].sum():

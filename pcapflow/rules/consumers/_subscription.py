@@ -11,7 +11,7 @@ from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups, idle, members
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.permits import balances
-from pcapflow.analysis.sessions import acks, flows
+from pcapflow.analysis.sessions import acks, flows, producer_sessions
 from pcapflow.analysis.spans import Axis, level
 from pcapflow.model.finding import Chart, Evidence, Mark, Scope, Series
 from pcapflow.model.words import count, listing, seconds
@@ -83,6 +83,30 @@ class Subscription:
         got = self.during(start_ns, end_ns).groupby("member")["messages"].sum().reindex(m.index, fill_value=0)
         idle_s = idle(self.t).seconds_within(axis.place(m.index, start_ns), axis.place(m.index, end_ns))
         return m.assign(messages=got, idle_s=idle_s).sort_values("messages", ascending=False, kind="stable")
+
+    def lane(self, lane: int) -> tuple[pd.DataFrame, str]:
+        """What was sent on one partition, and that partition's name."""
+        own = self.sessions[self.sessions["lane"] == lane]
+        return self.sent[self.sent["session"].isin(own.index)], own["topic"].iloc[0]
+
+    def company(self, sent: pd.DataFrame) -> Any:
+        """For each of these rows of `sent`, how many consumers its partition had at the time."""
+        s, axis = self.sessions, Axis(self.t.start_ns)
+        at = axis.place(s["lane"][sent["session"]], sent["time_ns"])
+        joins, leaves = (np.sort(axis.place(s["lane"], s[column])) for column in ("time_ns", "end_ns"))
+        return np.searchsorted(joins, at, side="right") - np.searchsorted(leaves, at)
+
+    def passed_over(self, start_ns: int, end_ns: int, lane: int | None = None) -> int:
+        """How many entry ids lie between those that were sent in that time, and had gone to nobody by its end."""
+        sent = self.sent if lane is None else self.lane(lane)[0]
+        d = self.t.deliveries.loc[sent.index[sent["time_ns"] < end_ns - 1000], ["ledger", "entry", "time_ns"]]
+        first = d["ledger"].map(d[d["time_ns"] >= start_ns].groupby("ledger")["entry"].min())
+        own = d[d["entry"] >= first].groupby("ledger")["entry"]
+        return int((own.max() - own.min() + 1 - own.nunique()).sum())
+
+    def producer_version(self, names: Iterable[str]) -> str | None:
+        p = producer_sessions(self.t)
+        return next(iter(p["version"][p["name"].isin(list(names))].dropna()), None)
 
     def ack_times(self, start_ns: int, end_ns: int) -> dict[int, str]:
         """For each member, the median time from delivery to acknowledgement."""

@@ -27,6 +27,7 @@ from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.spans import best_run
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.text import key_label
 from pcapflow.model.words import clock, count, listing, percent
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
@@ -114,7 +115,7 @@ def _true_share(t: Tables, run: pd.DataFrame, key: int) -> tuple[float, int]:
 def _finding(
     sub: Subscription, key: int, run: pd.DataFrame, present: pd.DataFrame, share: float, sampled: int
 ) -> Finding:
-    hot, total, name = run[run["hot"]], run["messages"].sum(), f"{key:08x}"
+    hot, total, name = run[run["hot"]], run["messages"].sum(), key_label(key)
     start_ns, end_ns = int(run["time_ns"].min()), int(run["time_ns"].max())
     per_member = hot.groupby("member")["messages"].sum()
     owner, ack_times = per_member.idxmax(), sub.ack_times(start_ns, end_ns)
@@ -135,8 +136,8 @@ def _finding(
     return Finding(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN if sub.facts.named and not sampled else Confidence.LIKELY,
-        title=f"One key (hash {name}) carries {percent(share)} of the messages, and ties them to {sub.names([owner])}.",
-        subjects=(f"key {name}", *filter(None, [sub.topic])),
+        title=f"One key, {name}, carries {percent(share)} of the messages, and ties them to {sub.names([owner])}.",
+        subjects=(name, *filter(None, [sub.topic])),
         metrics={"key_share": share, "messages": total, "keys": run["key_hash"].nunique(), "sampled_batches": sampled},
         scope=sub.scope(start_ns, end_ns),
         harm=f"{harm}\n{sub.where}",
@@ -149,14 +150,14 @@ def _finding(
         ),
         why="Key_Shared sends all messages of a key to one consumer, to keep their order.",
         evidence=in_order(
-            sub.cite(hot, f"The first message of key {name} in that time."),
+            sub.cite(hot, f"The first message of {name} in that time."),
             sub.cite(run[run["member"] != owner], "Another consumer is served too."),
             sub.cite(hot.tail(1), f"The last of {count(len(hot), 'entry', 'entries')} routed by that key."),
         ),
         remedy=Remedy(
             for_good=f"In producer {listing(hot['origin'].dropna().unique())}, use a finer key, or add a suffix to "
             "this one where order across its parts does not matter. If order does not matter at all, use a Shared "
-            f"subscription. To find the key: its Murmur3 hash (32 bits, seed 0, top bit cleared) is 0x{name}.",
+            f"subscription. To find the key: its Murmur3 hash (32 bits, seed 0, top bit cleared) is 0x{key:08x}.",
             test="Capture again. `pcapflow consumers` should show similar counts of messages.",
         ),
         doubt=" ".join(filter(None, doubts)),

@@ -1,0 +1,127 @@
+"""Consumers keep joining and leaving a Key_Shared subscription, so keys keep moving.
+
+## What was seen
+Again and again, a consumer joined a Key_Shared subscription and left within two minutes, of its own accord. Keys
+changed hands, or messages were left unacknowledged.
+
+## Why it matters
+Every join and every leave moves keys. The new owner waits until the old one has acknowledged what it holds, and what
+a leaver held is delivered again.
+
+## What else looks the same
+A rolling restart, in which each consumer is replaced once, and a topic that moves to another broker, which closes all
+consumers together. Neither is reported. Several deployments in quick succession would be.
+
+## How to confirm it
+In `pulsar-admin topics stats`, `connectedSince` stays recent. Look at the restart counts of the consumers' processes.
+
+## What to change
+Find why the consumers leave: a crash, a failing liveness probe, an eager autoscaler, or code that subscribes for each
+task. Keep one consumer open for the life of the process.
+"""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.fates import Fate
+from pcapflow.analysis.peers import peers
+from pcapflow.analysis.sessions import consumer_of
+from pcapflow.analysis.spans import level
+from pcapflow.model.finding import Chart, Confidence, Finding, Mark, Remedy, Severity
+from pcapflow.model.words import clock, count, duration, listing
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import parts
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.consumers._sight import gaps, legible
+from pcapflow.rules.consumers._subscription import Subscription, in_order
+
+# A stay shorter than this is a visit.
+_VISIT_S = 120
+# Visits one after another, each begun after the last had ended. A restart or two and a rollback make fewer.
+_LEAST_ROUNDS = 4
+# Visits further apart than this are separate events. It is the longest that Kubernetes waits to restart a crashed pod.
+_APART_S = 300
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from gaps(t)
+    s = peers(t)
+    brief = s["ended"] & (s["end_ns"] - s["time_ns"] < _VISIT_S * 1e9) & (s["subscription_type"] == "Key_Shared")
+    visits = s[brief & legible(t).to_numpy(bool)[s["group"]]]
+    if len(visits) < _LEAST_ROUNDS:
+        return
+    evicted = t.commands[(t.commands["command"] == "CLOSE_CONSUMER") & ~t.commands["from_client"]]
+    visits = visits[~visits.index.isin(consumer_of(t, evicted))].sort_values("time_ns", kind="stable")
+    pause_ns = visits["time_ns"] - visits.groupby("group")["end_ns"].cummax().groupby(visits["group"]).shift()
+    visits = visits.assign(spell=(pause_ns > _APART_S * 1e9).groupby(visits["group"]).cumsum())
+    visits = visits[visits.groupby(["lane", "spell"])["spell"].transform("size") >= _LEAST_ROUNDS]
+    for group, own in visits.groupby("group"):
+        own = own.groupby("spell").filter(
+            lambda spell: any(_rounds(v) >= _LEAST_ROUNDS for _, v in spell.groupby("lane"))
+        )
+        if len(own) and (found := _judge(Subscription(t, group), own)):
+            yield found
+
+
+def _rounds(visits: pd.DataFrame) -> int:
+    """The most visits that follow one another."""
+    rounds, free_ns = 0, 0
+    for end_ns, start_ns in sorted(zip(visits["end_ns"], visits["time_ns"], strict=True)):
+        if start_ns >= free_ns:
+            rounds, free_ns = rounds + 1, end_ns
+    return rounds
+
+
+def _judge(sub: Subscription, visits: pd.DataFrame) -> Finding | None:
+    start_ns, end_ns = int(visits["time_ns"].min()), int(visits["end_ns"].max())
+    sent = sub.during(start_ns, end_ns).assign(key_hash=sub.t.deliveries["key_hash"])
+    keyed = sent.dropna(subset="key_hash")
+    before = keyed.groupby([sub.sessions["lane"][keyed["session"]].to_numpy(), "key_hash"])["member"].shift()
+    # Consumers that only ever follow one another share no keys.
+    moves = keyed[before.notna() & (before != keyed["member"])] if (sub.company(sent) > 1).any() else keyed[:0]
+    dropped = sent[(sent["fate"] == Fate.ABANDONED) & sent["session"].isin(visits.index)]
+    if moves.empty and dropped.empty:
+        return None
+    # A consumer of several partitions visits them all at once.
+    lane = visits["lane"].mode().iloc[0]
+    visits, everyone = visits[visits["lane"] == lane], sub.sessions[sub.sessions["lane"] == lane]
+    stay_s = (visits["end_ns"] - visits["time_ns"]) / 1e9
+    by_host = stay_s.groupby(visits["host"]).agg(["size", "median"]).sort_values("size", ascending=False, kind="stable")
+    times, connected = level(everyone["time_ns"].to_numpy(), everyone["end_ns"].to_numpy())
+    line = parts.series("Consumers", (times - sub.t.start_ns) / 1e9, np.append(connected[:-1], connected[-2]))
+    shown = visits.iloc[[0, 1, -1]].itertuples()
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.LIKELY,
+        title=f"Consumers on {listing(by_host.index, most=3)} joined and left a Key_Shared subscription "
+        f"{len(visits):,} times in {duration((end_ns - start_ns) / 1e9)}, staying about {duration(stay_s.median())}.",
+        subjects=(*by_host.index, *visits["label"].unique()),
+        metrics={"joins": len(visits), "key_moves": len(moves), "abandoned_messages": dropped["messages"].sum()},
+        scope=parts.scope(
+            sub.t, start_ns, end_ns, visits["stream"], sub.sessions["topic"], sub.scope(start_ns, end_ns).subscriptions
+        ),
+        harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC, {count(moves['key_hash'].nunique(), 'key')} changed "
+        f"hands {count(len(moves), 'time')}, and leavers left {count(dropped['messages'].sum(), 'message')} "
+        f"unacknowledged.\n{sub.where}",
+        table=parts.table(
+            ("Host", "Joins", "Median stay"), ((host, n, duration(stay)) for host, n, stay in by_host.itertuples())
+        ),
+        why="Every join and leave moves keys. Their new owner waits for the old one's acknowledgements, and what a "
+        "leaver held is delivered again.",
+        evidence=in_order(
+            *(
+                [parts.cite(sub.t, v, f"{v.label} subscribes, and stays {duration((v.end_ns - v.time_ns) / 1e9)}.")]
+                for v in shown
+            ),
+            sub.cite(moves, "A key reaches a new owner."),
+            sub.cite(dropped, "Its consumer leaves without acknowledging this."),
+        ),
+        remedy=Remedy(
+            now=f"Read the logs and restart counts on {listing(by_host.index, most=3)}: look for a crash, a failing "
+            "liveness probe or an autoscaler.",
+            for_good="Keep one consumer open for the life of the process, and acknowledge what it holds before closing.",
+            test="In `pulsar-admin topics stats`, connectedSince should stop changing.",
+        ),
+        doubt="Several deployments in quick succession would look the same.",
+        charts=(Chart("Consumers connected", Mark.STEPS, "Seconds into the capture", "Consumers", (line,)),),
+    )

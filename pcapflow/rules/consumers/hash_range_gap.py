@@ -1,0 +1,154 @@
+"""Sticky hash ranges leave some keys with no consumer.
+
+## What was seen
+The ranges that a Key_Shared subscription's consumers declared in STICKY mode did not cover all slots from 0 to 65535,
+for longer than a start or a restart takes. Where no message was seen to fall into the gap, this is only a note.
+
+## Why it matters
+Messages whose key falls into the gap are stored and never delivered, with no error anywhere. The backlog cannot be
+trimmed past them, and once enough of them wait, the broker may stop reading ahead for the other consumers too.
+
+## What else looks the same
+A consumer that the capture does not show may own the gap, so a capture taken at a client cannot tell. AUTO_SPLIT leaves
+no gaps.
+
+## How to confirm it
+In `pulsar-admin topics stats`, add up the consumers' hash ranges, and watch `msgBacklog` grow.
+
+## What to change
+Start a consumer for the missing range, or widen the ranges of the others. Both ends of a range are included. Unless
+keys must be pinned to consumers, use AUTO_SPLIT.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.dispatch import LAST_SLOT, NEVER, sees_all_clients, slots, sticky_ranges, stored
+from pcapflow.analysis.groups import groups
+from pcapflow.analysis.peers import by_session, peers
+from pcapflow.analysis.sessions import deliveries
+from pcapflow.analysis.spans import Axis, level
+from pcapflow.model.finding import Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
+from pcapflow.model.words import clock, count, duration, listing, percent
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind, parts
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.consumers._sight import gaps, legible
+from pcapflow.rules.consumers._subscription import Subscription, in_order
+
+# Consumers start and stop one by one. A range that nobody ever claims is a gap sooner than one whose owner restarts.
+_NEVER_CLAIMED_S, _RESTART_S = 5, 30
+# Longer than a deployment takes to bring up the missing consumer.
+_CRITICAL_S = 60
+# A bound on the time spent on one subscription.
+_MOST_STRETCHES = 32
+
+
+@dataclass(frozen=True)
+class _Gap:
+    start_ns: int
+    end_ns: int
+    ranges: pd.DataFrame  # those declared at the time
+    free: np.ndarray  # for each slot
+    waiting: pd.DataFrame  # rows of `stored`
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from gaps(t)
+    r, axis = sticky_ranges(t), Axis(t.start_ns)
+    r = r[(legible(t) & groups(t)["named"]).to_numpy(bool)[by_session(t, r, "group")]]
+    if r.empty:
+        return
+    # The broker refuses ranges that overlap, so their widths add up.
+    widths = r["end"] - np.maximum(r["start"], 1) + 1
+    places, covered = level(axis.place(r["lane"], r["time_ns"]), axis.place(r["lane"], r["end_ns"]), widths)
+    times = axis.time_ns(places)
+    steps = pd.DataFrame({"lane": axis.owner(places), "start_ns": times, "end_ns": np.roll(times, -1), "n": covered})
+    steps["seconds"] = (steps["end_ns"] - steps["start_ns"]) / 1e9
+    needed_s = np.where(steps["n"] < steps.groupby("lane")["n"].transform("max"), _RESTART_S, _NEVER_CLAIMED_S)
+    steps = steps[steps["n"].between(1, LAST_SLOT - 1) & (steps["seconds"] >= needed_s)]
+    in_sight = steps["lane"].isin(peers(t)["lane"][sees_all_clients(t)])
+    if not in_sight.all():
+        reason = "the capture shows one client host, and other hosts may own the remaining hash ranges"
+        yield NotChecked(reason, f"Capture at the broker. {blind.capture_again(t)}")
+    steps = steps[in_sight].sort_values("seconds", ascending=False, kind="stable")
+    for group, own in steps.groupby(steps["lane"].map(peers(t).groupby("lane")["group"].first())):
+        sub = Subscription(t, group)
+        judged = (_gap(sub, s.lane, s.start_ns, s.end_ns) for s in own.head(_MOST_STRETCHES).itertuples())
+        if found := [gap for gap in judged if gap]:
+            yield _finding(sub, sorted(found, key=lambda gap: -len(gap.waiting)))
+
+
+def _gap(sub: Subscription, lane: int, start_ns: int, end_ns: int) -> _Gap | None:
+    r, middle_ns = sticky_ranges(sub.t), (start_ns + end_ns) // 2
+    r = r[(r["lane"] == lane) & (r["time_ns"] <= middle_ns) & (r["end_ns"] >= middle_ns)].sort_values("start")
+    free = np.ones(LAST_SLOT + 1, bool)
+    for first, last in zip(r["start"], r["end"], strict=True):
+        free[first : last + 1] = False
+    free[0] &= free[1]
+    entries = stored(sub.t, *sub.lane(lane)).dropna(subset="key_hash")
+    waiting = entries[free[slots(entries["key_hash"])] & (entries["due_ns"] < end_ns) & (entries["sent_ns"] >= end_ns)]
+    # A consumer whose SUBSCRIBE was missed owns the gap if it is sent the gap's entries, and no others.
+    d = deliveries(sub.t)
+    d = d[~by_session(sub.t, d, "announced").astype(bool) & d["ledger"].isin(entries["ledger"].unique())]
+    d = d.dropna(subset="key_hash")
+    if pd.Series(free[slots(d["key_hash"])]).groupby(d["session"].to_numpy()).all().any():
+        return None
+    return _Gap(start_ns, end_ns, r, free, waiting)
+
+
+def _finding(sub: Subscription, found: list[_Gap]) -> Finding:
+    gap, length_s = found[0], (found[0].end_ns - found[0].start_ns) / 1e9
+    edges = np.flatnonzero(np.diff(gap.free, prepend=False, append=False)).reshape(-1, 2)
+    missing = listing(f"{first} to {after - 1}" for first, after in edges)
+    waiting = pd.concat([one.waiting for one in found]).drop_duplicates(["ledger", "entry"]).sort_values("time_ns")
+    left, share = waiting["messages"][waiting["sent_ns"] == NEVER].sum(), gap.free.mean()
+    lasting = gap.end_ns >= sub.t.end_ns - 1000
+    # Without the producers in the capture, only the ids that no consumer got show that something waits.
+    passed_over = 0 if len(waiting) else sub.passed_over(gap.start_ns, gap.end_ns)
+    if len(waiting):
+        harm = (
+            f"At least {count(waiting['messages'].sum(), 'message')} of {count(waiting['key_hash'].nunique(), 'key')}"
+        )
+        harm += " fell into the gap" + (f"; {left:,} were never delivered in the capture." if left else " and waited.")
+    elif passed_over:
+        harm = f"The broker passed over {count(passed_over, 'entry', 'entries')}, whose keys were not captured."
+    else:
+        harm = "No message was seen to fall into the gap."
+    severity = Severity.CRITICAL if left and lasting and length_s >= _CRITICAL_S else Severity.WARNING
+    member, got = sub.sessions["member"], sub.present(gap.start_ns, gap.end_ns)["messages"]
+    declared = [(sub.member(member[r.session]), r) for r in gap.ranges.itertuples()]
+    piled = parts.series("Waiting", (waiting["time_ns"] - sub.t.start_ns) / 1e9, waiting["messages"].cumsum())
+    return Finding(
+        severity=severity if len(waiting) or passed_over else Severity.INFO,
+        confidence=Confidence.LIKELY if len(waiting) else Confidence.POSSIBLE,
+        title=f"No consumer owns hash slots {missing}, so {percent(share)} of all possible keys are not delivered.",
+        subjects=(str(sub.topic),),
+        metrics={"uncovered_share": share, "gap_s": length_s}
+        | ({"messages": waiting["messages"].sum()} if len(waiting) else {}),
+        scope=sub.scope(min(one.start_ns for one in found), max(one.end_ns for one in found)),
+        harm=f"From {clock(gap.start_ns)} UTC, the gap was open for {'at least ' * lasting}{duration(length_s)}. "
+        f"{harm}\n{sub.where}",
+        table=parts.table(
+            ("Consumer", "Host", "Slots", "Messages"),
+            ((m.label, m.host, f"{r.start} to {r.end}", got.get(m.Index, 0)) for m, r in declared),
+        ),
+        why="In STICKY mode the consumers declare their own ranges. The broker does not fill a gap, and reports none.",
+        evidence=in_order(
+            *([parts.cite(sub.t, r, f"{m.label} subscribes to slots {r.start} to {r.end}.")] for m, r in declared[:4]),
+            sub.cite(waiting, "The first message whose key falls into the gap."),
+            sub.cite(waiting.tail(1), "The last of them."),
+        ),
+        remedy=Remedy(
+            now=f"Start a consumer with the sticky range {missing}. It will get what has waited." * lasting,
+            for_good=f"Make the ranges cover 0 to {LAST_SLOT}, both ends included, and alert when a range's consumer "
+            "is gone. Unless keys must be pinned to consumers, use AUTO_SPLIT on all of them: it leaves no gaps.",
+            test="In `pulsar-admin topics stats`, msgBacklog should fall to 0.",
+        ),
+        doubt="A consumer whose connection the capture does not hold could own the gap. `pulsar-admin topics stats` "
+        "lists them all.",
+        charts=(Chart("Messages that fell into the gap", Mark.STEPS, "Seconds into the capture", "Messages", (piled,)),)
+        * bool(len(waiting)),
+    )

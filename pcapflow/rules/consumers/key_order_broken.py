@@ -1,0 +1,139 @@
+"""A Key_Shared subscription delivers one key's messages out of order, or to two consumers at once.
+
+## What was seen
+A message was delivered after a later one of the same key had been acknowledged, or while another consumer was still
+working on an earlier one. Entries are judged by the key that routes them. A message or two that were retried are only
+a note.
+
+## Why it matters
+Applications choose Key_Shared for the order within a key. An older update that is applied last overwrites a newer one.
+
+## What else looks the same
+Delayed messages, and subscriptions that allow delivery out of order, give up order by design. When a consumer leaves,
+what it held is delivered again in order. None of these is reported.
+
+## How to confirm it
+Log key and message id at the consumers, and look for ids that go backwards within a key.
+
+## What to change
+Where order matters, retry a failed message in the handler. A negative acknowledgement, an ack timeout and a retry
+topic all let later messages pass it. Otherwise make handlers ignore an update that is older than the one they have.
+"""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.dispatch import NEVER, acked_ns
+from pcapflow.analysis.fates import Fate, fates
+from pcapflow.analysis.groups import groups
+from pcapflow.analysis.peers import by_session, peers, positions
+from pcapflow.analysis.quality import sight
+from pcapflow.columns.wire import mix
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.text import key_label
+from pcapflow.model.words import clock, count
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import parts
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.consumers._sight import gaps, legible
+from pcapflow.rules.consumers._subscription import Subscription, in_order
+
+# Clients hold acks back for 100 ms, so a shorter overlap does not show two consumers at work.
+_OVERLAP_NS = 10**9
+# A failed message or two that are retried are part of normal life.
+_LEAST_RETRIED = 3
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from gaps(t)
+    s, d, f = peers(t), t.deliveries, fates(t)
+    # Bytes that the capture missed may be the ACK that settled a message.
+    clear = pd.Series(sight(t)["whole"].to_numpy()[s["stream"]] & (s["out_of_order"].fillna(0) == 0))
+    promised = (groups(t)["subscription_type"] == "Key_Shared") & legible(t) & clear.groupby(s["group"]).all()
+    rows = promised.to_numpy(bool)[f["group"]] & d["key_hash"].notna() & ~d["delayed"] & d["chunk"].isna()
+    if not rows.any():
+        return
+    sent = f.loc[rows, ["session", "group"]].assign(at=positions(*(d[c].to_numpy()[rows] for c in ("ledger", "entry"))))
+    sent["key"] = pd.factorize(mix(by_session(t, sent, "lane"), d["key_hash"][rows].to_numpy(np.int64)))[0]
+    steps = sent.groupby("key")[["at", "session"]].diff()
+    odd = (steps["at"] < 0) | (steps["session"].abs() > 0)
+    for group, own in sent[sent["key"].isin(sent["key"][odd])].groupby("group"):
+        own = f.loc[own.index].assign(key=own["key"], at=own["at"], acked_ns=acked_ns(t, f.loc[own.index]))
+        passed, doubled = _passed(own), _doubled(own)
+        if len(passed) or len(doubled):
+            yield _finding(Subscription(t, group), own, passed, doubled)
+
+
+def _passed(sent: pd.DataFrame) -> pd.DataFrame:
+    """Deliveries of entries that were not done yet, although a later one of their key was."""
+    done = sent.groupby(["key", "at"])["acked_ns"].min()
+    later = done[::-1].groupby("key").cummin().groupby("key").shift(fill_value=NEVER)
+    index = pd.MultiIndex.from_frame(sent[["key", "at"]])
+    own_ns, later_ns = done.reindex(index).to_numpy(), later.reindex(index).to_numpy()
+    return sent[(later_ns < sent["time_ns"]) & (own_ns >= sent["time_ns"])]
+
+
+def _doubled(sent: pd.DataFrame) -> pd.DataFrame:
+    """Deliveries that took a key to a new consumer while the last one was still at work on it."""
+    before = sent.groupby("key")[["member", "fate", "settled_ns"]].shift(fill_value=-1)
+    busy = (before["fate"] == Fate.ACKED) & (before["settled_ns"] - sent["time_ns"] >= _OVERLAP_NS)
+    return sent[busy & (before["member"] != sent["member"])]
+
+
+def _finding(sub: Subscription, sent: pd.DataFrame, passed: pd.DataFrame, doubled: pd.DataFrame) -> Finding:
+    d, broken = sub.t.deliveries, pd.concat([passed, doubled]).sort_index().drop_duplicates(["key", "at"])
+    start_ns, end_ns = int(broken["time_ns"].min()), int(broken["time_ns"].max())
+    keys, late = d["key_hash"][broken.index].nunique(), passed.drop_duplicates(["key", "at"])
+    retried = bool(len(passed)) and (d["redelivery_count"][passed.index] > 0).mean() > 0.5
+    first = parts.first_row(passed if len(passed) else doubled)
+    same, key = sent[(sent["key"] == first.key) & (sent.index < first.Index)], key_label(d["key_hash"][first.Index])
+    if len(passed):
+        title = (
+            f"{count(late['messages'].sum(), 'message')} reached a consumer after later ones of the same key were done"
+        )
+        title += ", on redelivery." if retried else "."
+        other = same[same["at"] > first.at].nsmallest(1, "acked_ns")
+        earlier, note = f"A later entry of {key} is delivered.", "Only then does the earlier entry arrive."
+        answer = "It is acknowledged."
+    else:
+        title = (
+            f"{count(keys, 'key')} of a Key_Shared subscription went to a second consumer while the first was at work."
+        )
+        other = same.tail(1)
+        earlier, answer = f"An entry of {key} goes to {sub.names(other['member'])}.", "Only now is the first one done."
+        note = f"The next goes to {sub.names([first.member])}."
+    per_member = [rows.groupby("member")["messages"].sum() for rows in (late, doubled)]
+    touched = broken["member"].value_counts().index
+    return Finding(
+        severity=Severity.INFO if retried and len(broken) < _LEAST_RETRIED else Severity.WARNING,
+        confidence=Confidence.LIKELY,
+        title=title,
+        subjects=(*(sub.members["label"][touched] if retried else ()), str(sub.topic)),
+        metrics={"messages": broken["messages"].sum(), "keys": keys},
+        scope=sub.scope(start_ns, end_ns),
+        harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC, {count(broken['messages'].sum(), 'message')} of "
+        f"{count(keys, 'key')} may have been processed out of order.\n{sub.where}",
+        table=parts.table(
+            ("Consumer", "Host", "After a later one", "While another had the key"),
+            (
+                (m.label, m.host, *(own.get(m.Index, 0) for own in per_member))
+                for m in sub.members.loc[touched].itertuples()
+            ),
+        ),
+        why="A negative acknowledgement or an ack timeout sends one message back, and the later ones of its key go on."
+        * retried,
+        evidence=in_order(
+            sub.cite(other, earlier),
+            sub.cite(sub.t.acks.iloc[other["ack"]], answer),
+            sub.cite(sent.loc[[first.Index]], note),
+        ),
+        remedy=Remedy(
+            for_good="Where order matters, retry a failed message in the handler, with no negative acknowledgement or "
+            "ack timeout. Otherwise make handlers ignore an update that is older than the one they have."
+            if retried
+            else "Acknowledge each key's messages in order, and before a consumer closes. If they already are, the "
+            "broker broke its promise: report it with these packets, and try its latest patch release.",
+            test="Log key and message id at the consumers. Ids should only rise within a key.",
+        ),
+        doubt="The wire shows deliveries and acknowledgements, not the order of work. A seek would look the same.",
+    )

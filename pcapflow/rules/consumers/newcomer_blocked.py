@@ -1,0 +1,176 @@
+"""A consumer that joined a Key_Shared subscription is held back behind another's unacknowledged message.
+
+## What was seen
+A consumer joined while another held an unacknowledged message. For as long as that stayed so, the newcomer had
+permits, and entries went to nobody. It got nothing new at all, or nothing of the keys that the other held.
+
+## Why it matters
+The broker keeps a key's order by making its new owner wait. Up to 3.3, and with the classic dispatcher, a newcomer
+gets nothing new until everything sent before it joined is acknowledged. From 4.0 only the keys with unacknowledged
+messages wait. Either way, one forgotten message holds them back for good, and adding consumers makes it worse.
+
+## What else looks the same
+A newcomer that owns no live key gets nothing either, but then no entry is left over. A short hold is normal.
+
+## How to confirm it
+In `pulsar-admin topics stats`, look for `consumersAfterMarkDeletePosition`, or from 4.0 for `drainingHashesCount`.
+
+## What to change
+Acknowledge every message, failed ones too, or let them reach a dead letter topic. A smaller receiver queue shortens
+the hold. If order does not matter, allow delivery out of order on all consumers.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.dispatch import NEVER, acked_ns, joined_behind, stored
+from pcapflow.analysis.groups import groups
+from pcapflow.analysis.peers import peers
+from pcapflow.analysis.quality import sight
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.words import clock, count, duration
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import parts
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.consumers._sight import gaps, sharing
+from pcapflow.rules.consumers._subscription import Subscription, in_order
+
+# Every join waits for the work in hand. That takes less than this.
+_HELD_S = 10
+# An entry that is sent within this time did not wait.
+_WAIT_NS = 10**9
+# Entries that went to nobody. A few may be markers, which are never sent.
+_LEAST_WITHHELD = 5
+# A consumer with permits for this share of the time would have been served.
+_READY = 0.9
+# Among this many keys for each consumer, the newcomer is sure to own some.
+_MANY_KEYS = 10
+# Enough to name the consumers, and a bound on the time spent on one subscription.
+_MOST_JOINS = 32
+
+
+@dataclass(frozen=True)
+class _Hold:
+    newcomer: Any  # a row of `peers`
+    end_ns: int
+    blockers: pd.DataFrame  # rows of `fates`, the longest unacknowledged first
+    withheld: pd.DataFrame  # rows of `stored`
+    entries: int  # those, or the ids passed over
+    total: bool  # whether it got nothing new at all
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from gaps(t, _HELD_S)
+    s = peers(t)
+    ordered = sharing(t, "Key_Shared") & groups(t)["named"]
+    if not ordered.any():
+        return
+    s = s.assign(held_s=(joined_behind(t) - s["time_ns"]) / 1e9, until_ns=joined_behind(t))
+    # Bytes that the capture missed may be the ACK, or the entries that seem to be withheld.
+    whole = pd.Series(sight(t)["whole"].to_numpy()[s["stream"]]).groupby(s["lane"]).transform("all")
+    s = s[ordered.to_numpy(bool)[s["group"]] & whole & (s["out_of_order"] == 0) & (s["held_s"] >= _HELD_S)]
+    for group, own in s.sort_values("held_s", ascending=False, kind="stable").groupby("group"):
+        sub = Subscription(t, group)
+        if holds := [hold for newcomer in own.head(_MOST_JOINS).itertuples() if (hold := _judge(sub, newcomer))]:
+            yield _finding(sub, holds)
+
+
+def _judge(sub: Subscription, newcomer: Any) -> _Hold | None:
+    sent, topic = sub.lane(newcomer.lane)
+    start_ns, end_ns = newcomer.time_ns, newcomer.until_ns
+    blockers = sent.assign(acked_ns=acked_ns(sub.t, sent), key_hash=sub.t.deliveries["key_hash"])
+    blockers = blockers[(blockers["time_ns"] < start_ns) & (blockers["member"] != newcomer.member)]
+    blockers = blockers[blockers["acked_ns"] >= start_ns + _HELD_S * 10**9]
+    blockers = blockers.sort_values("acked_ns", ascending=False, kind="stable")
+    b = sub.rows("balances")
+    room_s = (b["until_ns"].clip(start_ns, end_ns) - b["time_ns"].clip(start_ns, end_ns)) * b["room"] / 1e9
+    rivals = sub.sessions[(sub.sessions["lane"] == newcomer.lane) & (sub.sessions["end_ns"] >= end_ns)]
+    rivals = rivals[rivals["time_ns"] <= start_ns]
+    ready = room_s.groupby(b["session"]).sum()[rivals.index] >= _READY * newcomer.held_s
+    if blockers.empty or not ready[newcomer.Index]:
+        return None
+
+    entries = stored(sub.t, sent, topic)
+    entries = entries[entries["due_ns"].between(start_ns, end_ns - _WAIT_NS)]
+    ours = entries["session"] == newcomer.Index
+    # The ack that ends a hold and the first entry after it come in the same instant.
+    total = not (ours & (entries["sent_ns"] < end_ns - 1000)).any()
+    free_ns: Any = end_ns
+    if not total:
+        free_ns = entries["key_hash"].map(blockers.groupby("key_hash")["acked_ns"].max().clip(upper=end_ns)).fillna(0)
+    late = (entries["sent_ns"] >= free_ns - 1000) & (entries["due_ns"] <= free_ns - _WAIT_NS)
+    withheld = entries[late & (ours | (entries["session"] < 0))]
+    number = len(withheld) or (total and sub.passed_over(start_ns, end_ns, newcomer.lane))
+    # What waits may belong to a peer that is out of permits, or to a gap between sticky ranges.
+    theirs = not ready.all() and withheld["key_hash"].nunique() < _MANY_KEYS * len(rivals)
+    proven = (withheld["session"] == newcomer.Index).any()
+    if number < _LEAST_WITHHELD or not (proven or not (theirs or newcomer.key_shared_mode == "STICKY")):
+        return None
+    if not total:
+        blockers = blockers[blockers["key_hash"].isin(withheld["key_hash"])]
+    return _Hold(newcomer, end_ns, blockers, withheld, number, total)
+
+
+def _finding(sub: Subscription, holds: list[_Hold]) -> Finding:
+    hold = holds[0]
+    new, blocker = hold.newcomer, parts.first_row(hold.blockers)
+    name, holder = sub.names([new.member]), sub.names([blocker.member])
+    lasting, entry = hold.end_ns >= sub.t.end_ns - 1000, parts.first_row(sub.t.deliveries.loc[[blocker.Index]])
+    held = hold.blockers[hold.blockers["acked_ns"] >= min(hold.end_ns, blocker.acked_ns)]
+    released = hold.withheld[hold.withheld["session"] == new.Index].nsmallest(1, "sent_ns")
+    lack = "no new message" if hold.total else f"nothing of {count(hold.withheld['key_hash'].nunique(), 'key')}"
+    harm = (
+        f"From {clock(new.time_ns)} UTC, at least {count(hold.entries, 'entry', 'entries')} went to nobody, "
+        f"{'to the end of the capture' if lasting else f'until {clock(hold.end_ns)}'}. {holder} had been sent entry "
+        f"{entry.ledger}:{entry.entry} before {name} joined, and "
+        + ("no acknowledgement of it was seen." if blocker.acked_ns == NEVER else "it was acknowledged only then.")
+    )
+    if others := list(dict.fromkeys(h.newcomer.member for h in holds if h.newcomer.member != new.member)):
+        harm += f" The same happened to {sub.names(others)}."
+    holding = held.groupby("member")["messages"].sum()
+    present = sub.present(new.time_ns, hold.end_ns)
+    present = present.loc[sorted(present.index, key=lambda i: i not in (new.member, blocker.member))]
+    old_rule = (
+        "Up to 3.3, and later with subscriptionKeySharedUseClassicPersistentImplementation, a newcomer gets nothing new "
+        "until everything sent before it joined is acknowledged. "
+    )
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.LIKELY if len(hold.withheld) else Confidence.POSSIBLE,
+        title=f"{name} joined with permits and got {lack} for {'at least ' * lasting}{duration(new.held_s)}, because "
+        f"{holder} had not acknowledged an earlier one.",
+        subjects=tuple(dict.fromkeys(sub.members["label"][[h.blockers["member"].iloc[0] for h in holds]])),
+        metrics={"blocked_s": new.held_s, "entries": hold.entries, "consumers": len(others) + 1},
+        scope=sub.scope(min(h.newcomer.time_ns for h in holds), max(h.end_ns for h in holds)),
+        harm=f"{harm}\n{sub.where}",
+        table=parts.table(
+            ("Consumer", "Host", "Joined, UTC", "Messages meanwhile", "Blocking"),
+            ((m.label, m.host, clock(m.start_ns), m.messages, holding.get(m.Index, 0)) for m in present.itertuples()),
+        ),
+        why=old_rule * hold.total
+        + "From 4.0 a key that changes owner waits until the old owner has acknowledged its messages of that key.",
+        evidence=in_order(
+            sub.cite(hold.blockers, f"Entry {entry.ledger}:{entry.entry} goes to {holder}."),
+            [parts.cite(sub.t, new, f"{name} subscribes.")],
+            sub.cite_grant(new.member, hold.end_ns - _WAIT_NS),
+            sub.cite(hold.withheld[hold.withheld["sent_ns"] > hold.withheld["time_ns"]], "This entry is held back."),
+            sub.cite(sub.t.acks.iloc[np.array([blocker.ack])[: int(blocker.ack >= 0)]], "The acknowledgement comes."),
+            sub.cite(
+                sub.sent[sub.sent["time_ns"].isin(released["sent_ns"]) & (sub.sent["session"] == new.Index)],
+                f"{name} gets what was held back.",
+            ),
+        ),
+        remedy=Remedy(
+            now=f"Restart {holder}. The broker delivers its unacknowledged messages again, and the hold ends once "
+            "they are acknowledged." * lasting,
+            for_good="Acknowledge every message, or let failed ones reach a dead letter topic. A smaller receiver "
+            "queue shortens the hold. If order does not matter, set allowOutOfOrderDelivery on all consumers.",
+            test="Add a consumer under load. In `pulsar-admin topics stats`, its msgOutCounter should rise at once.",
+        ),
+        doubt="The wire does not show which keys a consumer owns. In `pulsar-admin topics stats`, "
+        "consumersAfterMarkDeletePosition or drainingHashesCount would tell.",
+        charts=(sub.shares_chart(present), *sub.permits_charts([new.member, blocker.member])),
+    )
