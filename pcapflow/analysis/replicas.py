@@ -1,0 +1,119 @@
+"""What a bookie client did when a bookie failed it: where its writes and reads went next."""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.derived import derived, of_connection
+from pcapflow.analysis.quality import sight
+from pcapflow.analysis.requests import bookie_calls
+from pcapflow.analysis.tcp_events import events
+from pcapflow.pipeline.tables import Tables
+
+_LEDGER = ["client_host", "ledger"]
+# A bookie that shuts down turns read-only first, and closes its connections within seconds.
+_SHUTDOWN_NS = 10 * 10**9
+
+
+@derived
+def _plain(t: Tables, operation: str) -> pd.Series:
+    """Which calls are ordinary ones of that kind: no fencing, recovery, re-replication or long poll."""
+    calls = t.bookie_requests
+    return (calls["operation"] == operation) & (calls["flags"] == 0) & (calls["entry"] >= 0).fillna(False)
+
+
+def plain_calls(t: Tables, operation: str, columns: list[str]) -> pd.DataFrame:
+    return bookie_calls(t).loc[_plain(t, operation), columns]
+
+
+def _with_client(t: Tables, calls: pd.DataFrame) -> pd.DataFrame:
+    return calls.assign(client_host=of_connection(t, calls, "client_host"))
+
+
+@derived
+def _hung_up_ns(t: Tables) -> pd.Series:
+    """For each stream, when the server closed it. Null if it did not, or if the client did so first."""
+    first = events(t, "FIN", "RST").drop_duplicates("stream")
+    return first[~first["from_client"]].set_index("stream")["time_ns"].astype("Int64").reindex(t.connections.index)
+
+
+def failures(t: Tables, calls: pd.DataFrame, patience_s: float) -> pd.DataFrame:
+    """Those rows of `bookie_calls` that were refused, cut off, or left waiting for `patience_s`.
+
+    `how` is the status, `closed` (by a bookie that stops, too) or `silent`. `failed_ns` is when the client can have
+    known, and `until_ns` when it was answered after all, or the capture ended.
+    """
+    calls = _with_client(t, calls[calls["pairable"]])
+    streams, sent_ns, answered = calls["stream"].to_numpy(), calls["time_ns"].to_numpy(), calls["wait_s"].notna()
+    never = np.iinfo(np.int64).max
+    reply_ns = sent_ns + (calls["wait_s"].fillna(0).to_numpy() * 1e9).astype(np.int64)
+    closed_ns = t.connections["closed_ns"].to_numpy(np.int64, na_value=never)[streams]
+    hung_up_ns = _hung_up_ns(t).to_numpy(np.int64, na_value=never)[streams]
+    due_ns = sent_ns + int(patience_s * 1e9)
+    undelivered = calls["tcp_ack_s"].isna() & ~sight(t)["one_way"].to_numpy()[streams]
+    unanswered = ~answered & (sight(t)["whole"].to_numpy()[streams] | undelivered)
+    for file in t.files:
+        if file.unseen:
+            unanswered &= (sent_ns > file.unseen[1]) | (due_ns < file.unseen[0])
+    refused = answered & (calls["status"] != "EOK")
+    cut = unanswered & (closed_ns < due_ns)
+    stopping = (calls["status"] == "EREADONLY") & (hung_up_ns - reply_ns < _SHUTDOWN_NS)
+    silent = ~refused & ~cut & ((unanswered & (due_ns <= t.end_ns)) | (calls["wait_s"] >= patience_s))
+    return calls.assign(
+        how=np.select([cut | stopping, silent], ["closed", "silent"], calls["status"].to_numpy(object)),
+        failed_ns=np.select([refused, cut], [reply_ns, closed_ns], due_ns),
+        until_ns=np.where(answered, reply_ns, t.end_ns),
+    )[refused | cut | silent]
+
+
+def _plain_failures(t: Tables, operation: str, patience_s: float) -> pd.DataFrame:
+    calls = bookie_calls(t)
+    odd = _plain(t, operation) & ((calls["status"] != "EOK") | (calls["wait_s"] >= patience_s))
+    return failures(t, calls[odd], patience_s)
+
+
+def _next_elsewhere(failed: pd.DataFrame, later: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Each failure beside the first of `later` that follows it, whose columns end in `_next`."""
+    columns = ["time_ns", "serial", "stream", "bookie", "status"]
+    later = later[[*keys, *columns]].rename(columns={name: f"{name}_next" for name in columns})
+    later = later.assign(failed_ns=later["time_ns_next"], row=np.arange(len(later))).sort_values("failed_ns")
+    found = pd.merge_asof(
+        failed.sort_values("failed_ns"),
+        later[[*keys, "failed_ns", "row"]],
+        on="failed_ns",
+        by=keys,
+        direction="forward",
+    ).dropna(subset="row")
+    pairs = found.astype({"row": "int64"}).merge(later.drop(columns=[*keys, "failed_ns"]), on="row")
+    pairs = pairs.assign(delay_s=(pairs["time_ns_next"] - pairs["time_ns"]) / 1e9)
+    # A late answer that still came first was accepted.
+    given_up = (pairs["how"] != "silent") | (pairs["until_ns"] >= pairs["time_ns_next"])
+    return pairs[given_up & (pairs["bookie"] != pairs["bookie_next"])]
+
+
+def ensemble_changes(t: Tables, patience_s: float) -> pd.DataFrame:
+    """One row each time a bookie joins a ledger after another failed it: that failure, and the newcomer's first add."""
+    failed = _plain_failures(t, "ADD_ENTRY", patience_s)
+    failed = failed[~failed["how"].isin(("EFENCED", "EUA"))]  # These end the ledger.
+    hung_up_ns = _hung_up_ns(t).dropna()
+    calls, adds = bookie_calls(t), _plain(t, "ADD_ENTRY")
+    # A bookie that stops between two adds fails none on the wire.
+    last = calls[adds & calls["stream"].isin(hung_up_ns.index)].drop_duplicates(["stream", "ledger"], keep="last")
+    if failed.empty and last.empty:
+        return failed
+    at_ns = hung_up_ns[last["stream"]].to_numpy(np.int64)
+    failed = pd.concat([failed, _with_client(t, last).assign(how="closed", failed_ns=at_ns, until_ns=at_ns)])
+    own = _with_client(t, calls[adds & calls["ledger"].isin(failed["ledger"].unique())])
+    joins = own.drop_duplicates([*_LEDGER, "bookie"])
+    changes = _next_elsewhere(failed, joins, _LEDGER).sort_values("time_ns")
+    # The newcomer replaces the bookie that failed last; the first failure of that bookie is the one to show.
+    return changes.drop_duplicates(["row", "bookie"]).drop_duplicates("row", keep="last")
+
+
+def read_failovers(t: Tables, patience_s: float) -> pd.DataFrame:
+    """Failed reads, each beside the same read sent to another bookie."""
+    failed = _plain_failures(t, "READ_ENTRY", patience_s)
+    if failed.empty:
+        return failed
+    calls = bookie_calls(t)
+    again = _with_client(t, calls[_plain(t, "READ_ENTRY") & calls["ledger"].isin(failed["ledger"].unique())])
+    return _next_elsewhere(failed, again, [*_LEDGER, "entry"]).sort_values("time_ns")

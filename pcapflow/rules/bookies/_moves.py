@@ -1,0 +1,23 @@
+"""Words and proof for a request that one bookie failed and another was given."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pcapflow.model.finding import Evidence
+from pcapflow.model.words import seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.parts import cite, cite_packet
+
+# BookKeeper's own client gives a request up after 5 s, and Pulsar's after 30 s.
+TIMEOUT_S = 4.5
+
+
+def fate(row: Any) -> str:
+    """What the bookie did, for a row of `failures`."""
+    return {"silent": "did not answer", "closed": "closed the connection"}.get(row.how, f"answered {row.how}")
+
+
+def proof(t: Tables, row: Any, verb: str, sequel: str) -> Iterator[Evidence]:
+    yield cite(t, row, f"Entry {row.ledger}:{row.entry} is {verb} {row.bookie}, which then {fate(row)}.", follow=True)
+    note = f"{seconds(row.delay_s)} later {sequel} {row.bookie_next}."
+    yield cite_packet(t, row.stream_next, row.serial_next, row.time_ns_next, note)

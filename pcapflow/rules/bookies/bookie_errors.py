@@ -1,0 +1,131 @@
+"""A bookie is read-only, overloaded or failing, or a ledger's recovery cannot get enough answers.
+
+## What was seen
+A bookie answered adds or reads with EREADONLY, ETOOMANYREQUESTS, EIO or another error of its own. Or a ledger was
+fenced, some bookies gave no usable answer, and the recovery went no further or started over.
+
+## Why it matters
+Each refused add forces an ensemble change, and with no spare bookie the topic cannot be written. Recovery needs
+Qw - Qa + 1 answers from each write set; until it has them, the topic does not load.
+
+## What else looks the same
+A bookie turns read-only for a moment while it shuts down, which is not reported. One may have been made read-only on
+purpose. ENOENTRY, ENOLEDGER and EFENCED are ordinary answers during recovery.
+
+## How to confirm it
+`bookkeeper shell listbookies -ro` lists read-only bookies. The bookie's log gives the reason for each error.
+
+## What to change
+Free or add disk space, replace the failing disk, or add bookies. For a recovery, bring the missing bookies back.
+"""
+
+import pandas as pd
+
+from pcapflow.analysis.replicas import failures
+from pcapflow.analysis.requests import bookie_calls
+from pcapflow.model.bookkeeper_tables import Flag
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.words import clock, count, listing
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.bookies._moves import TIMEOUT_S, fate
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.harm import harm_on
+from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+
+# For each status: what it says of the bookie, and what to do.
+_ERRORS = {
+    "EIO": ("has storage errors", "Read its log and `dmesg`. If a disk is failing, decommission the bookie."),
+    "EREADONLY": (
+        "is read-only",
+        "Unless that was intended, check its disks with `df`: a bookie turns read-only above diskUsageThreshold. "
+        "Add space, or shorten retention and clear backlogs.",
+    ),
+    "ETOOMANYREQUESTS": ("is overloaded", "Its queue or write cache is full. Check its disks, or add bookies."),
+    "EUA": ("denies access", "Compare the authentication settings and the ledger password of broker and bookie."),
+    "EBADVERSION": ("refuses the protocol version", "Compare the BookKeeper versions of broker and bookie."),
+    "EBADREQ": ("cannot handle requests", "Look for exceptions in its log."),
+    "EUNKNOWNLEDGERSTATE": ("may have lost data", "It cannot tell what it held. Let auto-recovery finish."),
+}
+# A queue that overflows for a moment needs no action. Pulsar quarantines a bookie at five errors in a minute.
+_MIN_OVERLOADS = 5
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from blind.unreadable(t, "bookkeeper")
+    calls = bookie_calls(t)
+    # Other operations are refused by bookies that merely lack the feature.
+    refused = calls[calls["status"].isin(_ERRORS) & calls["operation"].isin(("ADD_ENTRY", "READ_ENTRY"))]
+    if len(refused):
+        refused = failures(t, refused, TIMEOUT_S)
+        for _, rows in refused[refused["how"] != "closed"].groupby("bookie", observed=True):
+            yield _refusals(t, case, rows)
+    recovery = calls[(calls["flags"].to_numpy() & Flag.FENCE.value) > 0]
+    if len(recovery) and len(stuck := _stuck(t, recovery)):
+        yield _blocked(t, stuck)
+
+
+def _refusals(t: Tables, case: Case, refused: pd.DataFrame) -> Finding:
+    counts = refused["how"].value_counts()
+    first = first_row(refused[refused["how"] == counts.index[0]])
+    state, advice = _ERRORS[first.how]
+    harm = harm_on(t, refused.groupby("stream")["time_ns"].min(), case.others)
+    start_ns, end_ns = refused["time_ns"].min(), refused["failed_ns"].max()
+    passing = set(counts.index) == {"ETOOMANYREQUESTS"} and len(refused) < _MIN_OVERLOADS
+    tally = listing(f"{number:,} with {status}" for status, number in counts.items())
+    return Finding(
+        severity=Severity.CRITICAL if harm.unconfirmed else Severity.INFO if passing else Severity.WARNING,
+        confidence=Confidence.CERTAIN,
+        title=f"Bookie {first.bookie} {state}, and refused {count(len(refused), 'request')}.",
+        subjects=(first.bookie,),
+        metrics={"errors": len(refused), "ledgers": refused["ledger"].nunique()},
+        scope=scope(t, start_ns, end_ns, refused["stream"], harm.topics, sufferers=harm.sufferers),
+        harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC it refused requests for "
+        f"{count(refused['ledger'].nunique(), 'ledger')}: {tally}.\n{harm.text}".strip(),
+        evidence=(
+            cite(t, first, f"{first.operation} for entry {first.ledger}:{first.entry} is sent to {first.bookie}."),
+            cite_packet(t, first.stream, first.reply_serial, first.failed_ns, f"It answers {first.how}."),
+        ),
+        remedy=Remedy(
+            now=advice,
+            for_good="Alert on bookies' disks and state, and keep more writable bookies than the ensemble size.",
+            test="Capture again while new ledgers are written. The bookie should answer EOK.",
+        ),
+    )
+
+
+def _stuck(t: Tables, recovery: pd.DataFrame) -> pd.DataFrame:
+    """Failed fencing and recovery reads of ledgers that never got to reading, or whose last attempt is a repeat."""
+    failed = failures(t, recovery, TIMEOUT_S)
+    failed = failed[~failed["how"].isin(("ENOENTRY", "ENOLEDGER")) & (failed["time_ns"] < t.end_ns - TIMEOUT_S * 1e9)]
+    fencing = (recovery["entry"] < 0).fillna(True)
+    last_fence = recovery[fencing].groupby("ledger")["time_ns"].max()
+    # A recovery ends with the denial of an entry, so a ledger with one after its last fencing may be done.
+    denials = recovery[~fencing & recovery["status"].isin(("ENOENTRY", "ENOLEDGER"))]
+    last_denial = denials.groupby("ledger")["time_ns"].max().reindex(last_fence.index, fill_value=0)
+    open_ledgers = last_fence.index[last_denial < last_fence]
+    return failed[failed["ledger"].isin(open_ledgers) & (failed["how"] != "closed")]
+
+
+def _blocked(t: Tables, stuck: pd.DataFrame) -> Finding:
+    first, bookies, ledgers = first_row(stuck), sorted(set(stuck["bookie"])), sorted(set(stuck["ledger"]))
+    return Finding(
+        severity=Severity.CRITICAL,
+        confidence=Confidence.LIKELY,
+        title=f"The recovery of {count(len(ledgers), 'ledger')} does not finish, for want of answers from "
+        f"{listing(bookies)}.",
+        subjects=tuple(bookies),
+        metrics={"errors": len(stuck), "ledgers": len(ledgers)},
+        scope=scope(t, first.time_ns, t.end_ns, stuck["stream"]),
+        harm=f"From {clock(first.time_ns)} UTC, {count(len(stuck), 'recovery read')} failed. A topic or cursor cannot "
+        f"load until its ledger is recovered: {listing(ledgers)}.",
+        why="Recovery needs Qw - Qa + 1 answers from each write set. Timeouts and errors do not count.",
+        evidence=(cite(t, first, f"Ledger {first.ledger} is fenced on {first.bookie}, which {fate(first)}.", True),),
+        remedy=Remedy(
+            now=f"Bring {listing(bookies)} back, with the data. Read-only is enough.",
+            for_good="Use an ack quorum of 2 or more: with 1, recovery needs every bookie of a write set.",
+            test="`bookkeeper shell ledgermetadata` should show the ledger as CLOSED.",
+        ),
+        doubt="The quorums are not on the wire, and another broker may have finished the recovery. The ledger's "
+        "metadata would tell.",
+    )

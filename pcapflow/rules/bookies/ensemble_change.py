@@ -1,0 +1,81 @@
+"""A ledger's writes move from a bookie that failed them to another.
+
+## What was seen
+A bookie left an add unanswered, refused it or closed its connection. After that the same ledger's entries went to a
+bookie that had been sent none of them.
+
+## Why it matters
+This is BookKeeper repairing a fault, so look for the fault. Where the ack quorum needs that bookie, the topic stands
+still until the change: 30 s with Pulsar's default timeout, if the bookie is silent.
+
+## What else looks the same
+A bookie that is stopped on purpose closes its connections, and the change is then immediate and needs no action. One
+that crashes looks the same. With no spare bookie the ledger is closed instead, and this rule sees nothing.
+
+## How to confirm it
+The broker logs `New Ensemble` with the ledger's id. `pulsar-admin topics stats-internal --metadata TOPIC` lists them.
+
+## What to change
+Fix the bookie, or the path to it. A write quorum of 3 with an ack quorum of 2 lets topics ride out one silent bookie.
+"""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from pcapflow.analysis.replicas import ensemble_changes
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.words import clock, count, listing, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.bookies._moves import TIMEOUT_S, fate, proof
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.harm import harm_on
+from pcapflow.rules.parts import first_row, scope, table
+
+# Changes further apart than this are taken for separate incidents.
+_APART_NS = 600 * 10**9
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from blind.unreadable(t, "bookkeeper")
+    changes = ensemble_changes(t, TIMEOUT_S)
+    if len(changes):
+        yield from (_finding(t, case, rows) for rows in _incidents(changes))
+
+
+def _incidents(changes: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """By bookie. A newcomer that fails its very first add belongs to the incident that brought it in."""
+    brought_in = dict(zip(changes["serial_next"], changes["bookie"], strict=True))
+    origins = [brought_in.get(row.serial, row.bookie) for row in changes.itertuples()]
+    for _, own in changes.assign(origin=origins, orderly=changes["how"] == "closed").groupby(["origin", "orderly"]):
+        yield from (rows for _, rows in own.groupby((own["time_ns"].diff() > _APART_NS).cumsum()))
+
+
+def _finding(t: Tables, case: Case, changes: pd.DataFrame) -> Finding:
+    first, bookies = first_row(changes), sorted(set(changes["bookie"]))
+    ledgers, orderly = changes["ledger"].nunique(), first.how == "closed"
+    onsets = changes.groupby("stream")["failed_ns" if orderly else "time_ns"].min()
+    harm = harm_on(t, onsets, case.others)
+    delay = f" after {seconds(changes['delay_s'].max())}" if first.how == "silent" else ""
+    return Finding(
+        severity=Severity.INFO if orderly else Severity.WARNING,
+        confidence=Confidence.CERTAIN,
+        title=f"Writes to {count(ledgers, 'ledger')} moved{delay} from {listing(bookies)}, which {fate(first)}.",
+        subjects=tuple(bookies),
+        metrics={"changes": len(changes), "ledgers": ledgers},
+        scope=scope(t, onsets.min(), changes["time_ns_next"].max(), changes["stream"], harm.topics, (), harm.sufferers),
+        harm=harm.text or f"From {clock(onsets.min())} UTC, at least {count(len(changes), 'ensemble change')}.",
+        table=table(
+            ("ledger", "from", "to", "UTC"),
+            ((str(r.ledger), r.bookie, r.bookie_next, clock(r.time_ns_next)) for r in changes.itertuples()),
+        ),
+        evidence=tuple(proof(t, first, "written to", "the ledger's entries start going to")),
+        remedy=Remedy(now="Nothing, if the bookie was stopped on purpose. A crash looks the same: its log would tell.")
+        if orderly
+        else Remedy(
+            now=f"Read the log of {first.bookie} from {clock(first.time_ns)} UTC, and check the path to it.",
+            for_good="With a write quorum of 3 and an ack quorum of 2, topics do not wait for one silent bookie.",
+            test="The broker should log no further `New Ensemble` lines.",
+        ),
+    )

@@ -1,0 +1,167 @@
+"""One bookie's latency stays far above its peers'.
+
+## What was seen
+In several windows of time close together, the slowest tenth of one bookie's adds or reads took many times as long as
+that of the other bookies in the same windows. The network's round trip is left out of the comparison.
+
+## Why it matters
+Where the ack quorum equals the write quorum, as by default, every publish on its ledgers waits for it. A smaller ack
+quorum hides it, but the broker then holds each entry in memory until it answers, and the next slow bookie is felt.
+
+## What else looks the same
+A bookie that is given more work than its peers, or a path that loses packets. One long pause is `server-stalled`.
+If all bookies are slow alike, this rule says nothing.
+
+## How to confirm it
+On the bookie, compare `iostat -x 1` for the journal's disk, and the garbage collector's log, with a healthy peer's.
+
+## What to change
+Give the journal a disk of its own, and remove the pauses or the CPU limit. Until then, make the bookie read-only.
+"""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.publishes import publishes
+from pcapflow.analysis.replicas import plain_calls
+from pcapflow.analysis.requests import bookie_calls
+from pcapflow.analysis.sessions import producer_sessions
+from pcapflow.analysis.storage import send_of
+from pcapflow.analysis.tcp_events import events
+from pcapflow.model.finding import Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
+from pcapflow.model.words import clock, count, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.parts import cite, cite_packet, connection_names, first_row, scope, series, table
+
+# Smaller differences come from scheduling. Reads differ more, as one bookie has an entry cached and another does not.
+_MARGIN_S = {"ADD_ENTRY": 0.03, "READ_ENTRY": 0.25}
+_RATIO = 5
+_QUANTILE = 0.9
+# Windows are short, so that a short fault is not averaged away, and grow where requests are few.
+_WINDOW_S = (3, 60)
+_MIN_CALLS = 8
+# Requests count where they are answered, so one pause of any length spoils at most two windows.
+_MIN_WINDOWS = 4
+_MAX_GAP_WINDOWS = 3
+# Fewer lost segments than this, for each slow request, cannot account for the delay.
+_RESENT_SHARE = 0.05
+
+
+def check(t: Tables, case: Case) -> Results:
+    gaps = blind.unreadable(t, "bookkeeper")
+    yield from gaps
+    if bookie_calls(t)["bookie"].nunique() < 2:
+        if not gaps:
+            yield NotChecked("fewer than two bookies in this capture", blind=False)
+        return
+    named: set[str] = set()
+    for operation, margin_s in _MARGIN_S.items():
+        calls = plain_calls(t, operation, ["time_ns", "stream", "bookie", "wait_s"]).dropna(subset="wait_s")
+        if (calls["wait_s"] >= margin_s).sum() < _MIN_WINDOWS:
+            continue
+        calls = _in_windows(t, calls)
+        cells = calls.groupby(["window", "bookie"], observed=True)["own_s"]
+        tails = cells.quantile(_QUANTILE)[cells.size() >= _MIN_CALLS].unstack()
+        for bookie in tails.columns if tails.shape[1] > 1 else ():
+            peers = tails.drop(columns=bookie).quantile(0.5, axis=1, interpolation="lower")
+            slow = tails.index[(tails[bookie] >= _RATIO * peers) & (tails[bookie] >= peers + margin_s)].to_series()
+            runs = slow.groupby((slow.diff() > _MAX_GAP_WINDOWS).cumsum())
+            slow = slow[runs.transform("size") >= _MIN_WINDOWS]
+            if len(slow) and bookie not in named:
+                named.add(bookie)
+                yield _finding(t, bookie, operation, calls, calls[calls["window"].isin(slow)])
+
+
+def _in_windows(t: Tables, calls: pd.DataFrame) -> pd.DataFrame:
+    at_s = (calls["time_ns"] - t.start_ns) / 1e9 + calls["wait_s"]
+    # Quiet stretches do not count: a busy minute in an idle hour gets short windows.
+    busy_s = np.minimum(np.diff(calls["time_ns"].to_numpy()) / 1e9, _WINDOW_S[1] / _MIN_CALLS).sum()
+    window_s = np.clip(2 * _MIN_CALLS * calls["bookie"].nunique() * busy_s / len(calls), *_WINDOW_S)
+    c = t.connections
+    # Only a handshake, or an ACK sent at once, shows the round trip, and so the least of a path's is taken.
+    trip_s = c["server_rtt_s"].groupby([c["client_host"], c["server"]], observed=True).transform("min").fillna(0)
+    trip_s = trip_s.where(c["opened"].groupby(c["server"], observed=True).transform("any"), 0)
+    own_s = (calls["wait_s"] - trip_s.to_numpy()[calls["stream"]]).clip(lower=0)
+    return calls.assign(at_s=at_s, window=(at_s / window_s).astype("int64"), own_s=own_s)
+
+
+def _finding(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, during: pd.DataFrame) -> Finding:
+    noun, its = "write" if operation == "ADD_ENTRY" else "read", during["bookie"] == bookie
+    own_s, peers_s = (during["wait_s"][rows].quantile(_QUANTILE) for rows in (its, ~its))
+    late = bookie_calls(t).loc[during.index[its & (during["wait_s"] >= min(own_s, peers_s + _MARGIN_S[operation]))]]
+    worst = first_row(late.nlargest(1, "wait_s"))
+    start_ns, end_ns = late["time_ns"].min(), late["time_ns"].max() + int(worst.wait_s * 1e9)
+    felt, held = _felt(t, late)
+    repeats, needless = (events(t, kind)["stream"].isin(late["stream"]).sum() for kind in ("RETRANSMISSION", "DSACK"))
+    resent = repeats - needless >= _RESENT_SHARE * len(late)
+    waits = during.groupby("bookie", observed=True)["wait_s"]
+    lines = calls.groupby(["bookie", "window"], observed=True).agg(x=("at_s", "min"), y=("wait_s", "max"))
+    shown = waits.quantile(_QUANTILE).nlargest(6).index
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.POSSIBLE if resent else Confidence.LIKELY,
+        title=f"Bookie {bookie} is slow: a tenth of its {noun}s take {seconds(own_s)} or more, against "
+        f"{seconds(peers_s)} on its peers.",
+        subjects=(bookie,),
+        metrics={"p90_ms": own_s * 1000, "peers_p90_ms": peers_s * 1000, "slow_requests": len(late)},
+        scope=scope(
+            t,
+            start_ns,
+            end_ns,
+            late["stream"],
+            producer_sessions(t)["topic"].reindex(held["session"].unique()),
+            sufferers=connection_names(t, held["stream"]),
+        ),
+        harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC, {len(late):,} of {count(its.sum(), noun)} to it were "
+        f"slow, taking up to {seconds(worst.wait_s)}. {felt}",
+        table=table(
+            ("bookie", f"{noun}s", "median", "90th percentile", "longest"),
+            (
+                (name, len(w), seconds(w.median()), seconds(w.quantile(_QUANTILE)), seconds(w.max()))
+                for name, w in sorted(waits, key=lambda item: item[0] != bookie)
+            ),
+        ),
+        evidence=(
+            cite(t, worst, f"A {noun} of entry {worst.ledger}:{worst.entry} is sent to {bookie}."),
+            cite_packet(
+                t,
+                worst.stream,
+                worst.reply_serial,
+                worst.time_ns + round(worst.wait_s * 1e9),
+                f"It answers after {seconds(worst.wait_s)}.",
+            ),
+        ),
+        remedy=Remedy(
+            now=f"On {bookie}, look at the disks (`iostat -x 1`), the garbage collector's log and CPU throttling for "
+            "that time. Making it read-only moves writes to other bookies, if enough are left for an ensemble.",
+            for_good="Remove what holds it up. The journal needs a disk of its own.",
+            test="Capture again under load. `pcapflow bookies` should show a like add_p99_ms for all bookies.",
+        ),
+        doubt=f"{'Segments were resent on these connections, so the' if resent else 'The'} delay could lie on the "
+        "path. A capture on the bookie would tell.",
+        charts=(
+            Chart(
+                f"The slowest {noun} in each window",
+                Mark.LINES,
+                "seconds into the capture",
+                "ms",
+                tuple(series(name, lines.loc[name]["x"], lines.loc[name]["y"] * 1000) for name in shown),
+            ),
+        ),
+    )
+
+
+def _felt(t: Tables, late: pd.DataFrame) -> tuple[str, pd.DataFrame]:
+    """A sentence on the publishes behind those adds, and those whose receipt came only after the slow reply."""
+    rows = send_of(t, late)
+    sent = publishes(t).loc[rows[rows >= 0]]
+    after = sent["reply_serial"].to_numpy(float, na_value=0) > late["reply_serial"].to_numpy(float)[rows >= 0]
+    held = sent[after]
+    if sent["wait_s"].isna().all():
+        return "What clients felt is not in this capture.", held
+    if held.empty:
+        return "No receipt waited for them: the ack quorum hides this bookie from producers.", held
+    text = f"Of the {count(sent['messages'].sum(), 'message')} in them, {held['messages'].sum():,} got a receipt"
+    return f"{text} only after its answer, in up to {seconds(held['wait_s'].max())}.", held
