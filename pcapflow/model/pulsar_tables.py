@@ -120,6 +120,7 @@ COMMANDS = table(
     Column("out_of_order", "Int8", "1 if a Key_Shared consumer allows delivery out of order."),
     Column("active", "Int8", "Whether a Failover consumer is now the active one."),
     Column("ready", "Int8", "0 while an exclusive producer has to wait."),
+    Column("epoch", "Int64", "Above 0 when a producer is not connecting for the first time."),
     Column("sequence_id", "Int64", "The refused one in SEND_ERROR; the last one stored in PRODUCER_SUCCESS."),
     Column("partitions", "Int32", "0 for a topic without partitions."),
     Column("response", "text", "A lookup's outcome: Connect, Redirect, Success or Failed."),

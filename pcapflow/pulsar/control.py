@@ -21,6 +21,7 @@ _COLUMNS = {
     "allowOutOfOrderDelivery": "out_of_order",
     "is_active": "active",
     "producer_ready": "ready",
+    "epoch": "epoch",
     "sequence_id": "sequence_id",
     "last_sequence_id": "sequence_id",
     "partitions": "partitions",
