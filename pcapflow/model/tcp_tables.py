@@ -61,6 +61,7 @@ CONNECTIONS = table(
     Column("server", "text", "Address and port of the other side."),
     *_each_side("host", "text", "The {side}'s address alone."),
     Column("protocol", "text", "`pulsar`, `bookkeeper`, `zookeeper`, `tls` or `http`, told by content, or else null."),
+    Column("proxy_header", "bool", "Whether it began with a load balancer's PROXY header."),
     Column("opened", "bool", "Whether the capture holds its SYN or SYN-ACK."),
     Column("established", "bool", "Whether it got past the handshake."),
     Column("closed_by", Close, "The first FIN or RST. Null if there was none."),
@@ -97,6 +98,7 @@ EVENTS = table(
     Column("quiet_s", "float32", "Seconds since the other side was last heard."),
     Column("first_serial", "Int64", "For RETRANSMISSION and RECOVERED: the oldest packet not yet acknowledged."),
     Column("first_ns", "Int64", "When that packet was first sent."),
+    Column("seen_before", "Int8", "For RETRANSMISSION: 1 if an earlier copy passed the capture point, else 0."),
 )
 
 SILENCES = table(

@@ -26,6 +26,8 @@ _OTHER_PROTOCOLS = re.compile(
     rb"|(?P<http>(?:GET|POST|PUT|HEAD|DELETE|OPTIONS|PATCH|PRI) [/*h]|HTTP/1\.[01] )"
 )
 _TLS_HANDSHAKE = re.compile(rb"\x16\x03[\x01-\x04]")
+# What a load balancer puts first: a line of text, or a signature and the length of the rest.
+_PROXY_HEADER = re.compile(rb"PROXY [ -~]{1,100}\r\n|\r\n\r\n\x00\r\nQUIT\n..(..)", re.DOTALL)
 # A frame that is cut sooner does not even show its command.
 _MIN_CUT_FRAME = 10
 
@@ -39,6 +41,7 @@ class _Half:
     in_step: bool = False
     found_any: bool = False
     encrypted: bool = False
+    header_end: int | None = None  # the offset that follows a PROXY header
 
 
 @dataclass(slots=True)
@@ -135,10 +138,13 @@ class Framer:
             return talk.dialect.find(data, at, True)
         sender = self._connections[number >> 1].halves[number & 1]
         opening = sender.syn and half.start == sender.bytes.start
-        if other := _OTHER_PROTOCOLS.match(data):
+        if opening and (header := _PROXY_HEADER.match(data)):
+            half.header_end = half.start + header.end() + int.from_bytes(header[1] or b"")
+        behind_header = half.header_end is not None and half.header_end >= half.start
+        if other := _OTHER_PROTOCOLS.match(data, max(0, (half.header_end or half.start) - half.start)):
             talk.protocol = other.lastgroup
             # In mid-stream this may be a message's payload, so the search goes on.
-            if opening:
+            if opening or behind_header:
                 talk.search_budget = 0
                 return None
         talk.search_budget -= len(half.parts[-1])

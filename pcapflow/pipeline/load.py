@@ -55,6 +55,7 @@ def _connections(pipeline: Pipeline, client_sides: list[int]) -> Rows:
         rows.add(
             **connection_row(connection, side),
             protocol=talk.protocol,
+            proxy_header=any(half.header_end is not None for half in talk.halves),
             frames=talk.frames,
             cut_frames=talk.cut_frames,
             skipped_bytes=talk.skipped_bytes,

@@ -86,9 +86,10 @@ EXPLAINED_BY: dict[str, dict[str, Link]] = {
     "slow-publish": _during(
         _a_topic, *_OUTAGES, "bookie-errors", "slow-bookie", "metadata-session-lost", "zero-window"
     ),
-    "server-errors": _during(_a_topic, *_CUTS, "fin-lost", "bookie-errors", "metadata-session-lost"),
-    "reconnect-loop": _during(_a_connection, *_OUTAGES, "wrong-protocol", "malformed-frame", "server-errors"),
-    "connection-churn": _during(_most_connections, "reconnect-loop", "wrong-protocol"),
+    "server-errors": _during(_a_topic, *_CUTS, "fin-lost", "bookie-errors", "metadata-session-lost")
+    | _during(_a_connection, "malformed-frame", "version-skew"),
+    "reconnect-loop": _during(_a_connection, *_OUTAGES, "malformed-frame", "version-skew", "server-errors"),
+    "connection-churn": _during(_most_connections, "reconnect-loop"),
     "duplicate-messages": _during(_a_topic, *_OUTAGES, "reconnect-loop"),
     "consumer-churn": _during(_a_connection, *_OUTAGES, "reconnect-loop", "connection-churn"),
     "stuck-consumer": _during(_a_connection, "idle-drop", "reset-lost", "peer-unreachable")
