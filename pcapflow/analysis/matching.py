@@ -8,6 +8,7 @@ import pandas as pd
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import ids
+from pcapflow.analysis.spans import Axis
 from pcapflow.columns.wire import Array, mix
 from pcapflow.pipeline.tables import Tables
 from pcapflow.tcp.half import distance
@@ -16,6 +17,7 @@ from pcapflow.tcp.half import distance
 _LANDMARKS = 20_000
 # Covers the time on the way, and drift between the clocks.
 _CLOCK_DOUBT_NS = 200 * 10**6
+_WRAP = 1 << 32
 
 
 @derived
@@ -23,23 +25,45 @@ def counterparts(t: Tables, other: Tables) -> Array:
     """For each stream of `t`, the same connection's stream in `other`, or -1. Clocks play no part."""
     ours, theirs = _identities(t), _identities(other)
     # A NAT changes addresses and ports, and leaves sequence numbers alone. Some firewalls do the reverse.
-    numbered = ours.merge(theirs, on=["client_seq", "server_seq"], suffixes=("", "_there"))
+    numbered = ours[ours["client_seq"] >= 0].merge(theirs, on=["client_seq", "server_seq"], suffixes=("", "_there"))
     named = ours.merge(theirs, on=["client", "server"], suffixes=("", "_there"))
     apart = np.abs(distance(named["client_seq"].to_numpy(), named["client_seq_there"].to_numpy()))
     named = named.iloc[np.argsort(apart, kind="stable")]
     exact = numbered[
         (numbered["client"] == numbered["client_there"]) & (numbered["server"] == numbered["server_there"])
     ]
-    pairs = pd.concat([pairs[["stream", "stream_there"]] for pairs in (exact, named, numbered)])
+    # Captures that began at different moments of a connection share a stretch of its numbers, not the first.
+    rest = ours[~ours["stream"].isin(numbered["stream"])], theirs[~theirs["stream"].isin(numbered["stream_there"])]
+    flipped = _starting_within(*rest[::-1]).rename(columns={"stream": "stream_there", "stream_there": "stream"})
+    shared = pd.concat([_starting_within(*rest), flipped]).sort_values("apart", kind="stable")
+    both = shared.merge(named, on=["stream", "stream_there"])
+    pairs = pd.concat([pairs[["stream", "stream_there"]] for pairs in (exact, numbered, both, shared, named)])
     pairs = pairs.drop_duplicates("stream").drop_duplicates("stream_there")
     streams = np.full(len(t.connections), -1)
     streams[pairs["stream"].to_numpy()] = pairs["stream_there"].to_numpy()
     return streams
 
 
+def _starting_within(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
+    """Pairs where their first client number lies among ours, and the server's numbers overlap as well."""
+    ours, theirs = (c[(c["client_seq"] >= 0) & (c["server_seq"] >= 0)] for c in (ours, theirs))
+    theirs = theirs.sort_values("client_seq")
+    # Laid out twice, for the stretches that wrap.
+    firsts = np.concatenate((theirs["client_seq"], theirs["client_seq"] + _WRAP))
+    low = np.searchsorted(firsts, ours["client_seq"])
+    counts = np.searchsorted(firsts, ours["client_seq"] + ours["client_bytes"].clip(upper=_WRAP - 1), "right") - low
+    rows = np.repeat(np.arange(len(ours)), counts)
+    found = low[rows] + np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+    here, there = ours.iloc[rows].reset_index(), theirs.iloc[found % max(len(theirs), 1)].reset_index()
+    ahead = (there["server_seq"] - here["server_seq"]) % _WRAP
+    overlap = (ahead <= here["server_bytes"]) | (_WRAP - ahead <= there["server_bytes"])
+    apart = firsts[found] - here["client_seq"] + np.minimum(ahead, _WRAP - ahead)
+    return pd.DataFrame({"stream": here["stream"], "stream_there": there["stream"], "apart": apart})[overlap]
+
+
 def _identities(t: Tables) -> pd.DataFrame:
     c = t.connections[t.connections["copy_of"].isna()]
-    names = c[["stream", "client", "server"]].astype({"client": "str", "server": "str"})
+    names = c[["stream", "client", "server", "client_bytes", "server_bytes"]].astype({"client": "str", "server": "str"})
     return names.assign(client_seq=ids(c["client_seq"]), server_seq=ids(c["server_seq"]))
 
 
@@ -102,8 +126,7 @@ def seen_from(t: Tables, other: Tables, packets: pd.DataFrame, kind: str) -> pd.
     hops = of_sender(there, "ttl") - of_sender(here, "ttl")
     sooner = np.log((of_sender(here, "rtt_s") + 1e-6) / (of_sender(there, "rtt_s") + 1e-6)) / np.log(2)
     nearer = np.where(hops == 0, np.trunc(sooner), hops)
-    moment = packets["time_ns"].to_numpy() + (clock_offset_ns(t, other) or 0)
-    running = (moment > other.start_ns + _CLOCK_DOUBT_NS) & (moment < other.end_ns - _CLOCK_DOUBT_NS)
+    running = _running(t, other, packets)
     complete = (there["missed_bytes"] == 0).to_numpy() & ~sight(other)["one_way"].to_numpy()[streams]
     theirs = other.events[other.events["kind"] == kind]
     seen = np.isin(
@@ -111,3 +134,26 @@ def seen_from(t: Tables, other: Tables, packets: pd.DataFrame, kind: str) -> pd.
     )
     columns = {"watching": running & complete, "seen": seen, "upstream": nearer > 0, "downstream": nearer < 0}
     return pd.DataFrame({name: column & matched for name, column in columns.items()}, packets.index)
+
+
+def _running(t: Tables, other: Tables, packets: pd.DataFrame) -> Array:
+    moment = packets["time_ns"].to_numpy() + (clock_offset_ns(t, other) or 0)
+    running: Array = (moment > other.start_ns + _CLOCK_DOUBT_NS) & (moment < other.end_ns - _CLOCK_DOUBT_NS)
+    for first_ns, last_ns in filter(None, (file.unseen for file in other.files)):
+        running &= (moment < first_ns - _CLOCK_DOUBT_NS) | (moment > last_ns + _CLOCK_DOUBT_NS)
+    return running
+
+
+def vanished(t: Tables, other: Tables, resent: pd.DataFrame) -> Array:
+    """For RETRANSMISSION events of `t`: whether these bytes passed `t` twice, and `other` once at most."""
+    streams = counterparts(t, other)[resent["stream"].to_numpy()]
+    watching = np.isin(streams, np.flatnonzero(~sight(other)["one_way"])) & _running(t, other, resent)
+    twice = other.events[ids(other.events["seen_before"]) == 1]
+    # By time, not by number: a firewall may shift the numbers, and offloading cuts segments differently.
+    axis = Axis(other.start_ns)
+    theirs = np.sort(axis.place(2 * twice["stream"].astype("int64") + twice["from_client"], twice["time_ns"]))
+    half = 2 * streams + resent["from_client"].to_numpy()
+    moment = resent["time_ns"].to_numpy() + (clock_offset_ns(t, other) or 0)
+    low, high = (np.searchsorted(theirs, axis.place(half, moment + sign * _CLOCK_DOUBT_NS)) for sign in (-1, 1))
+    gone: Array = watching & (ids(resent["seen_before"]) == 1) & (low == high)
+    return gone

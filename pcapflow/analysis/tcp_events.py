@@ -14,7 +14,9 @@ def events(t: Tables, *kinds: str) -> pd.DataFrame:
     return t.events[t.events["kind"].isin(kinds)]
 
 
-def _senders(table: pd.DataFrame) -> pd.DataFrame:
+def with_senders(t: Tables, table: pd.DataFrame) -> pd.DataFrame:
+    """`table`, with `paths`' columns, and the hosts that are each row's `sender` and `receiver`."""
+    table = with_path(t, table)
     from_client = table["from_client"]
     return table.assign(
         sender=table["client_host"].where(from_client, table["server_host"]),
@@ -29,7 +31,7 @@ def resets(t: Tables) -> pd.DataFrame:
     `other_ttl` is true if the sender's other packets to that receiver never had this TTL. `usual_ttl` is taken from
     the path's other connections where this one shows none.
     """
-    table = _senders(with_path(t, events(t, "RST").drop_duplicates(_HALF)))
+    table = with_senders(t, events(t, "RST").drop_duplicates(_HALF))
     c = t.connections
     ends = (("client", "server"), ("server", "client"))
     seen = pd.concat(
@@ -73,9 +75,10 @@ def closes(t: Tables) -> pd.DataFrame:
     ).drop_duplicates(_HALF)
     answers = events(t, "FIN_ACKED", "RST")
     answers = answers.assign(from_client=~answers["from_client"])
-    answered = np.isin(_halves(table), _halves(answers))
-    return _senders(with_path(t, table)).assign(answered=answered)
+    answered = np.isin(halves(table), halves(answers))
+    return with_senders(t, table).assign(answered=answered)
 
 
-def _halves(table: pd.DataFrame) -> pd.Series:
+def halves(table: pd.DataFrame) -> pd.Series:
+    """A number for each stream and direction. Its last bit is `from_client`."""
     return 2 * table["stream"].astype("int64") + table["from_client"]

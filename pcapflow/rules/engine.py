@@ -12,7 +12,7 @@ from pcapflow.rules.case import Case, Results
 from pcapflow.rules.catalog import Rule, all_rules
 from pcapflow.rules.causes import link_causes
 from pcapflow.rules.overview import summarise
-from pcapflow.rules.points import merge_points
+from pcapflow.rules.points import in_common_terms, merge_points
 
 _log = logging.getLogger(__name__)
 
@@ -24,7 +24,10 @@ def run_rules(points: list[Tables], options: Options) -> Report:
     chosen = [r for r in all_rules() if r.name in (options.select or [r.name]) and r.name not in options.ignore]
     for rule in chosen:
         results = [list(_run(rule, t, Case(options, tuple(o for o in points if o is not t)))) for t in points]
-        found = [[result for result in own if isinstance(result, Finding)] for own in results]
+        found = [
+            [in_common_terms(result, t, points) for result in own if isinstance(result, Finding)]
+            for t, own in zip(points, results, strict=True)
+        ]
         gaps = _gaps([[result for result in own if isinstance(result, NotChecked)] for own in results])
         findings += _identified(rule, merge_points(found), single_file=sum(len(t.files) for t in points) == 1)
         not_checked += (replace(gap, rule=rule.name) for gap in gaps)
@@ -32,7 +35,7 @@ def run_rules(points: list[Tables], options: Options) -> Report:
             checked.append(rule.name)
     ordered = tuple(_causes_first(link_causes(findings), None))
     left_out = tuple(rule.name for rule in all_rules() if rule not in chosen)
-    return Report(ordered, tuple(not_checked), tuple(checked), left_out, tuple(map(summarise, points)))
+    return Report(ordered, tuple(not_checked), tuple(checked), left_out, tuple(summarise(t, points) for t in points))
 
 
 def _run(rule: Rule, t: Tables, case: Case) -> Results:

@@ -12,6 +12,7 @@ from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.analysis.storage import send_of
+from pcapflow.analysis.waits import with_known_fate
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, listing, seconds
 from pcapflow.pipeline.tables import Tables
@@ -34,22 +35,27 @@ class Harm:
     end_ns: int  # when the last sufferer stopped waiting
 
 
-def harm_on(t: Tables, onsets: pd.Series, others: tuple[Tables, ...] = ()) -> Harm:
-    """`onsets` holds, for each troubled stream, when its trouble began. The streams may lead to brokers or bookies."""
+def harm_on(t: Tables, onsets: pd.Series, others: tuple[Tables, ...] = (), until_ns: int | None = None) -> Harm:
+    """`onsets` holds, for each troubled stream, when its trouble began. The streams may lead to brokers or bookies.
+
+    Give `until_ns` if the trouble ended, so that what a later fault did on the same streams is left out.
+    """
     for other in () if len(t.sends) else others:
         streams = counterparts(t, other)[onsets.index]
         if len(other.sends) and (streams >= 0).any():
             # That capture point sees the publishes, and this one does not.
             offset_ns = clock_offset_ns(t, other) or 0
-            harm = harm_on(other, (onsets + offset_ns).set_axis(streams)[streams >= 0])
+            harm = harm_on(
+                other, (onsets + offset_ns).set_axis(streams)[streams >= 0], (), until_ns and until_ns + offset_ns
+            )
             return replace(harm, end_ns=harm.end_ns - offset_ns)
-    calls = _suffering(t, bookie_calls(t), onsets)
+    calls = _suffering(t, bookie_calls(t), onsets, until_ns)
     sent = publishes(t)
-    rows = np.union1d(_suffering(t, sent, onsets).index, send_of(t, calls))
-    hit = _outcomes(t, _with_known_fate(t, sent.loc[rows[rows >= 0]]))
-    lost, late = hit[hit["unconfirmed"]], hit[~hit["unconfirmed"] & (hit["waited_s"] >= SLOW_S)]
+    rows = np.union1d(_suffering(t, sent, onsets, until_ns).index, send_of(t, calls))
+    hit = outcomes(t, with_known_fate(t, sent.loc[rows[rows >= 0]]))
+    lost, late = _lost_and_late(hit)
     cut_off = _cut_off(t, onsets)
-    lines = [*_unconfirmed(t, lost), *_delayed(late), *_resent(hit), *_reconnects(cut_off)]
+    lines = [*account_of(t, hit), *_reconnects(cut_off)]
     if not lines and len(calls):
         lines = [_bookie_waits(t, calls)]
     ends = (hit["time_ns"] + (hit["waited_s"] * 1e9).astype("int64"), cut_off["back_ns"].dropna(), onsets)
@@ -65,10 +71,10 @@ def harm_on(t: Tables, onsets: pd.Series, others: tuple[Tables, ...] = ()) -> Ha
     )
 
 
-def _suffering(t: Tables, requests: pd.DataFrame, onsets: pd.Series) -> pd.DataFrame:
+def _suffering(t: Tables, requests: pd.DataFrame, onsets: pd.Series, last_ns: int | None) -> pd.DataFrame:
     """Requests on those streams that were open at or after the onset, and waited long or for ever."""
     own = requests[requests["stream"].isin(onsets.index) & ~(requests["wait_s"] < SLOW_S)]
-    own = _with_known_fate(t, own)
+    own = with_known_fate(t, own[own["time_ns"] <= (last_ns or t.end_ns)])
     closed_ns = t.connections["closed_ns"].array.take(own["stream"].to_numpy())
     pending = own["wait_s"].isna() & pd.isna(closed_ns) & (own["time_ns"] > t.end_ns - SLOW_S * 1e9)
     # One that was never answered counts if it was sent within a request's usual time before the onset.
@@ -76,14 +82,7 @@ def _suffering(t: Tables, requests: pd.DataFrame, onsets: pd.Series) -> pd.DataF
     return own[~pending & (until_ns >= onsets.reindex(own["stream"]).to_numpy())]
 
 
-def _with_known_fate(t: Tables, requests: pd.DataFrame) -> pd.DataFrame:
-    """Where the capture may lack replies, only a request that TCP never delivered is known to have got none."""
-    streams = requests["stream"].to_numpy()
-    undelivered = requests["tcp_ack_s"].isna() & ~sight(t)["one_way"].to_numpy()[streams]
-    return requests[requests["wait_s"].notna() | undelivered | sight(t)["whole"].to_numpy()[streams]]
-
-
-def _outcomes(t: Tables, hit: pd.DataFrame) -> pd.DataFrame:
+def outcomes(t: Tables, hit: pd.DataFrame) -> pd.DataFrame:
     """One row an entry, however often it was sent: `waited_s` runs to its first receipt, or its producer's end."""
     sent = publishes(t)
     identity = ["checksum", "sequence_id"]
@@ -96,6 +95,16 @@ def _outcomes(t: Tables, hit: pd.DataFrame) -> pd.DataFrame:
     until_ns = hit["receipt_ns"].fillna(hit["end_ns"] - t.start_ns)
     waited_s = ((until_ns - (hit["time_ns"] - t.start_ns)) / 1e9).clip(lower=0)
     return hit.assign(unconfirmed=hit["receipt_ns"].isna(), waited_s=waited_s)
+
+
+def account_of(t: Tables, hit: pd.DataFrame) -> list[str]:
+    """What became of these `outcomes`, line by line."""
+    lost, late = _lost_and_late(hit)
+    return [*_unconfirmed(t, lost), *_delayed(late), *_resent(hit)]
+
+
+def _lost_and_late(hit: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return hit[hit["unconfirmed"]], hit[~hit["unconfirmed"] & (hit["waited_s"] >= SLOW_S)]
 
 
 def _unconfirmed(t: Tables, lost: pd.DataFrame) -> Iterator[str]:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.model.report import PointSummary
-from pcapflow.model.words import count, listing, percent
+from pcapflow.model.words import count, listing, percent, seconds
 from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.points import clock_offsets
 
 
-def summarise(t: Tables) -> PointSummary:
+def summarise(t: Tables, points: list[Tables]) -> PointSummary:
     timed = any(file.first_ns is not None for file in t.files)
     return PointSummary(
         files=tuple(file.name for file in t.files),
@@ -18,7 +19,7 @@ def summarise(t: Tables) -> PointSummary:
         first_time_ns=t.start_ns if timed else None,
         last_time_ns=t.end_ns if timed else None,
         seen=_seen(t),
-        quality=tuple(_quality(t)),
+        quality=(*_quality(t), *_clock(t, points)),
     )
 
 
@@ -44,6 +45,15 @@ def _seen(t: Tables) -> str:
         if any(parts)
         else "No Pulsar or BookKeeper frames."
     )
+
+
+def _clock(t: Tables, points: list[Tables]) -> Iterator[str]:
+    reference, offset_ns = clock_offsets(points)[t]
+    if reference is not t:
+        way = "behind" if offset_ns < 0 else "ahead of"
+        yield f"By packets seen at both points, its clock is {seconds(abs(offset_ns) / 1e9)} {way} that of {reference.name}."
+    elif t is not points[0]:
+        yield f"It shares no packet with {points[0].name}, so their clocks are taken to agree."
 
 
 def _quality(t: Tables) -> Iterator[str]:

@@ -1,6 +1,68 @@
 """One fault seen from several capture points is one finding."""
 
+import re
+from dataclasses import replace
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.matching import clock_offset_ns, counterparts
 from pcapflow.model.finding import Finding
+from pcapflow.pipeline.tables import Tables
+
+# The two ends can notice one fault a request timeout and a retry apart.
+_APART_NS = 65 * 10**9
+_ENDPOINT = re.compile(r"(?:[\d.]+|\[[\da-f:.]+\]):\d+")
+
+
+def clock_offsets(points: list[Tables]) -> dict[Tables, tuple[Tables, int]]:
+    """For each point, the first one that shared packets tie it to, directly or in a chain, and how far it is ahead."""
+    known: dict[Tables, tuple[Tables, int]] = {}
+    for root in points:
+        reached = [] if root in known else [root]
+        known.setdefault(root, (root, 0))
+        for here in reached:
+            for there in points:
+                if there not in known and (offset_ns := clock_offset_ns(here, there)) is not None:
+                    known[there] = root, known[here][1] + offset_ns
+                    reached.append(there)
+    return known
+
+
+def in_common_terms(finding: Finding, t: Tables, points: list[Tables]) -> Finding:
+    """With its scope by the first point's clock and names, so that it compares with the findings of other points."""
+    if t is points[0]:
+        return finding
+    scope, offset_ns = finding.scope, clock_offsets(points)[t][1]
+    names = _earlier_names(t, tuple(points[: points.index(t)]))
+
+    def renamed(connections: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(
+            names.get(name) or ">".join(names.get(end, end) for end in name.split(">")) for name in connections
+        )
+
+    common = replace(
+        scope,
+        start_ns=scope.start_ns - offset_ns,
+        end_ns=scope.end_ns - offset_ns,
+        connections=renamed(scope.connections),
+        sufferers=renamed(scope.sufferers),
+        # A consumer whose SUBSCRIBE was missed goes by its endpoint.
+        subscriptions=tuple(_ENDPOINT.sub(lambda end: names.get(end[0], end[0]), name) for name in scope.subscriptions),
+    )
+    return replace(finding, scope=common)
+
+
+@derived
+def _earlier_names(t: Tables, earlier: tuple[Tables, ...]) -> dict[str, str]:
+    """What the first point that sees them calls this one's connections and endpoints."""
+    names: dict[str, str] = {}
+    for index, other in reversed(list(enumerate(earlier))):
+        streams, theirs = counterparts(t, other), _earlier_names(other, earlier[:index])
+        ends = ["client", "server"]
+        ours = t.connections[ends][streams >= 0].to_numpy()
+        for here, there in zip(ours, other.connections[ends].to_numpy()[streams[streams >= 0]], strict=True):
+            for name, known in zip((*here, ">".join(here)), (*there, ">".join(there)), strict=True):
+                names[name] = theirs.get(known, known)
+    return names
 
 
 def merge_points(by_point: list[list[Finding]]) -> list[Finding]:
@@ -20,4 +82,6 @@ def _weakness(finding: Finding) -> tuple[int, int, int]:
 def _same_fault(one: Finding, other: Finding) -> bool:
     if one.scope.subscriptions or other.scope.subscriptions:
         return not set(one.scope.subscriptions).isdisjoint(other.scope.subscriptions)
+    if max(one.scope.start_ns, other.scope.start_ns) - min(one.scope.end_ns, other.scope.end_ns) > _APART_NS:
+        return False
     return one.subjects == other.subjects or not set(one.scope.connections).isdisjoint(other.scope.connections)

@@ -205,7 +205,7 @@ class Connection:
             if overtaken:
                 self._note(Event.REORDERED, segment)
                 return
-        self._note(Event.RETRANSMISSION, segment, half)
+        self._note(Event.RETRANSMISSION, segment, half, half.bytes.has_seen(offset))
         half.resending = half.acked is None or half.high > half.acked
 
     def _acknowledge(self, half: Half, peer: Half, segment: Segment, options: bytes) -> None:
@@ -246,7 +246,7 @@ class Connection:
             return False
         return self.established or self.last_serial is None
 
-    def _note(self, kind: Event, segment: Segment, waiting: Half | None = None) -> None:
+    def _note(self, kind: Event, segment: Segment, waiting: Half | None = None, again: bool | None = None) -> None:
         heard = self.halves[1 - segment.side].last_ns
         _, first_serial, first_ns = waiting.flight[0] if waiting and waiting.flight else (None, None, None)
         self._log.events.add(
@@ -263,6 +263,7 @@ class Connection:
             quiet_s=None if heard is None else (segment.time_ns - heard) / 1e9,
             first_serial=first_serial,
             first_ns=first_ns,
+            seen_before=again,
         )
 
 

@@ -69,3 +69,8 @@ def signs_of_life(t: Tables, table: pd.DataFrame) -> pd.DataFrame:
 
 def client_port(row: Any) -> str:
     return str(row.client).rpartition(":")[2]
+
+
+def sentence(text: str) -> str:
+    """For one that starts with the name of an end."""
+    return text[0].upper() + text[1:]

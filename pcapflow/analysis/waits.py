@@ -1,0 +1,40 @@
+"""Requests that waited long, for as far as the capture can vouch."""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.quality import sight
+from pcapflow.analysis.requests import ids
+from pcapflow.pipeline.tables import Tables
+
+
+def long_waits(t: Tables, asked: pd.DataFrame, least_s: float) -> pd.DataFrame:
+    """Those of `asked` with `end_ns` (the reply, the connection's close or the capture's end) that long after them."""
+    own = asked[~(asked["wait_s"].to_numpy() < least_s)]
+    streams, sent_ns, answered = own["stream"].to_numpy(), own["time_ns"].to_numpy(), own["wait_s"].notna().to_numpy()
+    closed_ns = ids(t.connections["closed_ns"])[streams]
+    stops = np.array(sorted([t.end_ns, *(file.unseen[0] for file in t.files if file.unseen)]))
+    watched_ns = stops[np.minimum(np.searchsorted(stops, sent_ns), len(stops) - 1)]
+    end_ns = np.where(
+        answered,
+        sent_ns + (own["wait_s"].fillna(0).to_numpy() * 1e9).astype(np.int64),
+        np.where(closed_ns < 0, watched_ns, np.minimum(closed_ns, watched_ns)),
+    )
+    return with_known_fate(t, own.assign(end_ns=end_ns)[end_ns - sent_ns >= least_s * 1e9])
+
+
+def with_known_fate(t: Tables, asked: pd.DataFrame) -> pd.DataFrame:
+    """Those that were answered, were never delivered, or lie on a connection that was captured whole."""
+    streams = asked["stream"].to_numpy()
+    undelivered = asked["tcp_ack_s"].isna() & ~sight(t)["one_way"].to_numpy()[streams]
+    return asked[asked["wait_s"].notna() | undelivered | sight(t)["whole"].to_numpy()[streams]]
+
+
+def bouts(
+    table: pd.DataFrame, by: str, gap_s: float, start: str = "time_ns", end: str = "time_ns"
+) -> list[pd.DataFrame]:
+    """The rows of each `by` in order of time, split wherever nothing goes on for `gap_s`."""
+    table = table.sort_values([by, start], kind="stable")
+    reach_ns = table.groupby(by)[end].cummax().shift(fill_value=0)
+    fresh = (table[by] != table[by].shift()) | (table[start] - reach_ns > gap_s * 1e9)
+    return [rows for _, rows in table.groupby(fresh.to_numpy(bool).cumsum())]

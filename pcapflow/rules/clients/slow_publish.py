@@ -1,0 +1,129 @@
+"""Publishes wait for seconds for their receipts, or get none.
+
+## What was seen
+A SEND's receipt took seconds, counted from its first sending, or did not come. Publishes that a broker cut short by
+closing the producer, as when it unloads a topic, do not count.
+
+## Why it matters
+A publish normally takes milliseconds. Callers block, queues fill, and after the send timeout (30 s by default) the
+application gets an error for a message that may have been stored all the same.
+
+## What else looks the same
+This is a symptom. Its cause lies on the path, in the broker, or behind it, and is listed above it if the capture shows
+it. A publish rate limit delays receipts on purpose.
+
+## How to confirm it
+`pcapflow producers` gives each producer's receipt latency, and `pcapflow bookies` each bookie's.
+
+## What to change
+Cure the cause. A longer send timeout only hides it.
+"""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.paths import paths, with_path
+from pcapflow.analysis.publishes import publishes
+from pcapflow.analysis.requests import ids
+from pcapflow.analysis.tcp_events import events
+from pcapflow.analysis.waits import bouts, long_waits
+from pcapflow.columns.wire import mix
+from pcapflow.model.finding import Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
+from pcapflow.model.words import count, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.harm import SLOW_S, account_of, outcomes
+from pcapflow.rules.parts import cite, first_row, scope, series
+
+# A new ledger or a collection can hold publishes for a second or two, once. Longer, or again and again, is a fault.
+_LONG_S, _OFTEN, _OFTEN_OVER_S = 3, 10, 10
+# Waits further apart than this may have different causes.
+_BOUT_GAP_S = 30
+# By then the clients' default send timeout has failed the message.
+_SEND_TIMEOUT_S = 30
+
+
+def check(t: Tables, case: Case) -> Results:
+    gaps = blind.unreadable(t, "pulsar")
+    yield from gaps
+    if t.sends.empty:
+        if not gaps:
+            yield NotChecked("no producers in this capture", blind=False)
+        return
+    slow = long_waits(t, publishes(t), SLOW_S)
+    if slow.empty:
+        return
+    slow = outcomes(t, slow[slow["error"].isna() & ~_sent_away(t, slow)].drop(columns="end_ns"))
+    slow = with_path(t, slow[slow["waited_s"] >= SLOW_S])
+    slow = slow.assign(until_ns=slow["time_ns"] + (slow["waited_s"] * 1e9).astype("int64"))
+    if slow.empty:
+        return
+    # Waits on the path and waits in the broker have different causes, however close together they come.
+    spells = bouts(slow, "server", _LONG_S, end="until_ns")
+    slow = pd.concat(rows.assign(place=f"{rows['server'].iat[0]} {_delivered(rows)}") for rows in spells)
+    for rows in bouts(slow, "place", _BOUT_GAP_S, end="until_ns"):
+        lasting = len(rows) >= _OFTEN and np.ptp(rows["time_ns"].to_numpy()) >= _OFTEN_OVER_S * 1e9
+        if lasting or rows["waited_s"].max() >= _LONG_S:
+            yield _finding(t, rows)
+
+
+def _delivered(slow: pd.DataFrame) -> bool:
+    return bool((slow["tcp_ack_s"] < SLOW_S).mean() >= 0.5)
+
+
+def _sent_away(t: Tables, slow: pd.DataFrame) -> pd.Series:
+    """Unanswered because the broker closed their producer at about that time."""
+    closes = t.commands[(t.commands["command"] == "CLOSE_PRODUCER") & ~t.commands["from_client"]]
+    ours, theirs = (
+        rows[["time_ns"]].assign(key=mix(rows["stream"], ids(rows["producer_id"]))).sort_values("time_ns")
+        for rows in (slow, closes)
+    )
+    near = pd.merge_asof(
+        ours, theirs.assign(closed=1), on="time_ns", by="key", direction="nearest", tolerance=_LONG_S * 10**9
+    )
+    return near["closed"].notna().set_axis(ours.index).reindex(slow.index) & slow["wait_s"].isna()
+
+
+def _finding(t: Tables, slow: pd.DataFrame) -> Finding:
+    worst, messages = first_row(slow.nlargest(1, "waited_s")), int(slow["messages"].sum())
+    never = int(slow["messages"][slow["unconfirmed"]].sum())
+    failed = (slow["unconfirmed"] & (slow["ended"] | (slow["waited_s"] >= _SEND_TIMEOUT_S))).any()
+    fate = "gets no receipt in" if worst.unconfirmed else "gets its receipt after"
+    unanswered = f", and {'all' if never == messages > 1 else f'{never:,}'} got none" if never else ""
+    line = series("publishes", (slow["time_ns"] - t.start_ns) / 1e9, slow["waited_s"])
+    why, now = _where(t, slow)
+    # What TCP could not send yet waited in the client, where no capture sees it.
+    held_back = not _delivered(slow) or bool(events(t, "ZERO_WINDOW")["stream"].isin(slow["stream"]).any())
+    return Finding(
+        severity=Severity.CRITICAL if failed else Severity.WARNING,
+        confidence=Confidence.CERTAIN,
+        title=f"{'At least ' * held_back}{count(messages, 'message')} waited up to {seconds(worst.waited_s)} for a receipt from "
+        f"{worst.server_host}{unanswered}.",
+        subjects=(worst.server,),
+        metrics={"messages": messages, "unconfirmed": never, "longest_wait_s": round(worst.waited_s, 2)},
+        scope=scope(t, slow["time_ns"].min(), slow["until_ns"].max(), slow["stream"], slow["topic"]),
+        harm="\n".join(account_of(t, slow)),
+        why=why,
+        evidence=(cite(t, worst, f"This SEND {fate} {seconds(worst.waited_s)}."),),
+        remedy=Remedy(
+            now=now,
+            for_good="Cure what holds the publishes up. A longer send timeout only hides it.",
+            test="Capture under the same load. `pcapflow producers` should show receipts within milliseconds.",
+        ),
+        charts=(Chart("Slow publishes", Mark.POINTS, "Time in the capture (s)", "Wait for the receipt (s)", (line,)),),
+    )
+
+
+def _where(t: Tables, slow: pd.DataFrame) -> tuple[str, str]:
+    """Where the time went, and where to look next."""
+    host = slow["server_host"].iat[0]
+    if not _delivered(slow):
+        return (
+            "TCP was slow to deliver most of them, or never did: the path failed, or the server did not read.",
+            f"Capture on {host} and on the client at once, and give both files to `analyze`.",
+        )
+    why = f"TCP delivered most of them at once, so the time was spent in {host} or behind it."
+    if ((paths(t)["client_host"] == host) & (paths(t)["service"] == "bookkeeper")).any():
+        return why, "Compare the bookies with `pcapflow bookies`, and check the broker's publish rate limits."
+    return why, "What lies behind that address is not in this capture. Capture on the broker, with its bookies' port."

@@ -1,0 +1,82 @@
+"""Sort what had to be sent again: lost by chance, too large for the path, or sent into silence."""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.matching import vanished
+from pcapflow.analysis.paths import of_the_cluster, paths
+from pcapflow.analysis.quality import sight
+from pcapflow.analysis.requests import ids
+from pcapflow.analysis.resends import resends
+from pcapflow.analysis.tcp_events import events
+from pcapflow.pipeline.tables import Tables
+
+# Timeouts double from 200 ms, so this is about four failures in a row, which chance hardly explains.
+MIN_TRIES, MIN_STUCK_S = 3, 2.5
+# No path in practical use has an MTU below this.
+_LARGE_BYTES = 1000
+# Later than this, a packet from the peer was not already on its way.
+ON_ITS_WAY_NS = 500 * 10**6
+
+
+@derived
+def judged(t: Tables) -> pd.Series:
+    """The connections whose missing answers mean something."""
+    return of_the_cluster(t) & ~sight(t)["one_way"] & t.connections["copy_of"].isna()
+
+
+@derived
+def half_accepted(t: Tables) -> pd.DataFrame:
+    """SYN-ACKs that a server repeated although the capture has the client's answer: it dropped that answer."""
+    answers = events(t, "SYN_ACK")
+    answers = answers[answers.duplicated("stream")]
+    last_syn_ns = events(t, "SYN").groupby("stream")["time_ns"].max().reindex(answers["stream"], fill_value=0)
+    spoke = t.commands[t.commands["from_client"]].groupby("stream")["time_ns"].min()
+    spoke_ns = spoke.reindex(answers["stream"], fill_value=t.end_ns).to_numpy()
+    return answers[answers["time_ns"] > np.maximum(last_syn_ns.to_numpy() + ON_ITS_WAY_NS, spoke_ns)]
+
+
+@derived
+def judged_resends(t: Tables) -> pd.DataFrame:
+    """The cluster's `resends`, each `stuck` (its run got nowhere for seconds), `too_large` as well, `lost`, or none."""
+    r = resends(t)
+    r = r[judged(t).to_numpy()[r["stream"]] & ~r["stream"].isin(half_accepted(t)["stream"])]
+    stuck = (r["tries"] >= MIN_TRIES) & (r["until_ns"] - r["since_ns"] >= MIN_STUCK_S * 1e9)
+    # When an outage ends, all that was sent during it is sent again.
+    backlog = r["since_ns"] <= r["recovered_ns"].where(stuck, -1).groupby(r["half"]).cummax()
+    lost = (r["recovered_ns"] >= 0) & ~(stuck | backlog | r["needless"])
+    too_large = r["run"].isin(_too_large(t, r[stuck], r[lost]) if stuck.any() else ())
+    return r.assign(stuck=stuck, lost=lost, too_large=too_large)
+
+
+def _too_large(t: Tables, stuck: pd.DataFrame, lost: pd.DataFrame) -> pd.Index:
+    """Runs of full segments that never get through, on a connection where small packets do."""
+    runs = stuck.drop_duplicates("run", keep="last").set_index("run")
+    heads = stuck[stuck["seq"] == stuck["run"].map(runs["seq"])]
+    small = heads.groupby("run")["length"].min() < _LARGE_BYTES
+    heard_ns = runs["time_ns"] - (runs["quiet_s"].astype(float).fillna(t.duration_s) * 1e9).astype("int64")
+    # An outage also strands full segments, just after their forerunners were acknowledged. Something must rule it out.
+    later_ns = runs["since_ns"] + ON_ITS_WAY_NS
+    c, path = t.connections, paths(t)["path"]
+    both_ns = pd.Series(np.minimum(ids(c["client_last_ns"]), ids(c["server_last_ns"]))).groupby(path).max()
+    carried = pd.concat(f.loc[f["tcp_ack_s"].notna(), ["stream", "size"]] for f in (t.sends, t.bookie_requests))
+    largest = carried.groupby("stream")["size"].max().groupby(path).max()
+    never_fitted = runs["from_client"] & (runs["path"].map(largest) < _LARGE_BYTES)
+    lives = (heard_ns > later_ns) | (runs["path"].map(both_ns) > later_ns) | never_fitted
+    closed = events(t, "ZERO_WINDOW")["stream"]
+    otherwise = runs["path"].isin(runs["path"][small | runs["needless"]]) | runs["stream"].isin([*closed])
+    otherwise |= runs["half"].isin(lost["half"][lost["length"] >= _LARGE_BYTES]) | (runs["recovered_ns"] >= 0)
+    return runs.index[(heard_ns > runs["since_ns"]) & lives & ~otherwise]
+
+
+def whereabouts(t: Tables, others: tuple[Tables, ...], resent: pd.DataFrame) -> str:
+    """A sentence on the two capture points between which most of these vanished, or nothing."""
+    passed = resent[ids(resent["seen_before"]) == 1]
+    for other in others:
+        if 2 * (gone := int(vanished(t, other, passed).sum())) > len(passed) and gone >= MIN_TRIES:
+            return (
+                f"Packets vanish between the capture points of {t.name} and {other.name}: of {len(passed):,} that "
+                f"passed the first and had to be sent again, {gone:,} did not reach the second."
+            )
+    return ""

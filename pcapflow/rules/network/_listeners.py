@@ -1,0 +1,63 @@
+"""Connection attempts that got no answer, and whether the listener's host was there to give one."""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.paths import paths
+from pcapflow.analysis.requests import ids, requests
+from pcapflow.analysis.tcp_events import events, with_senders
+from pcapflow.analysis.voices import Voices
+from pcapflow.analysis.waits import bouts, long_waits
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.network._delivery import MIN_TRIES, ON_ITS_WAY_NS, half_accepted, judged, judged_resends
+
+# A client repeats its SYN after 1, 2, 4, 8 and 16 s.
+_BOUT_GAP_S = 20
+
+
+@derived
+def ignored_syns(t: Tables) -> pd.DataFrame:
+    """SYNs that were sent again before any answer came, with the columns of `with_senders`."""
+    rows = events(t, "SYN", "SYN_ACK", "RST")
+    rows = rows[judged(t).to_numpy()[rows["stream"]] & ((rows["kind"] == "SYN") == rows["from_client"])]
+    syn = rows["kind"] == "SYN"
+    repeated = syn.groupby(rows["stream"]).shift(-1, fill_value=False)
+    waited = rows.groupby("stream")["time_ns"].shift(-1, fill_value=0) - rows["time_ns"] > ON_ITS_WAY_NS
+    silent = t.connections["server_packets"].to_numpy()[rows["stream"]] == 0
+    return with_senders(t, rows[syn & ((repeated & waited) | (silent & rows.duplicated("stream")))])
+
+
+@derived
+def overflows(t: Tables) -> list[pd.DataFrame]:
+    """Bouts of handshake packets that a listener ignored while its host, and the path to it, worked."""
+    dropped = pd.concat([ignored_syns(t), with_senders(t, half_accepted(t))])
+    dropped = dropped[dropped["server"].isin(paths(t)["server"][t.connections["server_packets"] > 0])]
+    return [rows for rows in bouts(dropped, "server", _BOUT_GAP_S) if len(rows) >= MIN_TRIES and _host_works(t, rows)]
+
+
+def _host_works(t: Tables, dropped: pd.DataFrame) -> bool:
+    server, first_ns, last_ns = dropped["server"].iat[0], dropped["time_ns"].min(), dropped["time_ns"].max()
+    r = judged_resends(t)
+    r = r[
+        (r["server_host"] == dropped["server_host"].iat[0]) & (r["until_ns"] >= first_ns) & (r["since_ns"] <= last_ns)
+    ]
+    if r["stuck"].any() or r["lost"].sum() >= len(dropped):
+        return False
+    own = paths(t)["server"] == server
+    # A full queue holds connections that the kernel has set up and the process has not taken.
+    queued = long_waits(t, requests(t), 1)
+    queued = queued[(queued["command"] == "CONNECT") & own.to_numpy()[queued["stream"]] & queued["tcp_ack_s"].notna()]
+    if ((queued["time_ns"] <= last_ns) & (queued["end_ns"] > first_ns)).any():
+        return True
+    # Only what it says to these clients counts: a filter may shut them out and let others in.
+    theirs = np.where(own & paths(t)["client_host"].isin(dropped["client_host"]), 0, -1)
+    _, heard_ns = Voices(t, np.full(len(own), -1), theirs, kernel=True).around(0, first_ns + ON_ITS_WAY_NS)
+    return bool(heard_ns < last_ns)
+
+
+def taken_at_the_server(t: Tables, rows: pd.DataFrame) -> bool:
+    """Whether, by the TTLs, the clients' packets have crossed a router and the server's have not."""
+    c = t.connections[paths(t)["server"].isin(rows["server"])]
+    fresh = (64, 128, 255)
+    return bool(np.isin(ids(c["server_ttl"]), fresh).any() and not rows["ttl"][rows["from_client"]].isin(fresh).any())

@@ -1,0 +1,155 @@
+"""The network, not the capture, loses segments.
+
+## What was seen
+Segments had to be sent again before they were acknowledged. Resends that the receiver reports as duplicates (D-SACK),
+and those into a dead connection, do not count. Or full-sized segments never arrive where small packets do: an MTU black
+hole.
+
+## Why it matters
+All producers and consumers on a connection wait behind one lost segment, often for 200 ms or more. Behind a black hole
+a client connects and pings as usual, and hangs at its first large message.
+
+## What else looks the same
+Packets that only the capture missed are acknowledged without a resend, and do not count. A receiver that is short of
+memory or processor time drops packets too.
+
+## How to confirm it
+Capture at both ends, and give both files to `analyze`. For a black hole, `ping -M do -s 1472` fails where `ping` works.
+
+## What to change
+Find the link or queue that drops, by its counters. For a black hole, lower the MTU or clamp the MSS at the tunnel, and
+let ICMP "fragmentation needed" through.
+"""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.paths import paths
+from pcapflow.analysis.waits import bouts
+from pcapflow.model.finding import Chart, Confidence, Finding, Mark, Remedy, Severity
+from pcapflow.model.words import clock, count, percent, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.harm import harm_on
+from pcapflow.rules.network._delivery import judged_resends, whereabouts
+from pcapflow.rules.network._ends import between, by_shared_hosts, client_port, ends, senders_and_receivers
+from pcapflow.rules.parts import cite, first_row, scope, series, table
+
+# Fewer separate losses than this give no rate, and every network has a few.
+_MIN_LOSSES = 8
+# TCP finds a link's capacity by losing a little. From here on, the slowest 1% of requests feel it.
+_MIN_SHARE = 0.005
+# Losses further apart than this are separate events.
+_BOUT_GAP_S = 30
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from blind.one_way(t)
+    r = judged_resends(t)
+    if r["too_large"].any():
+        yield from (_black_hole(t, case, rows) for rows in by_shared_hosts(r[r["too_large"]]))
+    lost = r[r["lost"]]
+    lost = lost[lost.groupby("path")["run"].transform("nunique") >= _MIN_LOSSES]
+    bad = [
+        rows.assign(share=share)
+        for rows in bouts(lost, "path", _BOUT_GAP_S)
+        if rows["run"].nunique() >= _MIN_LOSSES and (share := _share_meanwhile(t, rows)) >= _MIN_SHARE
+    ]
+    if bad:
+        yield from (_loss(t, case, rows.sort_values("serial")) for rows in by_shared_hosts(pd.concat(bad)))
+
+
+def _segments(t: Tables, rows: pd.DataFrame) -> int:
+    own = t.connections[paths(t)["path"].isin(rows["path"])]
+    return int(own["client_segments"].sum() + own["server_segments"].sum())
+
+
+def _share_meanwhile(t: Tables, lost: pd.DataFrame) -> float:
+    """Segments are counted by connection and not by time, so they are taken to be spread as the frames are."""
+    own = paths(t)["path"].isin(lost["path"]).to_numpy()
+    first_ns, last_ns = lost["since_ns"].min(), lost["time_ns"].max()
+    frames = (t.sends, t.deliveries, t.bookie_requests)
+    times = np.concatenate([f["time_ns"].to_numpy()[own[f["stream"].to_numpy()]] for f in frames])
+    if len(times):
+        part = ((times >= first_ns) & (times <= last_ns)).mean()
+    else:
+        part = (last_ns - first_ns) / max(t.end_ns - t.start_ns, 1)
+    # One burst is judged against a second of traffic, not against itself.
+    part = max(part, 1 / max(t.duration_s, 1))
+    return float(len(lost) / max(_segments(t, lost) * part, len(lost)))
+
+
+def _loss(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
+    first, last_ns, segments = first_row(lost), lost["recovered_ns"].max(), _segments(t, lost)
+    share, peak = len(lost) / segments, lost["share"].max()
+    delay_s = (lost["recovered_ns"] - lost["since_ns"]) / 1e9
+    worst = first_row(lost.assign(delay_s=delay_s).nlargest(1, "delay_s"))
+    harm = harm_on(t, lost.groupby("stream")["since_ns"].min(), case.others, last_ns)
+    place = whereabouts(t, case.others, lost)
+    amount = f"up to about {percent(peak)}" if peak > 1.5 * share else percent(share)
+    lead = (
+        f"From {clock(first.time_ns)} to {clock(last_ns)} UTC, {len(lost):,} of the capture's "
+        f"{count(segments, 'data segment')} on this path had to be sent again. A loss held up its connection for "
+        f"{seconds(delay_s.median())} as a rule, and {seconds(worst.delay_s)} at worst."
+    )
+    ways = lost.groupby(["sender", "receiver"]).size().sort_values(ascending=False).reset_index()
+    line = series("resent", (lost["time_ns"] - t.start_ns) / 1e9, np.arange(1, len(lost) + 1))
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.CERTAIN if place else Confidence.LIKELY,
+        title=f"The network {between(lost)} loses {amount} of the segments.",
+        subjects=ends(lost),
+        metrics={"loss_percent": 100 * share, "peak_loss_percent": 100 * max(peak, share), "segments": len(lost)},
+        scope=scope(
+            t, first.since_ns, max(last_ns, harm.end_ns), lost["stream"], harm.topics, sufferers=harm.sufferers
+        ),
+        harm="\n".join(filter(None, (lead, harm.text))),
+        table=table(("From", "To", "Segments resent"), ways.itertuples(index=False)),
+        why=place,
+        evidence=(
+            cite(t, first, f"{first.sender} sends a segment again (client port {client_port(first)})."),
+            cite(t, worst, f"This loss takes {seconds(worst.delay_s)} to repair."),
+        ),
+        remedy=Remedy(
+            now="Compare the drop and error counters on both hosts and on each device between them:\n  ip -s link",
+            for_good="Repair or relieve the link that drops. No setting of Pulsar makes up for it.",
+            test="Capture under the same load. Hardly any segment should be sent again.",
+        ),
+        doubt="" if place else "The receiving host may drop them itself. Captures at both ends would tell.",
+        charts=(Chart("Lost segments", Mark.STEPS, "Time in the capture (s)", "Segments resent so far", (line,)),),
+    )
+
+
+def _black_hole(t: Tables, case: Case, stuck: pd.DataFrame) -> Finding:
+    first, last = first_row(stuck), first_row(stuck[::-1])
+    senders, receivers = senders_and_receivers(stuck)
+    size, connections = stuck.drop_duplicates("run", keep="last")["length"].min(), stuck["stream"].nunique()
+    harm = harm_on(t, stuck.groupby("stream")["since_ns"].min(), case.others)
+    place = whereabouts(t, case.others, stuck)
+    lead = f"From {clock(first.since_ns)} UTC, {count(connections, 'connection')} hung behind a large segment."
+    return Finding(
+        severity=Severity.CRITICAL,
+        confidence=Confidence.LIKELY,
+        title=f"Large segments from {senders} do not reach {receivers} while small ones do: an MTU black hole.",
+        subjects=ends(stuck),
+        metrics={"loss_percent": 100 * len(stuck) / _segments(t, stuck), "segment_bytes": size},
+        scope=scope(
+            t, first.since_ns, max(last.time_ns, harm.end_ns), stuck["stream"], harm.topics, sufferers=harm.sufferers
+        ),
+        harm="\n".join(filter(None, (lead, harm.text))),
+        why=place,
+        evidence=(
+            cite(t, first, f"{first.sender} sends {count(first.length, 'byte')} again.", follow=True),
+            cite(
+                t, last, f"Still unacknowledged, {seconds((last.time_ns - last.since_ns) / 1e9)} after the first try."
+            ),
+        ),
+        remedy=Remedy(
+            now=f"On {first.sender}, let TCP find a size that passes:\n  sysctl -w net.ipv4.tcp_mtu_probing=1",
+            for_good="Lower the MTU to what the path carries, or clamp the MSS where its tunnel begins. Let ICMP "
+            '"fragmentation needed" and "packet too big" through.',
+            test=f"This should get an answer, or an error that names the MTU:\n  ping -M do -s {size} {first.receiver}",
+        ),
+        doubt="A device that drops these segments for their content looks the same. The ping decides.",
+    )

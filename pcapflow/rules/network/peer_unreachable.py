@@ -1,0 +1,148 @@
+"""All traffic to a host stops being acknowledged at once, on busy connections too.
+
+## What was seen
+Data or SYNs were sent again and again for seconds, and that host acknowledged nothing on any connection.
+
+## Why it matters
+No FIN or RST tells the sender, so it waits for its own timeouts: 30 s for an add to a bookie, and up to a minute for
+Pulsar's pings. Publishes hang for that long.
+
+## What else looks the same
+From one end, a dead host and a cut path look alike. If only quiet connections were tried, so do a firewall that has
+forgotten them (`idle-drop`) and a restart whose resets were lost (`reset-lost`).
+
+## How to confirm it
+Capture at both ends, and give both files to `analyze`.
+
+## What to change
+Bring back the host or the path. On the broker, `bookkeeper_clientTcpUserTimeoutMillis` (BookKeeper 4.15 and later)
+bounds how long a dead connection is used.
+"""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.paths import paths
+from pcapflow.analysis.voices import Voices
+from pcapflow.analysis.waits import bouts
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.words import clock, count, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.harm import harm_on
+from pcapflow.rules.network._delivery import MIN_STUCK_S, MIN_TRIES, judged_resends, whereabouts
+from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers, sentence
+from pcapflow.rules.network._listeners import ignored_syns, overflows
+from pcapflow.rules.parts import cite, first_row, scope
+
+# No firewall's idle timer is shorter, so a connection that was used this recently did not die of silence.
+_BUSY_S = 8
+# Amid this many single losses, a few in a row are more of the same.
+_LOSSY, _LOSSY_WITHIN_NS, _LOSSY_STUCK_S = 10, 30 * 10**9, 10
+_OUTAGE = ["pair", "heard_ns"]
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from blind.one_way(t)
+    r, syns = judged_resends(t), ignored_syns(t)
+    for rows in overflows(t):
+        syns = syns[~syns["stream"].isin(rows["stream"])]
+    resent = r[r["stuck"] & ~r["too_large"] & ~r["needless"]]
+    if len(resent) + len(syns) == 0:
+        return
+    syns = syns.assign(since_ns=syns.groupby("stream")["time_ns"].transform("min"), recovered_ns=-1)
+    outages = [rows for _, rows in _into_silence(t, pd.concat([resent, syns])).groupby(_OUTAGE) if _counts(t, rows)]
+    if outages:
+        # Hosts that fall silent together have one cause.
+        tries = pd.concat(rows.assign(onset_ns=rows["since_ns"].min()) for rows in outages)
+        for together in bouts(tries.assign(all=0), "all", _BUSY_S, "onset_ns", "onset_ns"):
+            yield from (_finding(t, case, rows.sort_values("serial")) for rows in by_shared_hosts(together))
+
+
+def _into_silence(t: Tables, tries: pd.DataFrame) -> pd.DataFrame:
+    """Those in a long silence of their receiver towards their sender, which lasts from `heard_ns` to `back_ns`."""
+    pair, known = pd.factorize(tries["receiver"] + ">" + tries["sender"])
+    client, server = paths(t)["client_host"], paths(t)["server_host"]
+    voices = Voices(t, known.get_indexer(client + ">" + server), known.get_indexer(server + ">" + client), kernel=True)
+    heard_ns, back_ns = voices.around(pair, tries["time_ns"])
+    quiet = t.silences[t.silences["idle_s"] >= _BUSY_S]
+    woken = tries.reset_index().merge(quiet[["stream", "time_ns"]], on="stream", suffixes=("", "_woken"))
+    woken = woken["index"][(woken["since_ns"] - woken["time_ns_woken"]).abs() < MIN_STUCK_S * 1e9]
+    busy = (tries["kind"] != "SYN") & ~tries.index.isin(woken)
+    tries = tries.assign(pair=pair, heard_ns=heard_ns, back_ns=back_ns, busy=busy)
+    outage = tries.groupby(_OUTAGE)
+    lasted_ns = outage["time_ns"].transform("max") - np.maximum(outage["since_ns"].transform("min"), heard_ns)
+    return tries[(outage["serial"].transform("size") >= MIN_TRIES) & (lasted_ns >= MIN_STUCK_S * 1e9)]
+
+
+def _counts(t: Tables, tries: pd.DataFrame) -> bool:
+    first, r = first_row(tries), judged_resends(t)
+    if first.back_ns >= t.end_ns:
+        return True
+    nearby = r["lost"] & r["path"].isin(tries["path"]) & ((r["time_ns"] - first.time_ns).abs() < _LOSSY_WITHIN_NS)
+    if r["run"][nearby].nunique() >= _LOSSY and first.back_ns - first.since_ns < _LOSSY_STUCK_S * 1e9:
+        return False
+    # Quiet connections that stay dead while the host answers new ones say nothing against the host.
+    tried_anew = (tries["kind"] == "SYN").any()
+    return bool(tries["busy"].any() or tried_anew or (tries["recovered_ns"] >= 0).any())
+
+
+def _finding(t: Tables, case: Case, tries: pd.DataFrame) -> Finding:
+    first, last = first_row(tries), first_row(tries[::-1])
+    start_ns, end_ns = max(tries["since_ns"].min(), tries["heard_ns"].min()), tries["back_ns"].max()
+    senders, receivers = senders_and_receivers(tries)
+    silent_s, connections, over = (end_ns - start_ns) / 1e9, tries["stream"].nunique(), end_ns < t.end_ns
+    harm = harm_on(t, tries.groupby("stream")["since_ns"].min(), case.others, end_ns)
+    place = whereabouts(t, case.others, tries)
+    confidence, doubt = _certainty(tries, bool(place))
+    span = f"for {seconds(silent_s)}" if over else f"in the last {seconds(silent_s)} of the capture"
+    lead = (
+        f"From {clock(start_ns)} UTC, {count(len(tries), 'packet')} on {count(connections, 'connection')} "
+        "went unanswered."
+    )
+    silent = set(tries["server"].where(tries["from_client"], tries["client_host"]))
+    what = "A SYN" if first.kind == "SYN" else "A resend"
+    to_bookie = (tries["service"] == "bookkeeper").any()
+    return Finding(
+        severity=Severity.CRITICAL if harm.unconfirmed or (to_bookie and not over) else Severity.WARNING,
+        confidence=confidence,
+        title=sentence(f"{senders} got no acknowledgement from {receivers} {span}."),
+        subjects=ends(tries) if place else tuple(sorted(silent)),
+        metrics={"connections": connections, "silent_s": round(silent_s, 1)},
+        scope=scope(t, start_ns, max(end_ns, harm.end_ns), tries["stream"], harm.topics, sufferers=harm.sufferers),
+        harm="\n".join(filter(None, (lead, harm.text))),
+        why=place,
+        evidence=(
+            cite(
+                t, first, f"{what} to {first.receiver} gets no answer (client port {client_port(first)}).", follow=True
+            ),
+            cite(t, last, f"{last.sender} still tries, {seconds((last.time_ns - first.time_ns) / 1e9)} later."),
+        ),
+        remedy=Remedy(
+            now=f"Find out what happened to {first.receiver}, and to the routes and firewalls on the way to it, at "
+            f"{clock(start_ns)} UTC.",
+            for_good="So that the broker gives up a dead connection sooner, set bookkeeper_clientTcpUserTimeoutMillis "
+            "in broker.conf (BookKeeper 4.15 and later)."
+            if to_bookie
+            else "",
+            test=f"From {first.sender}, open a new connection to {first.server}." if first.from_client else "",
+        ),
+        doubt=doubt,
+    )
+
+
+def _certainty(tries: pd.DataFrame, witnessed: bool) -> tuple[Confidence, str]:
+    decide = f"A capture on {tries['receiver'].iat[0]} would tell."
+    if witnessed:
+        return Confidence.CERTAIN, ""
+    if tries["busy"].any():
+        return Confidence.LIKELY, (
+            f"The host may be down, the path cut, or a firewall may have lost these connections' state. {decide}"
+        )
+    if (tries["kind"] == "SYN").any():
+        return Confidence.POSSIBLE, f"A firewall or a full accept queue also ignores SYNs. {decide}"
+    return Confidence.POSSIBLE, (
+        "Only connections that had been quiet were tried. A firewall that forgot them, or a restart whose resets "
+        f"were lost, looks the same. {decide}"
+    )

@@ -1,0 +1,187 @@
+"""A broker's or bookie's kernel acknowledges requests and its process does not answer.
+
+## What was seen
+Requests were acknowledged by TCP, so they reached the host. Then, for seconds, the process sent no frame to anyone.
+
+## Why it matters
+The connections look healthy, so nothing fails over until a timeout, 30 s by default. A long pause also costs the
+process its ZooKeeper session.
+
+## What else looks the same
+A broker that waits for its bookies or its metadata store sends no receipts either, but it answers pings and new
+connections. A proxy is silent when the broker behind it is.
+
+## How to confirm it
+Look in the server's garbage collection log for a pause at that time. While it lasts, take a thread dump.
+
+## What to change
+Remove what stops the process: too small a heap, a CPU limit, swapping, or a disk that hangs.
+"""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.matching import clock_offset_ns, counterparts
+from pcapflow.analysis.paths import paths, with_path
+from pcapflow.analysis.publishes import publishes
+from pcapflow.analysis.requests import bookie_calls, requests
+from pcapflow.analysis.tcp_events import events
+from pcapflow.analysis.voices import Voices
+from pcapflow.analysis.waits import long_waits
+from pcapflow.model.bookkeeper_tables import Flag
+from pcapflow.model.finding import Chart, Confidence, Finding, Mark, Remedy, Severity
+from pcapflow.model.words import clock, count, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.harm import harm_on
+from pcapflow.rules.network._delivery import judged_resends
+from pcapflow.rules.network._ends import end_names, sentence
+from pcapflow.rules.parts import cite, first_row, scope, series
+
+# A collection or a slow disk write takes up to a second or two; `slow-bookie` judges those.
+_MIN_SILENCE_S = 3
+_MIN_SILENCE_NS = _MIN_SILENCE_S * 10**9
+# A process that wakes up answers its oldest request within this time.
+_CATCH_UP_NS = 2 * 10**9
+# A broker answers these from memory. Others may wait for storage, or for a topic to load.
+_PROMPT = ("PING", "CONNECT")
+_COLUMNS = ["serial", "time_ns", "stream", "wait_s", "tcp_ack_s", "end_ns", "what"]
+
+
+def check(t: Tables, case: Case) -> Results:
+    gaps = [gap for protocol in ("pulsar", "bookkeeper") for gap in blind.unreadable(t, protocol)]
+    absent = [gap for gap in gaps if not gap.blind]
+    yield from gaps if len(absent) > 1 else (gap for gap in gaps if gap.blind)
+    waiting = _waiting(t)
+    if waiting.empty:
+        return
+    stalls = [rows for _, rows in _in_silence(t, waiting).groupby(["server", "back_ns"]) if _stood_still(t, case, rows)]
+    if stalls:
+        yield from (_finding(t, case, rows.sort_values("serial")) for _, rows in pd.concat(stalls).groupby("server"))
+
+
+def _slow_calls(t: Tables) -> pd.DataFrame:
+    calls = long_waits(t, bookie_calls(t), _MIN_SILENCE_S)
+    return calls[calls["pairable"] & (calls["flags"] & Flag.LONG_POLL.value == 0)]
+
+
+def _waiting(t: Tables) -> pd.DataFrame:
+    """Requests that reached their server's host, and waited."""
+    sends, asked = (long_waits(t, table, _MIN_SILENCE_S) for table in (publishes(t), requests(t)))
+    asked, calls = asked[asked["from_client"] & asked["command"].isin(_PROMPT)], _slow_calls(t)
+    parts = (
+        sends[sends["error"].isna()].assign(what="SEND"),
+        asked.assign(what=asked["command"].astype("str")),
+        calls.assign(what=calls["operation"].astype("str")),
+    )
+    waiting = pd.concat((part[_COLUMNS] for part in parts), ignore_index=True).dropna(subset="tcp_ack_s")
+    return waiting.assign(arrived_ns=waiting["time_ns"] + (waiting["tcp_ack_s"].astype(float) * 1e9).astype("int64"))
+
+
+def _in_silence(t: Tables, waiting: pd.DataFrame) -> pd.DataFrame:
+    """Those that waited through a long silence of their server, from `heard_ns` to `back_ns`."""
+    waiting, p = with_path(t, waiting), paths(t)
+    speaker, known = pd.factorize(waiting["server"])
+    # What a broker asks of its bookies shows that it runs, too.
+    brokers = waiting.assign(speaker=speaker)[waiting["service"] == "pulsar"].groupby("server_host")["speaker"].first()
+    as_client = p["client_host"].map(brokers).where(p["service"] == "bookkeeper").fillna(-1).astype("int64")
+    voices = Voices(t, as_client, known.get_indexer(p["server"]), kernel=False)
+    heard_ns, back_ns = voices.around(speaker, waiting["arrived_ns"])
+    waiting = waiting.assign(heard_ns=heard_ns, back_ns=back_ns)
+    # Those that waited while it still spoke show that something else holds them up.
+    earlier = waiting[["server", "time_ns", "end_ns"]].sort_values("time_ns")
+    earlier["reach_ns"] = earlier.groupby("server")["end_ns"].cummax()
+    silent = waiting[np.minimum(back_ns, waiting["end_ns"]) - waiting["arrived_ns"] >= _MIN_SILENCE_NS]
+    silent = silent.assign(before_ns=silent["heard_ns"] - _CATCH_UP_NS).sort_values("before_ns")
+    earlier = earlier.drop(columns="end_ns").rename(columns={"time_ns": "before_ns"})
+    return pd.merge_asof(silent, earlier, on="before_ns", by="server")
+
+
+def _stood_still(t: Tables, case: Case, waiting: pd.DataFrame) -> bool:
+    first = first_row(waiting.sort_values("time_ns"))
+    start_ns, end_ns = first.time_ns, min(first.back_ns, waiting["end_ns"].max())
+    r = judged_resends(t)
+    r = r[r["path"].isin(waiting["path"]) & (r["until_ns"] > start_ns) & (r["since_ns"] < end_ns + _CATCH_UP_NS)]
+    # The path may have swallowed the replies.
+    failing = r[(r["stuck"] & (r["since_ns"] < start_ns + _MIN_SILENCE_NS)) | (r["lost"] & ~r["from_client"])]
+    acknowledges = waiting["arrived_ns"].max() - start_ns > _CATCH_UP_NS
+    if len(failing) and (not acknowledges or (failing["stuck"] & ~failing["from_client"]).any()):
+        return False
+    if (waiting["what"] != "SEND").any():
+        return True
+    held_elsewhere = first.reach_ns > start_ns + _CATCH_UP_NS or waiting["end_ns"].min() > first.back_ns + _CATCH_UP_NS
+    if held_elsewhere or _awaits_bookies(t, first.stream, start_ns):
+        return False
+    return not any(
+        _awaits_bookies(other, stream, start_ns + (clock_offset_ns(t, other) or 0))
+        for other in case.others
+        if (stream := counterparts(t, other)[first.stream]) >= 0
+    )
+
+
+def _awaits_bookies(t: Tables, stream: int, time_ns: int) -> bool:
+    calls = with_path(t, _slow_calls(t))
+    own = calls[calls["client_host"] == paths(t)["server_host"][stream]]
+    return bool(((own["time_ns"] < time_ns + _CATCH_UP_NS) & (own["end_ns"] > time_ns + _CATCH_UP_NS)).any())
+
+
+def _finding(t: Tables, case: Case, waiting: pd.DataFrame) -> Finding:
+    waiting = waiting.assign(waited_s=(waiting["end_ns"] - waiting["time_ns"]) / 1e9)
+    first, worst, stalls = first_row(waiting), first_row(waiting.nlargest(1, "waited_s")), waiting["back_ns"].nunique()
+    until_ns = np.minimum(waiting["back_ns"], waiting["end_ns"])
+    end_ns, silent_s = until_ns.max(), (until_ns - waiting["time_ns"]).max() / 1e9
+    harm = harm_on(t, waiting.groupby("stream")["time_ns"].min(), case.others, end_ns)
+    span = f"{stalls:,} times, for up to {seconds(silent_s)}" if stalls > 1 else f"for {seconds(silent_s)}"
+    proxy = t.commands["proxy_target"][t.commands["stream"].isin(waiting["stream"])].notna().any()
+    name = f"proxy {first.server_host}, or a broker behind it," if proxy else end_names(waiting)[1]
+    confidence, doubt = _certainty(t, waiting, bool(proxy))
+    never = waiting["wait_s"].isna().sum()
+    lead = f"From {clock(first.time_ns)} UTC, at least {count(len(waiting), 'request')} reached the host and waited"
+    lead += f"; {never:,} got no reply." if never else f", for up to {seconds(worst.waited_s)}."
+    fate = "is not answered in" if pd.isna(worst.wait_s) else "is answered after"
+    note = (
+        f"This {worst.what} is acknowledged by TCP in {seconds(worst.tcp_ack_s)}, and {fate} {seconds(worst.waited_s)}."
+    )
+    line = series("requests", (waiting["time_ns"] - t.start_ns) / 1e9, waiting["waited_s"])
+    return Finding(
+        severity=Severity.CRITICAL if harm.unconfirmed or end_ns >= t.end_ns else Severity.WARNING,
+        confidence=confidence,
+        title=sentence(f"{name} stopped answering {span}, while its host went on acknowledging requests."),
+        subjects=(first.server,),
+        metrics={"longest_wait_s": round(worst.waited_s, 2), "requests": len(waiting), "stalls": stalls},
+        scope=scope(
+            t, first.time_ns, max(end_ns, harm.end_ns), waiting["stream"], harm.topics, sufferers=harm.sufferers
+        ),
+        harm="\n".join(filter(None, (lead, harm.text))),
+        evidence=(cite(t, worst, note, follow=True),),
+        remedy=Remedy(
+            now=f"On {first.server_host}, look in the garbage collection log and the kernel's log around "
+            f"{clock(first.time_ns)} UTC. If it still hangs, take a thread dump and restart it.",
+            for_good="Remove what stopped the process: too small a heap, a CPU limit, swapping, or a disk that hangs.",
+            test="Capture under the same load. No request should wait for as long as a second.",
+        ),
+        doubt=doubt,
+        charts=(Chart("Requests that waited", Mark.POINTS, "Time in the capture (s)", "Wait (s)", (line,)),),
+    )
+
+
+def _certainty(t: Tables, waiting: pd.DataFrame, proxy: bool) -> tuple[Confidence, str]:
+    if proxy:
+        return Confidence.POSSIBLE, "What happens behind the proxy is not in this capture. Capture on the proxy."
+    if (waiting["service"] == "bookkeeper").all():
+        return Confidence.LIKELY, "The wire does not show whether the whole process stood still, or only its disks."
+    if waiting["what"].isin(_PROMPT).any():
+        return Confidence.LIKELY, "If this address is a load balancer's, the broker behind it may be out of reach."
+    closed = events(t, "ZERO_WINDOW")
+    unread = closed["stream"][~closed["from_client"]].isin(waiting["stream"]).any()
+    host = waiting["server_host"].iat[0]
+    if ((paths(t)["client_host"] == host) & (paths(t)["service"] == "bookkeeper")).any():
+        return (
+            Confidence.LIKELY,
+            "It asked nothing of its bookies meanwhile, but may have waited for its metadata store.",
+        )
+    return Confidence.LIKELY if unread else Confidence.POSSIBLE, (
+        f"Only publishes waited, so the broker may itself have been waiting for its bookies. A capture on {host} "
+        "that includes the bookies' port would tell."
+    )

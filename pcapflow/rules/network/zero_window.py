@@ -1,0 +1,94 @@
+"""A receiver stops reading, and its TCP window closes.
+
+## What was seen
+One end advertised a window of 0 for a second or more, or for seconds in all. A RST's window does not count.
+
+## Why it matters
+Nothing can be sent on that connection, pings included, so every producer and consumer on it waits.
+
+## What else looks the same
+A broker stops reading on purpose when a publish rate limit is reached, or too many publishes await its bookies.
+
+## How to confirm it
+On the receiver, `ss -tn` shows a large Recv-Q for the connection.
+
+## What to change
+Find out why the receiving process does not read. Larger buffers only put it off.
+"""
+
+import pandas as pd
+
+from pcapflow.analysis.derived import of_connection
+from pcapflow.analysis.paths import of_the_cluster
+from pcapflow.analysis.tcp_events import events, halves, with_senders
+from pcapflow.analysis.waits import bouts
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.words import clock, count, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.harm import SLOW_S, harm_on
+from pcapflow.rules.network._ends import client_port, senders_and_receivers, sentence
+from pcapflow.rules.parts import cite, first_row, scope
+
+# A window that closes for moments in a burst is flow control at work. It matters when they add up to this much,
+# and to this share of the time.
+_MIN_TOTAL_S, _MIN_SHARE = 5, 0.25
+_BOUT_GAP_S = 30
+
+
+def check(t: Tables, case: Case) -> Results:
+    rows = events(t, "ZERO_WINDOW", "WINDOW_OPEN")
+    if rows.empty:
+        return
+    opened_ns = rows.groupby(halves(rows))["time_ns"].shift(-1, fill_value=t.end_ns)
+    # One that never opens counts for as long as its owner is still heard on the open connection.
+    client_ns, server_ns, closed_ns = (
+        pd.Series(of_connection(t, rows, column), rows.index).fillna(t.end_ns).astype("int64")
+        for column in ("client_last_ns", "server_last_ns", "closed_ns")
+    )
+    end_ns = opened_ns.clip(upper=client_ns.where(rows["from_client"], server_ns)).clip(upper=closed_ns)
+    rows = rows.assign(end_ns=end_ns, closed_s=(end_ns - rows["time_ns"]) / 1e9)
+    wanted = (rows["kind"] == "ZERO_WINDOW") & (rows["closed_s"] > 0) & of_the_cluster(t).to_numpy()[rows["stream"]]
+    rows = with_senders(t, rows[wanted])
+    rows = rows.assign(reader=rows["client_host"].where(rows["from_client"], rows["server"]))
+    rows = rows[rows.groupby("reader")["closed_s"].transform("sum") >= SLOW_S]
+    bad = [own for own in bouts(rows, "reader", _BOUT_GAP_S, end="end_ns") if _matters(own)]
+    if bad:
+        yield from (_finding(t, case, own) for _, own in pd.concat(bad).groupby("reader"))
+
+
+def _matters(closed: pd.DataFrame) -> bool:
+    span_s = (closed["end_ns"].max() - closed["time_ns"].min()) / 1e9
+    total_s = closed.groupby("stream")["closed_s"].sum().max()
+    return bool(closed["closed_s"].max() >= SLOW_S or total_s >= max(_MIN_TOTAL_S, _MIN_SHARE * span_s))
+
+
+def _finding(t: Tables, case: Case, closed: pd.DataFrame) -> Finding:
+    first, worst = first_row(closed), first_row(closed.nlargest(1, "closed_s"))
+    readers, writers = senders_and_receivers(closed)
+    connections, end_ns = closed["stream"].nunique(), closed["end_ns"].max()
+    total_s = closed.groupby("stream")["closed_s"].sum().max()
+    harm = harm_on(t, closed.groupby("stream")["time_ns"].min(), case.others, end_ns)
+    lead = (
+        f"From {clock(first.time_ns)} UTC, the window closed {count(len(closed), 'time')} on "
+        f"{count(connections, 'connection')}, for up to {seconds(worst.closed_s)} at a time."
+    )
+    broker = first.service == "pulsar" and not first.from_client
+    limits = " Check its publish rate limits and its bookies: a broker also stops reading on purpose." * broker
+    note = f"{worst.sender} closes its window for {seconds(worst.closed_s)} (client port {client_port(worst)})."
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.CERTAIN,
+        title=sentence(f"{readers} stopped reading, so {writers} could not send for {seconds(total_s)}."),
+        subjects=(first.reader,),
+        metrics={"connections": connections, "longest_closed_s": round(worst.closed_s, 2)},
+        scope=scope(t, first.time_ns, end_ns, closed["stream"], harm.topics, sufferers=harm.sufferers),
+        harm="\n".join(filter(None, (lead, harm.text))),
+        evidence=(cite(t, worst, note),),
+        remedy=Remedy(
+            now=f"On {first.sender}, look for a paused process or a blocked I/O thread.{limits}",
+            for_good="Keep slow work off the threads that read, or send that process less. Larger buffers only put "
+            "it off.",
+            test="Capture under the same load. No window should stay closed for a second.",
+        ),
+    )
