@@ -22,13 +22,15 @@ def handshakes(t: Tables) -> pd.DataFrame:
 def session_silences(t: Tables, least_s: float) -> pd.DataFrame:
     """Frames of a client after which the server said nothing (`unanswered`), or else it said nothing more itself.
 
-    With `paths`' columns, `silent_s`, `until_ns`, the session's `timeout_s` if seen, and `gave_up` if the client
-    ended the wait by closing the connection.
+    With `paths`' columns, `silent_s`, `until_ns`, the `timeout_s` of the session or else of its host's last one, and
+    `gave_up` if the client closed the connection or tried a new one while it waited.
     """
     frames = t.zookeeper_frames
-    frames = frames[sight(t)["whole"].to_numpy()[frames["stream"]]].sort_values(["stream", "serial"])
+    c = t.connections
+    decoded = c["stream"].isin(frames["stream"][~frames["from_client"]]) | (c["server_bytes"] == 0)
+    frames = frames[(sight(t)["whole"] & decoded).to_numpy()[frames["stream"]]].sort_values(["stream", "serial"])
     stream, asks, time_ns = frames["stream"], frames["from_client"], frames["time_ns"].astype("Int64")
-    end_ns = t.connections["closed_ns"].to_numpy(np.int64, na_value=t.end_ns)[stream]
+    end_ns = c["closed_ns"].to_numpy(np.int64, na_value=t.end_ns)[stream]
     heard_ns = time_ns.where(~asks).groupby(stream).bfill()
     next_ns = time_ns.where(asks).groupby(stream).shift(-1).groupby(stream).bfill()
     first_to_wait = asks & ~asks.groupby(stream).shift(fill_value=False).astype(bool)
@@ -42,9 +44,25 @@ def session_silences(t: Tables, least_s: float) -> pd.DataFrame:
     for file in t.files:
         if file.unseen:
             found = found[(found["time_ns"] > file.unseen[1]) | (found["until_ns"] < file.unseen[0])]
-    granted = handshakes(t).groupby("stream")["timeout_ms"].first().astype("float64") / 1000
-    first = events(t, "FIN", "RST").drop_duplicates("stream")
-    left_ns = first[first["from_client"]].set_index("stream")["time_ns"].astype("Int64")
-    found = found.join(granted.rename("timeout_s"), on="stream").join(left_ns.rename("left_ns"), on="stream")
-    gave_up = found["unanswered"] & (found["left_ns"] == found["until_ns"]).fillna(False).astype(bool)
-    return with_path(t, found.assign(gave_up=gave_up)).sort_values("time_ns")
+    found = with_path(t, found)
+    granted = handshakes(t).dropna(subset="timeout_ms")
+    own, hosts = (
+        found[key].map(granted.groupby(key)["timeout_ms"].last()).astype("float64") for key in ("stream", "client_host")
+    )
+    return found.assign(timeout_s=own.fillna(hosts) / 1000, gave_up=_gave_up(t, found)).sort_values("time_ns")
+
+
+def _gave_up(t: Tables, silences: pd.DataFrame) -> pd.Series:
+    """A FIN queues behind data that is not acknowledged, so the next SYN may be all that shows."""
+    if silences.empty:
+        return silences["unanswered"]
+    ends = events(t, "FIN", "RST").drop_duplicates("stream")
+    left_ns = ends[ends["from_client"]].set_index("stream")["time_ns"].astype("Int64")
+    left = (left_ns.reindex(silences["stream"]).array == silences["until_ns"]).fillna(False).astype(bool)
+    servers = t.connections["server"][t.connections["protocol"] == "zookeeper"]
+    syns = with_path(t, events(t, "SYN"))
+    waits = silences[["client_host", "time_ns", "until_ns"]].reset_index(names="row")
+    tries = waits.merge(syns[syns["server"].isin(servers)], on="client_host", suffixes=("", "_syn"))
+    tried = tries["row"][tries["time_ns_syn"].between(tries["time_ns"], tries["until_ns"])]
+    gave_up: pd.Series = silences["unanswered"] & (left | silences.index.isin(tried))
+    return gave_up

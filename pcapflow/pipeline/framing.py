@@ -77,13 +77,24 @@ class Framer:
         self._break_places: list[tuple[int, int]] = []
 
     def feed(self, delivery: Delivery) -> dict[str, Frames]:
+        unknown = []
         for piece in _joined(delivery.pieces):
             self._take(piece)
+            if self.conversations[piece.half >> 1].dialect is None:
+                unknown.append(piece)
+        self._take_again(unknown)
         for half, offset in self._break_places:
             serial, time_ns = _packets(delivery.carriers, np.array([half]), np.array([offset + 1]))
             self.breaks.append((half, int(serial[0]), int(time_ns[0])))
         found, self._found, self._break_places = self._found, defaultdict(_Found), []
         return {name: _frames(some, delivery.carriers) for name, some in found.items() if some.starts}
+
+    def _take_again(self, pieces: list[Piece]) -> None:
+        """ZooKeeper's replies seldom show the protocol. They can be read once the other side's requests have."""
+        talks = self.conversations
+        pieces = [p for p in pieces if talks[p.half >> 1].dialect is ZOOKEEPER]
+        for piece in [p for p in pieces if not talks[p.half >> 1].halves[p.half & 1].found_any]:
+            self._take(piece)
 
     def _take(self, piece: Piece) -> None:
         talk = self.conversations[piece.half >> 1]

@@ -4,6 +4,7 @@ from functools import partial as case
 
 from . import acknowledgements, clients, healthy, metadata, mistakes, network, paths, production, storage
 from .consumers import keys, subscription
+from .routing import key_faults
 
 INCIDENT = case(network.idle_bookie_connections, idle_s=1200, pauses=[300, 600, 900, 1140, 1260, 1500])
 CLASSIC = {"subscriptionKeySharedUseClassicPersistentImplementation": "true"}
@@ -106,6 +107,8 @@ SCENARIOS = {
         send_again={"count": 1000, "gap_ms": 30, "keys": keys(100)},
         **CLASSIC,
     ),
+    "key-faults": case(key_faults, language="python", restarts=7, distinct=23),
+    "key-faults-java": case(key_faults, language="java", restarts=9, distinct=10),
     "nack-loop": case(
         shared,
         language="java",
@@ -135,6 +138,13 @@ SCENARIOS = {
     "read-failover": case(storage.reads_from_a_frozen_bookie, victim="bookie2"),
     "replica-placement": case(storage.replica_placement, topics=12),
     "full-disk-lost-session": case(metadata.full_disk_then_lost_session, victim="bookie2", session_ms=6000, cut_s=11),
+    "stutter-paused-broker": case(
+        metadata.stutter_then_paused_broker,
+        victim="bookie1",
+        session_ms=8000,
+        pause_s=14,
+        bookkeeperUseV2WireProtocol="false",
+    ),
     "geo-duplicates": case(storage.geo_replication, cut=True),
     "two-faults": case(
         production.two_faults, languages=["java", "go", "python"], bad_worker={"stop_after": 250}, victim="bookie3"

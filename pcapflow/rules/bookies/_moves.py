@@ -14,7 +14,7 @@ TIMEOUT_S = 4.5
 
 def fate(row: Any) -> str:
     """What the bookie did, for a row of `failures`."""
-    return {"silent": "did not answer", "closed": "closed the connection"}.get(row.how, f"answered {row.how}")
+    return {"silent": "did not answer", "closed": "was disconnected"}.get(row.how, f"answered {row.how}")
 
 
 def proof(t: Tables, row: Any, verb: str, sequel: str) -> Iterator[Evidence]:

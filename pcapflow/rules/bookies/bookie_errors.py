@@ -80,7 +80,7 @@ def _refusals(t: Tables, case: Case, refused: pd.DataFrame) -> Finding:
         subjects=(first.bookie,),
         metrics={"errors": len(refused), "ledgers": refused["ledger"].nunique()},
         scope=scope(t, start_ns, end_ns, refused["stream"], harm.topics, sufferers=harm.sufferers),
-        harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC it refused requests for "
+        harm=f"From {clock(start_ns)} UTC it refused requests for "
         f"{count(refused['ledger'].nunique(), 'ledger')}: {tally}.\n{harm.text}".strip(),
         evidence=(
             cite(t, first, f"{first.operation} for entry {first.ledger}:{first.entry} is sent to {first.bookie}."),

@@ -28,7 +28,7 @@ import pandas as pd
 from pcapflow.analysis.metadata_sessions import handshakes, session_silences
 from pcapflow.analysis.quality import sight
 from pcapflow.model.finding import Confidence, Evidence, Finding, NotChecked, Remedy, Severity
-from pcapflow.model.words import clock, count, listing, seconds
+from pcapflow.model.words import clock, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.parts import cite, connection_names, first_row, scope
@@ -84,6 +84,7 @@ def _finding(t: Tables, silences: pd.DataFrame, signs: pd.DataFrame, answers: pd
     expired, granted = after[after["kind"] == "EXPIRED"], after[after["kind"] == "CONNECT"]
     frames = t.zookeeper_frames
     resumed = frames[frames["stream"].isin(signs["stream"]) & ~frames["from_client"] & (frames["time_ns"] >= last_ns)]
+    resumed = resumed[t.connections["closed_ns"].to_numpy(float, na_value=float("inf"))[resumed["stream"]] > last_ns]
     renewed = granted[(granted["asked"] == 0).fillna(False)]
     kept = expired.empty and (len(granted) > len(renewed) or len(resumed) > 0)
     lost = len(expired) > 0 or (not kept and len(renewed) > 0)
@@ -115,7 +116,7 @@ def _finding(t: Tables, silences: pd.DataFrame, signs: pd.DataFrame, answers: pd
         metrics={"connections": signs["stream"].nunique()}
         | ({"longest_silence_s": silences["silent_s"].max()} if silence else {}),
         scope=scope(t, first.time_ns, end_ns, signs["stream"], sufferers=connection_names(t, served)),
-        harm=f"{harm} {count(signs['stream'].nunique(), 'connection')} to ZooKeeper showed it.",
+        harm=harm,
         why="With its session a broker loses the ownership of its topics, and a bookie its registration." * lost,
         evidence=tuple(_evidence(t, silence, expired, renewed if lost else granted)),
         remedy=Remedy(
@@ -138,5 +139,5 @@ def _evidence(t: Tables, silence: Any, expired: pd.DataFrame, granted: pd.DataFr
         yield cite(t, first_row(expired), "ZooKeeper says that the session has expired.")
     if len(granted):
         row = first_row(granted)
-        note = f"ZooKeeper grants session {row.session % 2**64:#x}, with a timeout of {seconds(row.timeout_ms / 1000)}."
-        yield cite(t, row, note)
+        session, timeout = int(row.session) % 2**64, seconds(row.timeout_ms / 1000)
+        yield cite(t, row, f"ZooKeeper grants session {session:#x}, with a timeout of {timeout}.")

@@ -52,6 +52,7 @@ def _finding(t: Tables, moved: pd.DataFrame) -> Finding:
     sessions = sent["session"][sent["ledger"].isin(moved["ledger"].unique())].unique()
     topics = sorted(set(producer_sessions(t)["topic"].reindex(sessions).dropna()))
     served = (moved["status_next"] == "EOK").sum()
+    what = printable(listing(topics, 2)) or count(moved["ledger"].nunique(), "ledger")
     now = f"Read the log of {worst.bookie} from {clock(start_ns)} UTC."
     return Finding(
         severity=Severity.WARNING if worst.delay_s >= SLOW_S else Severity.INFO,
@@ -61,7 +62,7 @@ def _finding(t: Tables, moved: pd.DataFrame) -> Finding:
         subjects=(worst.bookie,),
         metrics={"reads": len(moved), "longest_wait_s": worst.delay_s},
         scope=scope(t, start_ns, moved["time_ns_next"].max(), moved["stream"], topics),
-        harm=f"From {clock(start_ns)} UTC, readers of {printable(listing(topics, 2)) or count(moved['ledger'].nunique(), 'ledger')} "
+        harm=f"From {clock(start_ns)} UTC, readers of {what} "
         f"waited up to {seconds(worst.delay_s)}. The next bookie served {served:,} of {count(len(moved), 'read')}.",
         evidence=tuple(proof(t, worst, "asked of", "it is asked of")),
         remedy=Remedy(now=now)

@@ -75,7 +75,7 @@ def _finding(t: Tables, adds: pd.DataFrame, alone: pd.DataFrame, sure: bool) -> 
     return Finding(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN if sure else Confidence.POSSIBLE,
-        title=f"In {ledgers:,} of {count(adds['ledger'].nunique(), 'ledger')}, every copy of an entry went to one zone.",
+        title=f"In {ledgers:,} of {count(adds['ledger'].nunique(), 'ledger')}, entries have every copy in one zone.",
         subjects=tuple(sorted(set(alone["bookie"]))),
         metrics={"ledgers": ledgers, "entries": entries},
         scope=scope(t, first.time_ns, alone["time_ns"].max(), alone["stream"]),

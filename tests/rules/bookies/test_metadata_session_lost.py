@@ -1,0 +1,76 @@
+from tests.support import zookeeper as zk
+from tests.support.network import Network, not_checked, only
+
+RULE, BROKER, BOOKIE = "metadata-session-lost", "10.1.0.10", "10.1.0.21"
+
+
+def pinging(*hosts):
+    network = Network()
+    connections = [zk.session(network, host) for host in hosts]
+    for _ in range(3):
+        network.wait(10)
+        for connection in connections:
+            connection.exchange(zk.PING, zk.PONG)
+    return network, *connections
+
+
+def judge(network, *at):
+    report = network.diagnose(*at, select=[RULE])
+    return report.findings
+
+
+def test_pings_and_a_last_one_pending_are_normal():
+    network, connection = pinging(BROKER)
+    network.wait(10)
+    connection.client.send(zk.PING)
+    assert judge(network) == ()
+
+
+def test_a_closed_session_is_normal():
+    network, connection, other = pinging(BROKER, BOOKIE)
+    connection.exchange(zk.CLOSE, zk.reply(9))
+    connection.close()
+    for _ in range(5):
+        network.wait(9)
+        other.exchange(zk.PING, zk.PONG)
+    assert judge(network) == ()
+
+
+def test_a_paused_client_finds_its_session_expired():
+    network, connection = pinging(BROKER)
+    network.wait(31)
+    connection.server.fin()
+    zk.session(network, BROKER, resume=77, answer=zk.EXPIRED).close()
+    zk.session(network, BROKER)
+    (finding,) = judge(network)
+    assert (finding.severity, finding.confidence, finding.subjects) == ("critical", "certain", (BROKER,))
+    assert "sent nothing" in finding.title
+    assert "canary" not in repr(finding)
+
+
+def test_an_expiry_alone_is_enough():
+    network = Network()
+    zk.session(network, BROKER, resume=77, answer=zk.EXPIRED).close()
+    assert only(network.diagnose(select=[RULE]), RULE).title == f"The ZooKeeper session of {BROKER} expired."
+
+
+def test_a_silent_server_is_one_finding_and_sessions_can_survive_it():
+    network, *connections = pinging(BROKER, BOOKIE)
+    network.wait(10)
+    for connection in connections:
+        connection.client.send(zk.PING)
+    network.wait(10)
+    for connection in connections:
+        connection.client.fin()
+        zk.session(network, connection.client.host, resume=77, server="10.1.0.6:2181")
+    (finding,) = judge(network)
+    assert (finding.severity, finding.subjects) == ("warning", (BROKER, BOOKIE, zk.SERVER))
+    assert "survived" in finding.title
+
+
+def test_one_direction_is_not_silence():
+    network, _ = pinging(BROKER)
+    network.packets = [packet for packet in network.packets if packet[1][29] == 10]
+    report = network.diagnose(select=[RULE])
+    assert report.findings == ()
+    assert "lacks" in not_checked(report)[RULE]
