@@ -10,6 +10,7 @@ from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.permits import balances
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.sessions import consumer_of, deliveries, flows
+from pcapflow.analysis.starvation import reasons
 from pcapflow.analysis.views import percentiles_ms
 from pcapflow.columns.wire import mix
 from pcapflow.pipeline.tables import Tables
@@ -67,6 +68,7 @@ def _rows(t: Tables, row: pd.Series, topic: pd.Series, rivals: str) -> pd.DataFr
         .mean(skipna=False)
         .round(3),
         key_hash_ranges=own["key_hash_ranges"].last(),
+        why_nothing=own["why_nothing"].last().where(sums["entries"] == 0),
     )
 
 
@@ -98,6 +100,7 @@ def _sessions(t: Tables) -> pd.DataFrame:
         redeliveries=total(d["messages"].where(again, 0), d["session"]),
         no_permits_s=dry_s.reindex(s.index).where(known),
         key_hash_ranges=ranges.groupby(consumer_of(t, t.hash_ranges)).agg(" ".join).astype("str"),
+        why_nothing=reasons(t),
     )
 
 

@@ -56,6 +56,7 @@ def test_subscriptions_add_up_partitions():
         ["worker-2", 3, 0],
         ["worker-3", 3, 0],
     ]
+    assert table["why_nothing"].notna().tolist() == [False, True, True]
     assert set(table["topic"]) == {"persistent://public/default/tasks"}
 
 
