@@ -1,4 +1,4 @@
-"""What a broker had for a subscription and did not send, and the unacknowledged entries that consumers joined behind."""
+"""What a broker had for a subscription and did not send, and the entries that consumers joined behind."""
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ LAST_SLOT = 65535
 
 @derived
 def sees_all_clients(t: Tables) -> Array:
-    """For each session, whether the capture seems to be its broker's: one at a client shows that host's traffic alone."""
+    """For each session, whether the capture seems to be its broker's. One at a client shows that host alone."""
     c = t.connections
     callers = c[c["protocol"] == "pulsar"].groupby("server_host", observed=True)["client_host"].nunique()
     brokers = {*callers.index[callers > 1], *c["client_host"][c["protocol"] == "bookkeeper"].unique()}

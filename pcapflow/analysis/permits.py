@@ -16,7 +16,8 @@ def balances(t: Tables) -> pd.DataFrame:
     """One row a FLOW, a MESSAGE (`delivered`) and a session's end, by session and time. Each holds until `until_ns`.
 
     `balance` is null without the SUBSCRIBE, and from the first bytes that the capture missed. `room` is whether the
-    broker could send, as far as is known.
+    broker could send, as far as is known. `spare` is whether the balance, known or not, is above the lowest that it
+    reaches: a broker sends single messages only to a consumer with permits, so then it surely has some.
     """
     s, f, d = peers(t), flows(t), deliveries(t)
     session = np.concatenate((f["session"], d["session"], s.index)).astype(np.int32)
@@ -36,6 +37,7 @@ def balances(t: Tables) -> pd.DataFrame:
         "delivered": (order >= len(f)) & ~closing,
         "balance": pd.arrays.IntegerArray(balance, unknown),
         "room": ((balance > 0) | unknown) & ~closing,
+        "spare": (balance > np.minimum.reduceat(balance, np.flatnonzero(changes(session)))[session]) & ~closing,
     }
     return pd.DataFrame(columns, copy=False)
 

@@ -10,7 +10,7 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.dispatch import joined_behind, sees_all_clients, slots, sticky_ranges
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.quality import sight
-from pcapflow.analysis.sessions import consumer_of, deliveries, flows, producer_of, producer_sessions
+from pcapflow.analysis.sessions import acks, consumer_of, deliveries, flows, producer_of, producer_sessions
 from pcapflow.analysis.spans import Axis
 from pcapflow.columns.wire import Array
 from pcapflow.pipeline.tables import Tables
@@ -52,6 +52,8 @@ def reasons(t: Tables) -> pd.Series:
     held = keyed & (s["out_of_order"] == 0) & (behind_ns >= s["end_ns"]) & withheld & (in_range | ~sticky)
     best = s["priority"].where(~starved).groupby(lane).transform("min")
     strangers = s["broker"].isin(s["broker"][~s["announced"] & ~starved])
+    # One that only acknowledges is working off what it took before the capture.
+    hoarders = s["broker"].isin(s["broker"][~s["announced"] & starved & s.index.isin(acks(t)["session"])])
     first_that_fits = {
         Reason.UNSEEN_SUBSCRIBE: ~s["announced"],
         Reason.STANDBY: (kind == "Failover") & (_told_to_stand_by(t) | served),
@@ -62,7 +64,7 @@ def reasons(t: Tables) -> pd.Series:
         Reason.NO_KEY: keyed & ~sticky & served & ~withheld,
         Reason.LOWER_PRIORITY: (kind == "Shared") & served & (s["priority"] > best),
         Reason.PEERS_TOOK_ALL: (kind == "Shared") & (served | ((behind_ns > s["time_ns"]) & (prompt == 0))),
-        Reason.UNSEEN_PEERS: (prompt > 0) & strangers & (kind != "Exclusive"),
+        Reason.UNSEEN_PEERS: (((prompt > 0) & strangers) | hoarders) & (kind != "Exclusive"),
         Reason.UNSEEN_CLIENTS: ~sees_all_clients(t),
         Reason.UNSENT: (prompt > 0) | served,
         Reason.ONLY_DELAYED: published > 0,

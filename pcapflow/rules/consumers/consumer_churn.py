@@ -28,7 +28,7 @@ from pcapflow.analysis.peers import peers
 from pcapflow.analysis.sessions import consumer_of
 from pcapflow.analysis.spans import level
 from pcapflow.model.finding import Chart, Confidence, Finding, Mark, Remedy, Severity
-from pcapflow.model.words import clock, count, duration, listing
+from pcapflow.model.words import count, duration, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
@@ -100,8 +100,8 @@ def _judge(sub: Subscription, visits: pd.DataFrame) -> Finding | None:
         scope=parts.scope(
             sub.t, start_ns, end_ns, visits["stream"], sub.sessions["topic"], sub.scope(start_ns, end_ns).subscriptions
         ),
-        harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC, {count(moves['key_hash'].nunique(), 'key')} changed "
-        f"hands {count(len(moves), 'time')}, and leavers left {count(dropped['messages'].sum(), 'message')} "
+        harm=f"{count(moves['key_hash'].nunique(), 'key')} changed "
+        f"hands at least {count(len(moves), 'time')}, and leavers left {count(dropped['messages'].sum(), 'message')} "
         f"unacknowledged.\n{sub.where}",
         table=parts.table(
             ("Host", "Joins", "Median stay"), ((host, n, duration(stay)) for host, n, stay in by_host.itertuples())
@@ -119,7 +119,7 @@ def _judge(sub: Subscription, visits: pd.DataFrame) -> Finding | None:
         remedy=Remedy(
             now=f"Read the logs and restart counts on {listing(by_host.index, most=3)}: look for a crash, a failing "
             "liveness probe or an autoscaler.",
-            for_good="Keep one consumer open for the life of the process, and acknowledge what it holds before closing.",
+            for_good="Keep one consumer open for the life of the process, and let it finish its work before closing.",
             test="In `pulsar-admin topics stats`, connectedSince should stop changing.",
         ),
         doubt="Several deployments in quick succession would look the same.",

@@ -39,7 +39,9 @@ from pcapflow.rules.consumers._sight import gaps, legible
 from pcapflow.rules.consumers._subscription import Subscription, in_order
 
 # Consumers start and stop one by one. A range that nobody ever claims is a gap sooner than one whose owner restarts.
-_NEVER_CLAIMED_S, _RESTART_S = 5, 30
+_NEVER_CLAIMED_S, _RESTART_S = 2, 30
+# A restart that has not finished when the capture ends may never do so.
+_UNFINISHED_S = 10
 # Longer than a deployment takes to bring up the missing consumer.
 _CRITICAL_S = 60
 # A bound on the time spent on one subscription.
@@ -67,7 +69,8 @@ def check(t: Tables, case: Case) -> Results:
     times = axis.time_ns(places)
     steps = pd.DataFrame({"lane": axis.owner(places), "start_ns": times, "end_ns": np.roll(times, -1), "n": covered})
     steps["seconds"] = (steps["end_ns"] - steps["start_ns"]) / 1e9
-    needed_s = np.where(steps["n"] < steps.groupby("lane")["n"].transform("max"), _RESTART_S, _NEVER_CLAIMED_S)
+    widest, lasting = steps["n"] == steps.groupby("lane")["n"].transform("max"), steps["end_ns"] >= t.end_ns - 1000
+    needed_s = np.select([widest, lasting], [_NEVER_CLAIMED_S, _UNFINISHED_S], _RESTART_S)
     steps = steps[steps["n"].between(1, LAST_SLOT - 1) & (steps["seconds"] >= needed_s)]
     in_sight = steps["lane"].isin(peers(t)["lane"][sees_all_clients(t)])
     if not in_sight.all():

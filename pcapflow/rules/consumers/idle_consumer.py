@@ -18,6 +18,11 @@ In `pulsar-admin topics stats`, see `activeConsumerName`, `availablePermits` and
 Nothing, unless the consumer was meant to get messages. Then check its topic, subscription type and priority.
 """
 
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.fates import fates
+from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.starvation import Reason, reasons
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
@@ -41,6 +46,8 @@ _HARMLESS = (
 _SYSTEM_TOPICS = r"/__[^/]*$|://pulsar/|/healthcheck$"
 # Nobody wonders about a consumer that was there for less.
 _LEAST_S = 1
+# A broker deals up to 20 entries in one turn. A consumer that saw more than this go to each peer was passed over.
+_ONE_TURN = 20
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -48,7 +55,8 @@ def check(t: Tables, case: Case) -> Results:
     s = peers(t).assign(reason=reasons(t))
     s = s[s["reason"].isin(_HARMLESS).groupby(s["member"]).transform("all")]
     s = s[~s["whole_topic"].str.contains(_SYSTEM_TOPICS, na=True) & (s["end_ns"] - s["time_ns"] >= _LEAST_S * 1e9)]
-    s = s[~s["group"].isin([sub.group for sub, _ in hoards(t)])]
+    if len(s):
+        s = s[~_deprived(t, s)]
     if s.empty:
         return
     # Of a consumer's partitions, one that had messages says the most.
@@ -64,7 +72,18 @@ def check(t: Tables, case: Case) -> Results:
         subjects=tuple(idle["label"].unique()),
         metrics={"consumers": len(idle)},
         scope=parts.scope(t, s["time_ns"].min(), s["end_ns"].max(), s["stream"], s["topic"]),
-        harm=f"None. On {listing(idle['whole_topic'].unique(), most=2)}.",
+        harm=f"None seen, on {listing(idle['whole_topic'].unique(), most=2)}.",
         evidence=tuple(parts.cite(t, row, f"{row.label} subscribes.") for row in by_reason.head(1).itertuples()),
         remedy=Remedy(),
     )
+
+
+def _deprived(t: Tables, s: pd.DataFrame) -> pd.Series:
+    """Sessions whose reason is true but not harmless, because messages were hoarded or not routed by their own keys."""
+    group, g = fates(t)["group"].to_numpy(), groups(t)
+    mixed = t.batch_keys["delivery"][t.batch_keys["delivery"].duplicated()]
+    entries, keyless = (np.bincount(own, minlength=len(g)) for own in (group, group[t.deliveries["key_hash"].isna()]))
+    turn = _ONE_TURN * (g["members"] - 1) * g["partitions"]
+    misrouted = s["group"].isin(group[mixed]) | s["group"].isin(g.index[keyless > turn])
+    passed_over = s["group"].isin([*g.index[entries > turn], *(sub.group for sub, _ in hoards(t))])
+    return ((s["reason"] == Reason.NO_KEY) & misrouted) | ((s["reason"] == Reason.PEERS_TOOK_ALL) & passed_over)

@@ -31,7 +31,7 @@ from pcapflow.analysis.quality import sight
 from pcapflow.columns.wire import mix
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.text import key_label
-from pcapflow.model.words import clock, count
+from pcapflow.model.words import count
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
@@ -84,7 +84,7 @@ def _finding(sub: Subscription, sent: pd.DataFrame, passed: pd.DataFrame, double
     d, broken = sub.t.deliveries, pd.concat([passed, doubled]).sort_index().drop_duplicates(["key", "at"])
     start_ns, end_ns = int(broken["time_ns"].min()), int(broken["time_ns"].max())
     keys, late = d["key_hash"][broken.index].nunique(), passed.drop_duplicates(["key", "at"])
-    retried = bool(len(passed)) and (d["redelivery_count"][passed.index] > 0).mean() > 0.5
+    retried = bool((d["redelivery_count"][passed.index] > 0).mean() > 0.5)
     first = parts.first_row(passed if len(passed) else doubled)
     same, key = sent[(sent["key"] == first.key) & (sent.index < first.Index)], key_label(d["key_hash"][first.Index])
     if len(passed):
@@ -111,7 +111,7 @@ def _finding(sub: Subscription, sent: pd.DataFrame, passed: pd.DataFrame, double
         subjects=(*(sub.members["label"][touched] if retried else ()), str(sub.topic)),
         metrics={"messages": broken["messages"].sum(), "keys": keys},
         scope=sub.scope(start_ns, end_ns),
-        harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC, {count(broken['messages'].sum(), 'message')} of "
+        harm=f"{count(broken['messages'].sum(), 'message')} of "
         f"{count(keys, 'key')} may have been processed out of order.\n{sub.where}",
         table=parts.table(
             ("Consumer", "Host", "After a later one", "While another had the key"),

@@ -29,7 +29,7 @@ from pcapflow.analysis.fates import fates
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.spans import best_run
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, listing, percent
+from pcapflow.model.words import count, listing, percent
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
@@ -83,7 +83,7 @@ def _finding(sub: Subscription, run: pd.DataFrame, keyless: pd.DataFrame, versio
         subjects=(*producers, *filter(None, [sub.topic])),
         metrics={"messages": per_member.sum(), "keyless_share": share},
         scope=sub.scope(start_ns, end_ns),
-        harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC, {count(per_member.sum(), 'message')} had no key. {name} "
+        harm=f"{count(per_member.sum(), 'message')} had no key. {name} "
         f"got {percent(present['messages'][owner] / present['messages'].sum())} of all messages; an even share is "
         f"{percent(1 / len(present))}.\n{sub.where}",
         table=parts.table(

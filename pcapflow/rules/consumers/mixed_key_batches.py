@@ -24,7 +24,7 @@ import pandas as pd
 from pcapflow.analysis.fates import fates
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.text import key_label
-from pcapflow.model.words import clock, count, listing, percent
+from pcapflow.model.words import count, listing, percent
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
@@ -69,8 +69,8 @@ def _finding(sub: Subscription, mixed: pd.DataFrame, inside: pd.DataFrame, start
     first_keys = d["key_hash"][inside["delivery"].unique()].groupby(sub.sent["member"]).nunique()
     keys_inside, taken = inside.groupby("member")["key_hash"].nunique(), present["messages"] / present["messages"].sum()
     harm = (
-        f"From {clock(start_ns)} to {clock(end_ns)} UTC, {len(mixed):,} of the {count(opened, 'batch', 'batches')} "
-        f"opened held several keys, and {count(strays, 'message')} went where another key belongs. "
+        f"{len(mixed):,} of the {count(opened, 'batch', 'batches')} "
+        f"opened held several keys, and {count(strays, 'message')} were routed by a key that is not theirs. "
         + f"{len(split):,} of {count(len(spread), 'key')} reached more than one consumer, so their order is not kept. "
         * bool(len(split))
         + f"{sub.names(present.index[:1])} got {percent(taken.iloc[0])} of the messages; an even share is "

@@ -123,7 +123,7 @@ def _finding(sub: Subscription, holds: list[_Hold]) -> Finding:
     released = hold.withheld[hold.withheld["session"] == new.Index].nsmallest(1, "sent_ns")
     lack = "no new message" if hold.total else f"nothing of {count(hold.withheld['key_hash'].nunique(), 'key')}"
     harm = (
-        f"From {clock(new.time_ns)} UTC, at least {count(hold.entries, 'entry', 'entries')} went to nobody, "
+        f"At least {count(hold.entries, 'entry', 'entries')} went to nobody, "
         f"{'to the end of the capture' if lasting else f'until {clock(hold.end_ns)}'}. {holder} had been sent entry "
         f"{entry.ledger}:{entry.entry} before {name} joined, and "
         + ("no acknowledgement of it was seen." if blocker.acked_ns == NEVER else "it was acknowledged only then.")
@@ -134,8 +134,8 @@ def _finding(sub: Subscription, holds: list[_Hold]) -> Finding:
     present = sub.present(new.time_ns, hold.end_ns)
     present = present.loc[sorted(present.index, key=lambda i: i not in (new.member, blocker.member))]
     old_rule = (
-        "Up to 3.3, and later with subscriptionKeySharedUseClassicPersistentImplementation, a newcomer gets nothing new "
-        "until everything sent before it joined is acknowledged. "
+        "Up to 3.3, and later with subscriptionKeySharedUseClassicPersistentImplementation, a newcomer gets nothing "
+        "new until everything sent before it joined is acknowledged. "
     )
     return Finding(
         severity=Severity.WARNING,

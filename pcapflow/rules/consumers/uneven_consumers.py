@@ -3,7 +3,8 @@
 ## What was seen
 On a Shared or Key_Shared subscription, a consumer had permits and mostly nothing to do, yet got under half of what an
 even deal among the ready consumers of its priority would have given it. That is beyond what turns of 20 entries, or
-the chance spread of keys, can explain.
+the chance spread of keys, can explain. Where SUBSCRIBE was missed, only a Shared subscription without batches is
+judged, and only consumers whose traffic shows that they had permits and no lower priority.
 
 ## Why it matters
 The subscription has less capacity than it seems to, and the other consumers carry the load.
@@ -27,7 +28,8 @@ import pandas as pd
 
 from pcapflow.analysis.groups import groups, members
 from pcapflow.analysis.permits import turns
-from pcapflow.analysis.spans import best_run
+from pcapflow.analysis.quality import sight
+from pcapflow.analysis.spans import best_run, reaching
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.words import clock, count, duration
 from pcapflow.pipeline.tables import Tables
@@ -46,6 +48,10 @@ _LEAST_S = 3
 _LEAST_IDLE = 0.5
 # Keys fall that unevenly by chance once in e**12 times: rare enough for thousands of consumers.
 _SURPRISE = 12
+# Where balances are unknown, it must show permits for this share of the time...
+_SURELY_READY = 0.9
+# ...and be served this often while the busiest peer shows permits from this long before until this long after.
+_LEAST_SERVED, _CREDIT_NS = 3, 10**8
 # Enough to name those that starve, and a bound on the time spent on one subscription.
 _MOST_STARVED = 20
 
@@ -53,7 +59,8 @@ _MOST_STARVED = 20
 def check(t: Tables, case: Case) -> Results:
     yield from gaps(t, _LEAST_S)
     g, m = groups(t), members(t)
-    dealt = (sharing(t, "Shared") | sharing(t, "Key_Shared")) & g["named"] & (g["key_shared_mode"] != "STICKY")
+    # Without SUBSCRIBE, uneven keys cannot be told from sticky ranges.
+    dealt = sharing(t, "Shared") | (sharing(t, "Key_Shared") & g["named"] & (g["key_shared_mode"] != "STICKY"))
     if not dealt.any():
         return
     rows = turns(t)
@@ -87,6 +94,8 @@ def _starved(sub: Subscription, run: pd.DataFrame) -> bool:
     length_s = (end_ns - start_ns) / 1e9
     if length_s < _LEAST_S or sub.present(start_ns, end_ns)["idle_s"][run["member"].iloc[0]] < _LEAST_IDLE * length_s:
         return False
+    if not sub.facts.named:
+        return _ready_and_equal(sub, run["member"].iloc[0], start_ns, end_ns)
     if sub.facts.subscription_type == "Shared":
         return True
     sent = sub.t.deliveries.loc[sub.during(start_ns, end_ns).index]
@@ -95,6 +104,25 @@ def _starved(sub: Subscription, run: pd.DataFrame) -> bool:
     weights = np.append(sent["key_hash"].value_counts().to_numpy(float), keyless)
     expected, ratio = run["due"].sum() * len(sent) / (weights**2).sum(), run["got"].sum() / run["due"].sum()
     return bool(expected * (1 - ratio + ratio * math.log(ratio or 1)) >= _SURPRISE)
+
+
+def _ready_and_equal(sub: Subscription, member: int, start_ns: int, end_ns: int) -> bool:
+    """With SUBSCRIBE missed: whether it surely had permits, and was served while the busiest peer surely had some too.
+
+    A lower priority would not be. Batches overdraw a balance, and bytes that were missed falsify it.
+    """
+    sent, b = sub.during(start_ns, end_ns), sub.rows("balances")
+    if (sub.sent["messages"] > 1).any() or not sight(sub.t)["whole"][sub.sessions["stream"]].all():
+        return False
+    b = b[b["spare"]]
+    owner = sub.sessions["member"][b["session"]].to_numpy()
+    own, rival = b[owner == member], b[owner == sub.present(start_ns, end_ns).index[0]]
+    ready_ns = (own["until_ns"].clip(start_ns, end_ns) - own["time_ns"].clip(start_ns, end_ns)).sum()
+    served = sent["time_ns"][sent["member"] == member].to_numpy()
+    # A FLOW can pass the capture point well before the broker acts on it.
+    spare = reaching(1, rival["time_ns"].to_numpy(), rival["until_ns"].to_numpy())
+    throughout = np.searchsorted(spare.starts, served - _CREDIT_NS) > np.searchsorted(spare.ends, served + _CREDIT_NS)
+    return bool(ready_ns >= _SURELY_READY * (end_ns - start_ns) and throughout.sum() >= _LEAST_SERVED)
 
 
 def _finding(sub: Subscription, runs: list[pd.DataFrame]) -> Finding:
@@ -110,10 +138,10 @@ def _finding(sub: Subscription, runs: list[pd.DataFrame]) -> Finding:
     periods = [_period(sub, run) for run in runs]
     return Finding(
         severity=Severity.WARNING,
-        confidence=Confidence.LIKELY,
+        confidence=Confidence.LIKELY if sub.facts.named else Confidence.POSSIBLE,
         title=f"{sub.names(starved)} had room but got {present['messages'].reindex(starved).sum():,.0f} of "
         f"{count(present['messages'].sum(), 'message')}, while {sub.names([top])} got {present['messages'][top]:,}.",
-        subjects=(str(sub.topic),),
+        subjects=(sub.topic or sub.facts.label,),
         metrics={"entries": got, "due_entries": round(due), "consumers": len(starved)},
         scope=sub.scope(min(start for start, _ in periods), max(end for _, end in periods)),
         harm=f"{harm}\n{sub.where}",

@@ -43,13 +43,17 @@ def test_a_late_capture_tells_the_type_from_the_keys(kind, found):
     assert causes(keyed(skewed(120), kind=kind).play(late=True).diagnose()) == found
 
 
+def test_a_key_that_only_leads_each_batch_is_not_hot():
+    report = keyed([[HOT, *even(9)]] * 30).play().diagnose()
+    assert [finding.rule for finding in report.findings] == ["mixed-key-batches"]
+
+
 @pytest.mark.parametrize(
     ("keys", "workers"),
     [
         pytest.param(skewed(40), 3, id="few messages"),
         pytest.param(skewed(120), 1, id="one consumer"),
         pytest.param(even(120, distinct=2), 3, id="two equal keys"),
-        pytest.param([[HOT, *even(9)]] * 30, 3, id="only the first of each batch"),
     ],
 )
 def test_near_misses(keys, workers):

@@ -63,3 +63,17 @@ def test_cut_packets_are_admitted():
     report = script.play().diagnose(snap=90)
     assert causes(report) == []
     assert "snap length" in not_checked(report)["uneven-consumers"]
+
+
+@pytest.mark.parametrize(("peer_shows_permits", "found"), [(True, ["uneven-consumers"]), (False, [])])
+def test_a_late_capture_must_rule_out_a_lower_priority(peer_shows_permits, found):
+    """A peer that grants each permit just before it is used may have had none when the other was served."""
+    script = Script()
+    busy, starved = script.worker(), script.worker()
+    if peer_shows_permits:
+        script.says(0.5, busy.client, pulsar.flow(200))
+    for n in range(160):
+        if n % 30 and not peer_shows_permits:
+            script.says(0.99 + n / 10, busy.client, pulsar.flow(1))
+        script.deliver(1 + n / 10, busy if n % 30 else starved, 0.01, flow=not n % 30)
+    assert causes(script.play(late=True).diagnose()) == found
