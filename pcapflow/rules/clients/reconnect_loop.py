@@ -1,0 +1,119 @@
+"""Producers or consumers lose the broker and come back, again and again.
+
+## What was seen
+The same producer or consumer was created anew many times in a row, although its application never closed it: either
+its connection ended, or the broker told it to go.
+
+## Why it matters
+Each round pauses publishing and delivery. Unconfirmed messages are sent again and may be stored twice, and messages
+that a consumer has not acknowledged are delivered again.
+
+## What else looks the same
+A process that crashes and restarts under the same names. One unload, a rolling restart and a consumer's seek also cause
+reconnects, and are not counted.
+
+## How to confirm it
+The client logs each reconnect, and the broker logs why it closed the connection or unloaded the topic.
+
+## What to change
+It is usually a symptom: mend the finding that it stands under. Otherwise look for a load balancer that keeps moving
+the topic's bundle, a proxy's timeout, or a client that stalls and misses its pings.
+"""
+
+import pandas as pd
+
+from pcapflow.analysis.bouts import bouts
+from pcapflow.analysis.requests import ids
+from pcapflow.analysis.usage import hung_up, sessions
+from pcapflow.columns.wire import mix
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.text import printable
+from pcapflow.model.words import clock, count, duration, listing, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.parts import cite, first_row, scope, table
+
+# A rolling restart moves a topic a few times, minutes apart. A loop of missed pings comes round within 90 s.
+_MIN_RECONNECTS = 5
+_MAX_ROUND_S = 100
+# A client library's first retries come within moments. What returns later is a new run of a job.
+_MAX_AWAY_S = 15
+# No client gives up on its pings sooner, so an earlier FIN is the application's own doing.
+_FIRST_PING_S = 30
+_WHO = ["role", "host", "id", "label", "topic"]
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from blind.unreadable(t, "pulsar")
+    s = sessions(t)
+    s = s[s["announced"] & s.duplicated(_WHO, keep=False)]
+    if len(s) <= _MIN_RECONNECTS:
+        return
+    rounds = bouts(_returns(t, s), _WHO, _MAX_ROUND_S)
+    for (evicted, _), own in rounds[rounds["times"] >= _MIN_RECONNECTS].groupby(["evicted", "blamed"]):
+        yield _finding(t, own, bool(evicted))
+
+
+def _returns(t: Tables, s: pd.DataFrame) -> pd.DataFrame:
+    """The sessions that replace one that was taken from its application, with that one's `old_stream` and `end_ns`."""
+    commands = t.commands
+
+    def told(from_client: bool, *names: str) -> pd.Series:
+        said = commands[(commands["from_client"] == from_client) & commands["command"].isin(names)]
+        consumer = said["consumer_id"].notna()
+        keys = mix(said["stream"], consumer, ids(said["consumer_id"].where(consumer, said["producer_id"])))
+        return pd.Series(mix(s["stream"], s["role"] == "consumer", s["id"]), s.index).isin(keys)
+
+    closes = ("CLOSE_PRODUCER", "CLOSE_CONSUMER")
+    evicted = told(False, *closes)
+    # A young connection that is still open beside the next one belongs to another client with the same names.
+    cut = (t.connections["closed_ns"].notna() & ~hung_up(t)).to_numpy()[s["stream"]]
+    exited = (s["end_ns"] - s["time_ns"] < _FIRST_PING_S * 1e9) & ~cut & ~evicted
+    # The last close in a loop on one connection may be the application's; it does not excuse the broker's.
+    willing = (told(True, *closes, "UNSUBSCRIBE") & ~evicted) | told(True, "SEEK") | exited
+    s = s.assign(evicted=evicted, taken=s["ended"] & ~willing, row=range(len(s)))
+    before = s.groupby(_WHO, dropna=False)["row"].shift()
+    old, new = s.iloc[before.dropna().astype(int)], s[before.notna()]
+    new = new.assign(old_stream=old["stream"].array, **{c: old[c].array for c in ("end_ns", "evicted", "taken")})
+    new = new.assign(away_s=(new["time_ns"] - new["end_ns"]) / 1e9)
+    new["evicted"] = new.groupby(_WHO, dropna=False)["evicted"].transform("mean") > 0.5
+    new["blamed"] = new["broker"].mask(new["evicted"], "")
+    return new[new["taken"] & new["away_s"].between(0, _MAX_AWAY_S)]
+
+
+def _finding(t: Tables, own: pd.DataFrame, evicted: bool) -> Finding:
+    each = own.groupby(_WHO, dropna=False)["away_s"].agg(["size", "sum"]).sort_values("size", ascending=False)
+    roles = each.index.to_frame(index=False)
+    who = listing(count(len(some), str(role)) for role, some in roles.groupby("role"))
+    first, last, most = first_row(own), first_row(own.iloc[-1:]), each["size"].max()
+    brokers, hosts, topics = (sorted(own[column].dropna().unique()) for column in ("broker", "host", "topic"))
+    how = "closed by the broker" if evicted else f"cut off from {listing(brokers)}"
+    if evicted:
+        now = "Read the broker's log for why it closes them: unloads of the bundle, a backlog quota, or a script."
+        for_good = "If the load balancer keeps moving the bundle, split the bundle or make shedding less eager."
+    else:
+        now = "Read both sides' logs at these times: the side that closes says why."
+        for_good = "Look for a proxy that limits a connection's life, and for pauses that make a client miss its pings."
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.CERTAIN if evicted else Confidence.LIKELY,
+        title=f"{who} on {listing(hosts, 2)} reconnected {'up to ' * (len(each) > 1)}{most:,} times, {how}.",
+        subjects=(*brokers, *(topics if evicted else hosts)),
+        metrics={"reconnects": len(own), "longest_away_s": own["away_s"].max()},
+        scope=scope(t, first.end_ns, last.time_ns, [*own["stream"], *own["old_stream"]], topics),
+        harm=f"From {clock(first.end_ns)} UTC, {count(len(own), 'reconnect')} in "
+        f"{duration((last.time_ns - first.end_ns) / 1e9)}, each after up to {seconds(own['away_s'].max())} away.",
+        table=table(
+            ("name", "topic", "reconnects", "away in all"),
+            zip(roles["label"], roles["topic"], each["size"], map(seconds, each["sum"]), strict=True),
+        ),
+        evidence=(
+            cite(t, first, f"The {first.role} {printable(first.label)} comes back, having been {how}.", follow=True),
+            cite(t, last, "The last reconnect."),
+        ),
+        remedy=Remedy(now, for_good, "Over ten minutes, each producer and consumer should be created once."),
+        doubt=""
+        if evicted
+        else "A process that keeps crashing and restarting would look the same. Its log would tell.",
+    )

@@ -1,0 +1,94 @@
+"""The broker acknowledged messages and dropped them: their receipts have the id -1:-1.
+
+## What was seen
+SENDs that were no repeats of earlier ones got receipts with the message id -1:-1, which means that nothing was stored.
+
+## Why it matters
+The application sees success, and the messages are gone. With deduplication on, the broker drops every sequence id up to
+the highest that it has stored for that producer name, whatever the content. A non-persistent topic gives the same
+receipt when it is overloaded.
+
+## What else looks the same
+An application that replays the same messages under the same ids on purpose, which is what deduplication is for. A
+client's own resends after a reconnect, and a replicator's, are not counted.
+
+## How to confirm it
+Look for those messages in the topic. The application can log the id that each send returns.
+
+## What to change
+Let the client number the messages, or go on from the producer's last sequence id after a restart. Never share a
+producer name between instances that count on their own.
+"""
+
+import pandas as pd
+
+from pcapflow.analysis.copies import resends
+from pcapflow.analysis.publishes import publishes
+from pcapflow.analysis.requests import ids
+from pcapflow.analysis.sessions import producer_of, producer_sessions
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.text import printable
+from pcapflow.model.words import clock, count, listing
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.clients._producers import unseen_producers
+from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+
+# A producer that has reconnected sends all that is pending at once.
+_RESENT_WITHIN_S = 1
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from unseen_producers(t)
+    if not (t.receipts["ledger"].to_numpy() == -1).any():
+        return
+    sent, again = publishes(t), resends(t)
+    gone = sent[(ids(sent["entry"]) == -1) & sent["wait_s"].notna()]
+    gone = gone[~gone.index.isin([*again.index[again.duplicated("message")], *t.replicated["send"]])]
+    sessions = producer_sessions(t).rename(columns={"time_ns": "created_ns"})
+    gone = gone.join(sessions[["label", "host", "topic", "created_ns"]], on="session")
+    # The first copies may have gone to another broker, or before the capture.
+    returns = t.commands[(t.commands["epoch"] > 0).fillna(False)]
+    early = gone["time_ns"] - gone["created_ns"] < _RESENT_WITHIN_S * 1e9
+    gone = gone[~(early & gone["session"].isin(producer_of(t, returns)))]
+    gone = gone.assign(name=gone["origin"].astype("str").fillna(gone["label"]))
+    for (_, volatile), own in gone.groupby(["host", gone["topic"].str.startswith("non-persistent:")]):
+        yield _finding(t, own, bool(volatile))
+
+
+def _finding(t: Tables, own: pd.DataFrame, volatile: bool) -> Finding:
+    first, messages = first_row(own), own["messages"].fillna(1).sum()
+    names, topics = sorted(own["name"].unique()), own["topic"].dropna().unique()
+    where = f" to {printable(listing(topics, 2))}" if len(topics) else ""
+    receipt_ns = first.time_ns + round(first.wait_s * 1e9)
+    if volatile:
+        why, doubt = "A non-persistent topic drops what it cannot handle at once.", ""
+        remedy = Remedy(for_good="Publish more slowly, or use a persistent topic for messages that must arrive.")
+    else:
+        why = "Deduplication drops every sequence id up to the highest stored for a producer's name, whatever it holds."
+        doubt = "If the application replays the same messages on purpose, nothing is lost."
+        doubt += "" if len(topics) else " The topic is unknown: an overloaded non-persistent one answers the same way."
+        remedy = Remedy(
+            now="Publish those messages again, with higher sequence ids or under a new producer name.",
+            for_good="Let the client number the messages, or go on from the producer's last sequence id after a "
+            "restart. Give each instance its own producer name.",
+            test="Restart the producer and publish. No send should return the id -1:-1.",
+        )
+    return Finding(
+        severity=Severity.WARNING if volatile else Severity.CRITICAL,
+        confidence=Confidence.CERTAIN if volatile else Confidence.LIKELY,
+        title=f"The broker acknowledged {count(messages, 'message')} from producer {printable(listing(names, 2))} "
+        "and stored none of them.",
+        subjects=tuple(topics) if volatile else (first.host, *names),
+        metrics={"messages": messages},
+        scope=scope(t, first.time_ns, own["time_ns"].max(), own["stream"], topics),
+        harm=f"From {clock(first.time_ns)} UTC, {count(messages, 'message')}{where} vanished while the application "
+        f"saw success. Their SENDs have sequence ids {own['sequence_id'].min()} to {own['sequence_id'].max()}.",
+        why=why,
+        evidence=(
+            cite(t, first, f"{first.host} sends sequence id {first.sequence_id}."),
+            cite_packet(t, first.stream, first.reply_serial, receipt_ns, "Its receipt has the id -1:-1."),
+        ),
+        remedy=remedy,
+        doubt=doubt,
+    )

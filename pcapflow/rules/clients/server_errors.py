@@ -1,0 +1,114 @@
+"""The broker keeps refusing requests.
+
+## What was seen
+A client asked for the same thing several times, and got the same error each time. For ProducerBusy and ConsumerBusy the
+finding names the connection that holds the producer name or the subscription.
+
+## Why it matters
+Client libraries retry many errors quietly, so the application just waits, or sees a timeout that hides the reason.
+
+## What else looks the same
+A standby that waits on purpose for an Exclusive subscription or a producer name. The errors of an unload are counted
+only if they last, and questions about a schema or a topic that need not exist are not counted.
+
+## How to confirm it
+The broker logs each refusal. `pulsar-admin topics stats TOPIC` lists the connected producers and consumers with their
+addresses.
+
+## What to change
+That depends on the error, and the finding says it: unique producer names, a Failover or Shared subscription, fresh
+credentials, a permission, a smaller backlog, or a compatible schema.
+"""
+
+from typing import Any
+
+import pandas as pd
+
+from pcapflow.analysis.bouts import bouts
+from pcapflow.analysis.refusals import WISH, holder, refusals
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.text import printable
+from pcapflow.model.words import clock, count, duration, listing
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.clients._errors import BUSY, OF_THE_BROKER, advice
+from pcapflow.rules.parts import cite, first_row, scope, table
+
+# Once or twice is an application finding something out.
+_MIN_REFUSALS = 3
+# Clients back off for up to 60 s.
+_MAX_GAP_S = 70
+# After a reconnect the broker takes 5 s to evict the client's own old connection.
+_CLEARS_S = 10
+# An unload is over well within a client's operation timeout.
+_UNLOAD_S = 30
+_UNLOADING = "unload|fenced|temporarily unavailable|already closed|is closed"
+_MAX_REASON = 200
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from blind.unreadable(t, "pulsar")
+    if t.commands["error"].count() < _MIN_REFUSALS:
+        return
+    r = refusals(t)
+    # Clients ask whether a schema or a dead-letter topic exists, and replicators whether a topic does.
+    absent = (r["error"] == "TopicNotFound") & (r["command"] == "PARTITIONED_METADATA")
+    optional = r["topic"].str.contains("-DLQ|-RETRY|/__") | r["topic"].isin(_in_use(t))
+    r = r[(r["command"] != "GET_SCHEMA") & ~(absent & optional)]
+    passing = r["error"].isin(("ServiceNotReady", "TooManyRequests")) | r["reason"].str.contains(_UNLOADING, case=False)
+    passing &= r["error"] != "ProducerFenced"
+    # Each success ends a run of errors that pass, or many unloads would add up.
+    r = r.assign(passing=passing, run=r["granted_ns"].where(passing | r["error"].isin(BUSY)))
+    r = bouts(r, [*WISH, "error", "run"], _MAX_GAP_S)
+    r["cleared"] = (r["granted_ns"].notna() & (r["command"] != "SEND")).groupby(r["bout"]).transform("last")
+    needed_s = (r["cleared"] * _CLEARS_S).mask(r["passing"], _UNLOAD_S)
+    r = r[(r["times"] >= _MIN_REFUSALS) & (r["span_s"] >= needed_s)]
+    for _, own in r.groupby("error"):
+        yield _finding(t, own)
+
+
+def _in_use(t: Tables) -> pd.Series:
+    return t.commands["topic"][t.commands["command"].isin(("PRODUCER", "SUBSCRIBE"))].astype("str")
+
+
+def _wanted(row: Any) -> str:
+    name = row.wish.partition(" ")[2]
+    what = {"SUBSCRIBE": f"subscription {name}", "PRODUCER": f"producer {name}".strip()}.get(row.command, row.command)
+    return printable(f"{what} on {row.topic}" if row.topic else what)
+
+
+def _finding(t: Tables, own: pd.DataFrame) -> Finding:
+    first, last = first_row(own), first_row(own.iloc[-1:])
+    hosts, brokers, topics = (sorted(set(own[column]) - {""}) for column in ("client_host", "server", "topic"))
+    wishes = own.assign(total=own.groupby(WISH)["serial"].transform("size")).drop_duplicates(WISH)
+    said = f": {printable(first.reason[:_MAX_REASON])}" if isinstance(first.reason, str) and first.reason else "."
+    evidence = [cite(t, first, f"{first.server} answers {first.error}{said}"), cite(t, last, "The last refusal.")]
+    subjects, streams, why = brokers if first.error in OF_THE_BROKER else hosts, [*own["stream"]], ""
+    if first.error in BUSY:
+        held = pd.concat(holder(t, row) for row in wishes.head(8).itertuples()).drop_duplicates("client")
+        subjects, streams = [*held["client"], *hosts], [*streams, *held["stream"]]
+        why = "The holder is not in this capture, or connected before it. `pulsar-admin topics stats` names it."
+        if len(held):
+            why = f"The holder is connected from {listing(held['client'])}."
+            evidence.insert(0, cite(t, first_row(held), f"{first_row(held).client} is the holder."))
+    what = _wanted(first) if len(wishes) == 1 else "requests"
+    ended = "They were granted in the end." if own["cleared"].all() else "The capture shows no end to it."
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.CERTAIN,
+        title=f"{listing(brokers, 2)} refused {what} from {listing(hosts, 2)} {len(own):,} times with {first.error}.",
+        subjects=tuple(subjects),
+        metrics={"refusals": len(own)},
+        scope=scope(t, first.time_ns, last.time_ns, streams, topics),
+        harm=f"From {clock(first.time_ns)} UTC, {count(len(own), 'request')} failed in "
+        f"{duration((last.time_ns - first.time_ns) / 1e9)}. {ended * (first.command != 'SEND')}".strip(),
+        table=table(
+            ("host", "request", "refusals"), ((w.client_host, _wanted(w), w.total) for w in wishes.itertuples())
+        )
+        if len(wishes) > 1
+        else None,
+        why=why,
+        evidence=tuple(evidence),
+        remedy=Remedy(now=advice(first.error), test="The same request should then succeed the first time."),
+    )

@@ -1,0 +1,91 @@
+"""A client speaks TLS or HTTP to a plain Pulsar port, or plain Pulsar to a TLS or HTTP port.
+
+## What was seen
+Connections opened with one protocol on a port that serves another, and were closed without an answer in kind.
+
+## Why it matters
+Such a client never connects, and reports only a closed connection or a timeout. A plain client on a TLS port has also
+sent its credentials unencrypted.
+
+## What else looks the same
+A port scanner, which is why one or two stray connections are only noted. Where no other connection shows what the port
+serves, it is judged by its number, and a load balancer with no healthy backend would close connections in the same way.
+
+## How to confirm it
+Compare the client's URL with `brokerServicePort`, `brokerServicePortTls` and `webServicePort` in `broker.conf`.
+
+## What to change
+Make the scheme and the port agree. By default they are `pulsar://` on 6650 and `http://` on 8080; `pulsar+ssl://` is
+usually on 6651, and off until configured.
+"""
+
+import pandas as pd
+
+from pcapflow.analysis.paths import paths
+from pcapflow.analysis.quality import sight
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.words import clock, count, duration, listing
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+
+# Fewer may be a scanner, or someone's slip at a terminal.
+_MIN_CONNECTIONS = 3
+# A TLS alert is 7 bytes. Any real answer is longer than a few of them.
+_MAX_ALERT_BYTES = 21
+_BY_PORT = {"6650": "pulsar", "6651": "tls", "8080": "http", "8443": "tls"}
+_NAMES = {"pulsar": "plain Pulsar", "tls": "TLS", "http": "HTTP"}
+_FIXES = {
+    "tls": "Use pulsar:// with this port, or point pulsar+ssl:// at the broker's brokerServicePortTls (usually 6651).",
+    "http": "Point the admin client, probe or scraper at the broker's webServicePort (8080 by default).",
+    "pulsar": "Point pulsar:// at the broker's brokerServicePort (6650 by default), or use pulsar+ssl:// with its "
+    "brokerServicePortTls.",
+}
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from blind.one_way(t)
+    c, commands = t.connections, t.commands
+    spoke = c["protocol"].astype("str")
+    # Only Pulsar's own frames answer Pulsar: an HTTP server sends a page of complaint.
+    greeted = c["stream"].isin(commands["stream"][commands["command"] == "CONNECT"])
+    unanswered = (greeted & (c["frames"] == 1) & sight(t)["whole"]) | (c["server_bytes"] <= _MAX_ALERT_BYTES)
+    tried = spoke.isin(_NAMES) & c["opened"] & c["closed_ns"].notna() & unanswered & ~sight(t)["one_way"]
+    if not tried.any():
+        return
+    p = paths(t)
+    seen = spoke.where(~unanswered).groupby(p["server"]).transform("first")
+    port = p["server"].str.rpartition(":")[2]
+    rows = p.assign(**c[["stream", "serial", "time_ns", "last_serial", "last_ns"]], spoke=spoke, seen=seen.notna())
+    rows["serves"] = seen.fillna(port.map(_BY_PORT))
+    # A mix-up between HTTP and TLS on some web server is not Pulsar's affair.
+    ours = (spoke == "pulsar") | (rows["serves"] == "pulsar") | (port == "6651")
+    # A server that answers this protocol on any connection does serve it.
+    served = (~unanswered).groupby([p["server"], spoke.fillna("")]).transform("any")
+    wrong = rows[tried & ours & ~served & rows["serves"].isin(_NAMES) & (rows["serves"] != spoke)]
+    yield from (_finding(t, own) for _, own in wrong.groupby(["spoke", "serves"]))
+
+
+def _finding(t: Tables, own: pd.DataFrame) -> Finding:
+    first, hosts, end_ns = first_row(own), sorted(own["client_host"].unique()), own["last_ns"].max()
+    spoke, serves, seen = _NAMES[first.spoke], _NAMES[first.serves], own["seen"].any()
+    exposed = (first.spoke, first.serves) == ("pulsar", "tls")
+    return Finding(
+        severity=Severity.WARNING if len(own) >= _MIN_CONNECTIONS else Severity.INFO,
+        confidence=Confidence.CERTAIN if seen else Confidence.LIKELY,
+        title=f"{listing(hosts, 3)} spoke {spoke} to {listing(own['server'].unique(), 2)}, where {serves} is expected.",
+        subjects=tuple(hosts),
+        metrics={"connections": len(own)},
+        scope=scope(t, first.time_ns, end_ns, own["stream"]),
+        harm=f"From {clock(first.time_ns)} UTC, {count(len(own), 'connection')} failed in "
+        f"{duration((end_ns - first.time_ns) / 1e9)}." + " Any credentials in them went unencrypted." * exposed,
+        evidence=(
+            cite(t, first, f"{first.client_host} connects to {first.server}, and opens with {spoke}.", follow=True),
+            cite_packet(t, first.stream, first.last_serial, first.last_ns, "The connection ends with nothing agreed."),
+        ),
+        remedy=Remedy(now=_FIXES[first.spoke], test="The next connection should be answered, and stay open."),
+        doubt=""
+        if seen
+        else "What the port serves is judged by its number. A load balancer with no backend would close them too.",
+    )
