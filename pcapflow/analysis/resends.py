@@ -19,21 +19,20 @@ def resends(t: Tables) -> pd.DataFrame:
     """
     rows = events(t, "RETRANSMISSION", "RECOVERED")
     recovery = rows["kind"] == "RECOVERED"
-    half = halves(rows) ^ recovery
+    half = halves(rows.assign(from_client=rows["from_client"] != recovery))
     turn = recovery.groupby(half).cumsum() - recovery
     recovered_ns = rows["time_ns"].where(recovery, -1).groupby([half, turn]).transform("max")
     table = rows.assign(half=half, turn=turn, recovered_ns=recovered_ns)[~recovery]
     awaited = np.where(table["first_serial"].isna(), -1 - table["seq"].astype("int64"), ids(table["first_serial"]))
     runs = table.assign(awaited=awaited).groupby(["half", "turn", "awaited"])
     # A D-SACK speaks of the latest resend, so the two are paired with time reversed.
-    reports, last = events(t, "DSACK"), t.packets + 1
-    blamed = pair(
-        (halves(reports) ^ 1).to_numpy(), last - reports["serial"], table["half"].to_numpy(), last - table["serial"]
-    )
+    reports, backwards = events(t, "DSACK")[::-1], table[::-1]
+    ours, theirs = (t.packets - rows["serial"].to_numpy(np.int64) for rows in (reports, backwards))
+    blamed = pair(halves(reports).to_numpy() ^ 1, ours, backwards["half"].to_numpy(), theirs)
     return with_senders(t, table).assign(
         run=runs.ngroup(),
         tries=runs["serial"].transform("size"),
         since_ns=table["first_ns"].fillna(runs["time_ns"].transform("min")).astype("int64"),
         until_ns=runs["time_ns"].transform("max"),
-        needless=np.isin(np.arange(len(table)), blamed) | table["first_serial"].isna(),
+        needless=np.isin(np.arange(len(table))[::-1], blamed) | table["first_serial"].isna(),
     )

@@ -51,7 +51,8 @@ def _clock(t: Tables, points: list[Tables]) -> Iterator[str]:
     reference, offset_ns = clock_offsets(points)[t]
     if reference is not t:
         way = "behind" if offset_ns < 0 else "ahead of"
-        yield f"By packets seen at both points, its clock is {seconds(abs(offset_ns) / 1e9)} {way} that of {reference.name}."
+        apart = seconds(abs(offset_ns) / 1e9)
+        yield f"By packets seen at both points, its clock is {apart} {way} that of {reference.name}."
     elif t is not points[0]:
         yield f"It shares no packet with {points[0].name}, so their clocks are taken to agree."
 

@@ -98,8 +98,8 @@ def _finding(t: Tables, slow: pd.DataFrame) -> Finding:
     return Finding(
         severity=Severity.CRITICAL if failed else Severity.WARNING,
         confidence=Confidence.CERTAIN,
-        title=f"{'At least ' * held_back}{count(messages, 'message')} waited up to {seconds(worst.waited_s)} for a receipt from "
-        f"{worst.server_host}{unanswered}.",
+        title=f"{'At least ' * held_back}{count(messages, 'message')} waited up to "
+        f"{seconds(worst.waited_s)} for a receipt from {worst.server_host}{unanswered}.",
         subjects=(worst.server,),
         metrics={"messages": messages, "unconfirmed": never, "longest_wait_s": round(worst.waited_s, 2)},
         scope=scope(t, slow["time_ns"].min(), slow["until_ns"].max(), slow["stream"], slow["topic"]),

@@ -50,6 +50,10 @@ def _host_works(t: Tables, dropped: pd.DataFrame) -> bool:
     queued = queued[(queued["command"] == "CONNECT") & own.to_numpy()[queued["stream"]] & queued["tcp_ack_s"].notna()]
     if ((queued["time_ns"] <= last_ns) & (queued["end_ns"] > first_ns)).any():
         return True
+    # The capture may have begun after those CONNECTs, and hold only their answers.
+    late = t.commands[(t.commands["command"] == "CONNECTED") & (t.commands["time_ns"] > first_ns + ON_ITS_WAY_NS)]
+    if (own & ~t.connections["opened"])[late["stream"][late["time_ns"] < last_ns + _BOUT_GAP_S * 10**9]].any():
+        return True
     # Only what it says to these clients counts: a filter may shut them out and let others in.
     theirs = np.where(own & paths(t)["client_host"].isin(dropped["client_host"]), 0, -1)
     _, heard_ns = Voices(t, np.full(len(own), -1), theirs, kernel=True).around(0, first_ns + ON_ITS_WAY_NS)

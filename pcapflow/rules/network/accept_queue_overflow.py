@@ -56,12 +56,14 @@ def _finding(t: Tables, dropped: pd.DataFrame) -> Finding:
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY,
         title=sentence(
-            f"{end_names(dropped)[1]} ignored {count(len(streams), 'new connection')}, as when its accept queue is full."
+            f"{end_names(dropped)[1]} ignored {count(len(streams), 'new connection')}, "
+            "as when its accept queue is full."
         ),
         subjects=(first.server,),
         metrics={"connections": len(streams), "dropped_packets": len(dropped)},
         scope=scope(t, first.time_ns, dropped["time_ns"].max(), streams),
-        harm=f"From {clock(first.time_ns)} UTC, {count(len(dropped), 'handshake packet')} had no effect. {' '.join(fates)}",
+        harm=f"From {clock(first.time_ns)} UTC, {count(len(dropped), 'handshake packet')} had no effect. "
+        f"{' '.join(fates)}",
         evidence=tuple(evidence),
         remedy=Remedy(
             now=f"On {first.server_host}, see whether this counter rises:\n  nstat -az TcpExtListenOverflows",
