@@ -36,7 +36,8 @@ class Script:
         """The next entry. `batch` lists its members' keys."""
         self.entries += 1
         ledger = LEDGER + partition
-        stored = pulsar.batch(batch) if batch else pulsar.entry(partition_key=key)
+        own = {"sequence_id": self.entries * len(batch or [key])}
+        stored = pulsar.batch(batch, **own) if batch else pulsar.entry(partition_key=key, **own)
         self.says(at, worker.server, pulsar.message(ledger, self.entries, stored, partition))
         if ack_after is not None:
             more = [pulsar.flow(len(batch or [key]), partition)] * flow
