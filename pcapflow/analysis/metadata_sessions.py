@@ -25,7 +25,8 @@ def session_silences(t: Tables, least_s: float) -> pd.DataFrame:
     With `paths`' columns, `silent_s`, `until_ns`, the `timeout_s` of the session or else of its host's last one, and
     `gave_up` if the client closed the connection or tried a new one while it waited.
     """
-    frames = t.zookeeper_frames
+    # A server that cannot hear its client still sends it watch events.
+    frames = t.zookeeper_frames[t.zookeeper_frames["kind"] != "WATCH"]
     c = t.connections
     decoded = c["stream"].isin(frames["stream"][~frames["from_client"]]) | (c["server_bytes"] == 0)
     frames = frames[(sight(t)["whole"] & decoded).to_numpy()[frames["stream"]]].sort_values(["stream", "serial"])

@@ -6,9 +6,10 @@ from pcapflow.model.schema import FROM_CLIENT, Column, table
 
 
 class SessionFrame(IntEnum):
-    OTHER = 0  # any other request, reply or watch event: a sign of life
+    OTHER = 0  # any other request or reply
     CONNECT = auto()
     PING = auto()
+    WATCH = auto()  # the server tells of a change, unasked
     CLOSE = auto()  # the client ends its session
     EXPIRED = auto()  # the server says that the session is gone
 

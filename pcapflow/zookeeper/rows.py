@@ -6,6 +6,7 @@ from pcapflow.columns.frames import Frames, Sink
 from pcapflow.columns.rows import NULL
 from pcapflow.model.zookeeper_tables import ZOOKEEPER_FRAMES, SessionFrame
 
+_WATCH_XID = -1
 _PING_XID = -2
 _CLOSE_TYPE = -11
 _SESSION_EXPIRED = -112
@@ -32,6 +33,7 @@ class ZookeeperRows:
             & np.where(connect, timeout_ms == 0, (xid != 0) & (frames.captured >= 20) & (error == _SESSION_EXPIRED)),
             SessionFrame.CONNECT: connect,
             SessionFrame.PING: xid == _PING_XID,
+            SessionFrame.WATCH: xid == _WATCH_XID,
             SessionFrame.CLOSE: asks & (frames.captured >= 12) & (operation == _CLOSE_TYPE),
         }
         kind = np.select(list(kinds.values()), list(kinds), SessionFrame.OTHER)

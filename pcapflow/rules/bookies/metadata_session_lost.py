@@ -82,9 +82,11 @@ def _finding(t: Tables, silences: pd.DataFrame, signs: pd.DataFrame, answers: pd
     last_ns = max(signs["time_ns"].max(), silences["until_ns"].max() if silence else 0)
     after = answers[answers["client_host"].isin(hosts) & answers["time_ns"].between(first.time_ns, last_ns + _APART_NS)]
     expired, granted = after[after["kind"] == "EXPIRED"], after[after["kind"] == "CONNECT"]
-    frames = t.zookeeper_frames
-    resumed = frames[frames["stream"].isin(signs["stream"]) & ~frames["from_client"] & (frames["time_ns"] >= last_ns)]
-    resumed = resumed[t.connections["closed_ns"].to_numpy(float, na_value=float("inf"))[resumed["stream"]] > last_ns]
+    replies = t.zookeeper_frames[~t.zookeeper_frames["from_client"] & (t.zookeeper_frames["kind"] != "WATCH")]
+    # Late replies that meet a closed socket revive nothing.
+    closed_ns = t.connections["closed_ns"].fillna(t.end_ns + _APART_NS)
+    alive = signs["stream"][closed_ns[signs["stream"]].to_numpy() > last_ns + _LEAST_S * 1e9]
+    resumed = replies[replies["stream"].isin(alive) & (replies["time_ns"] >= last_ns)]
     renewed = granted[(granted["asked"] == 0).fillna(False)]
     kept = expired.empty and (len(granted) > len(renewed) or len(resumed) > 0)
     lost = len(expired) > 0 or (not kept and len(renewed) > 0)

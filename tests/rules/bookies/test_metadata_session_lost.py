@@ -14,9 +14,8 @@ def pinging(*hosts):
     return network, *connections
 
 
-def judge(network, *at):
-    report = network.diagnose(*at, select=[RULE])
-    return report.findings
+def judge(network):
+    return network.diagnose(select=[RULE]).findings
 
 
 def test_pings_and_a_last_one_pending_are_normal():
@@ -66,6 +65,16 @@ def test_a_silent_server_is_one_finding_and_sessions_can_survive_it():
     (finding,) = judge(network)
     assert (finding.severity, finding.subjects) == ("warning", (BROKER, BOOKIE, zk.SERVER))
     assert "survived" in finding.title
+
+
+def test_a_watch_event_is_no_answer():
+    network, connection = pinging(BROKER)
+    connection.client.send(zk.PING)
+    for _ in range(3):
+        network.wait(6)
+        connection.server.send(zk.reply(-1))
+    (finding,) = judge(network)
+    assert finding.title.endswith(f"did not answer {BROKER} for at least 18 s.")
 
 
 def test_one_direction_is_not_silence():
