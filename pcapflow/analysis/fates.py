@@ -32,7 +32,7 @@ def fates(t: Tables) -> pd.DataFrame:
     `fate` is what happened first, at `settled_ns`. `ack` is the row of `acks` that completed the entry, whoever sent
     it and even after a return, or -1. `done_ns` is when it stopped being the consumer's work: when it was settled, or
     when a later entry of its session was acknowledged. So neither a skipped message nor an ACK that the capture missed
-    looks like a queue.
+    looks like a queue. `request` is the row of `acks` that asked for its return, or -1.
     """
     d, a = deliveries(t), acks(t)
     entries, named = (mix(by_session(t, x, "lane"), x["ledger"], x["entry"]) for x in (d, a))
@@ -50,10 +50,9 @@ def fates(t: Tables) -> pd.DataFrame:
     ack = np.where(times[cumulative] < times[individual], cumulative, individual)
     acked_ns, asked = times[ack], is_kind(a, AckKind.REDELIVER)
     rewinds = is_kind(a, AckKind.REDELIVER_ALL) | (asked & single)
-    returned_ns = np.minimum(
-        times[next_ack(entries, named, asked)],
-        times[next_ack(d["session"].to_numpy(), a["session"].to_numpy(), rewinds)],
-    )
+    by_id, rewind = next_ack(entries, named, asked), next_ack(d["session"].to_numpy(), a["session"].to_numpy(), rewinds)
+    request = np.where(times[rewind] < times[by_id], rewind, by_id)
+    returned_ns = times[request]
     if not pd.Index(entries).is_unique:
         again_ns = d["time_ns"].groupby(entries).shift(-1, fill_value=_NEVER).to_numpy()
         returned_ns = np.minimum(returned_ns, again_ns)
@@ -68,6 +67,7 @@ def fates(t: Tables) -> pd.DataFrame:
         messages=d["messages"].to_numpy(np.int32, na_value=1),
         fate=np.select(outcomes, [Fate.ACKED, Fate.RETURNED, Fate.ABANDONED], Fate.OPEN).astype(np.int8),
         ack=ack.astype(np.int32),
+        request=np.where(times[request] == settled_ns, request, -1).astype(np.int32),
         settled_ns=np.maximum(settled_ns, sent_ns),
         done_ns=np.maximum(np.minimum(settled_ns, overtaken_ns), sent_ns),
     )

@@ -1,0 +1,37 @@
+"""Entries that a subscription was sent more than once."""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.fates import Fate, fates, is_kind
+from pcapflow.analysis.peers import by_session
+from pcapflow.analysis.sessions import acks, deliveries
+from pcapflow.columns.wire import mix
+from pcapflow.model.pulsar_tables import AckKind
+from pcapflow.pipeline.tables import Tables
+
+
+@derived
+def repeats(t: Tables) -> pd.DataFrame:
+    """The rows of `fates` for every entry that was left unacknowledged by one of its deliveries, or is a redelivery.
+
+    `key` is the same for one entry on one lane. `attempt` counts from 1, by the broker's count or else by the capture's.
+    """
+    d, f = deliveries(t), fates(t)
+    failed = f["fate"].isin((Fate.RETURNED, Fate.ABANDONED)).to_numpy() | (d["redelivery_count"].to_numpy() > 0)
+    near = d["entry"].isin(d["entry"][failed]).to_numpy()
+    rows = f[near].join(d.loc[near, ["ledger", "entry", "redelivery_count", "size"]])
+    rows["key"] = mix(by_session(t, rows, "lane"), rows["ledger"], rows["entry"])
+    rows = rows[rows["key"].isin(rows["key"][failed[near]])]
+    return rows.assign(attempt=np.maximum(rows["redelivery_count"], rows.groupby("key").cumcount()) + 1)
+
+
+@derived
+def completions(t: Tables) -> pd.DataFrame:
+    """The rows of `acks` that name a whole entry of `repeats`, with its `key`."""
+    a, again = acks(t), repeats(t)
+    a = a[a["entry"].isin(again["entry"])]
+    a = a[(is_kind(a, AckKind.INDIVIDUAL) | is_kind(a, AckKind.CUMULATIVE)) & (a["remaining"] == 0)]
+    a = a.assign(key=mix(by_session(t, a, "lane"), a["ledger"], a["entry"]))
+    return a[a["key"].isin(again["key"])].drop_duplicates(["key", "serial"])

@@ -1,0 +1,54 @@
+"""Whether what consumers hold fits one of the broker's limits on unacknowledged messages."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from pcapflow.model.words import count
+from pcapflow.rules.consumers._subscription import Subscription
+
+_PER_CONSUMER, _PER_SUBSCRIPTION = "maxUnackedMessagesPerConsumer", "maxUnackedMessagesPerSubscription"
+# Nobody sets a limit lower.
+_LEAST = 10
+# The dispatch that crosses a limit is completed. Allow for one entry for each consumer, or this share.
+_OVERSHOOT = 0.05
+
+
+@dataclass(frozen=True)
+class Limit:
+    words: str  # for a title
+    why: str
+    holders: tuple[str, ...]
+    metrics: dict[str, float]
+
+
+def unacked_limit(sub: Subscription, sessions: pd.DataFrame, time_ns: int) -> Limit | None:
+    """For the sessions of one lane, at that time. None where no such limit can apply."""
+    sent = sub.sent[sub.sent["session"].isin(sessions.index)]
+    sent = sent[(sent["time_ns"] <= time_ns) & (sent["settled_ns"] > time_ns)]
+    held = sent.groupby("session")["messages"].sum()
+    total = int(held.sum())
+    if sub.facts.subscription_type in ("Exclusive", "Failover") or total < _LEAST:
+        return None
+    holders, batch = tuple(dict.fromkeys(sessions["label"][held.index])), int(sent["messages"].max())
+    counted = sessions["announced"].all()
+    each = {_setting(int(own), batch - 1) for own in held.reindex(sessions.index, fill_value=0)}
+    limits = {_PER_CONSUMER: each.pop() if len(each) == 1 else None}
+    limits[_PER_SUBSCRIPTION] = _setting(total, batch * len(held) - 1)
+    fitting = {name: value for name, value in limits.items() if value and counted}
+    holding = f"{'' if counted else 'at least '}{count(total, 'unacknowledged message')}"
+    if not fitting:
+        why = f"The broker stops at {_PER_CONSUMER} or {_PER_SUBSCRIPTION}, which may be what happened."
+        return Limit(f"a count of {holding}", why, holders, {"unacked": total})
+    settings = " or ".join(f"{name}={value}" for name, value in fitting.items())
+    why = f"The count fits {settings}. At that limit the broker stops delivering, and tells nobody."
+    return Limit(f"its limit, with {holding}", why, holders, {"unacked": total, "limit": next(iter(fitting.values()))})
+
+
+def _setting(held: int, slack: int) -> int | None:
+    """The round number, such as 200 or 2,500, that this count has just reached."""
+    if held < _LEAST:
+        return None
+    step: int = 10 ** (len(str(held)) - 1) // 2
+    value = held // step * step
+    return value if held - value <= max(slack, _OVERSHOOT * value) else None

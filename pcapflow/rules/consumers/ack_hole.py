@@ -1,0 +1,124 @@
+"""An entry stays unacknowledged long after later ones, and pins the backlog.
+
+## What was seen
+A consumer was sent an entry, and neither acknowledged it nor handed it back. It went on to acknowledge many later ones,
+for far longer than any other message of that subscription took. Gaps in entry ids alone are not holes.
+
+## Why it matters
+The subscription's mark-delete position stops before the entry, so no later ledger can be deleted and the backlog quota
+draws nearer. The broker stores a limited number of acknowledged ranges; the rest come again when the topic reloads.
+
+## What else looks the same
+One very long task beside quick ones. A negative acknowledgement, which stays in the client for 60 to 80 s by default.
+
+## How to confirm it
+In `pulsar-admin topics stats-internal`, the cursor's `markDeletePosition` stands just before the entry, and
+`individuallyDeletedMessages` lists what follows it.
+
+## What to change
+Restart the consumer to have the entry redelivered. Make every path through the handler, exceptions included, end in an
+acknowledgement or a negative one.
+"""
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.fates import Fate, fates
+from pcapflow.analysis.spans import Axis
+from pcapflow.columns.wire import Array
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.words import clock, count, duration, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import parts
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.consumers._acks import entry_id, owing, tally_chart
+from pcapflow.rules.consumers._sight import gaps
+from pcapflow.rules.consumers._subscription import Subscription, in_order
+
+# Work done side by side finishes out of order, but seldom by this much.
+_LEAST_S = 30
+# From here on, the default delay of a negative acknowledgement (60 s, and a tick of 20 s) no longer explains it.
+_BEYOND_NACK_S = 90
+# It must also be far beyond the usual time to settle a message, and well beyond the longest.
+_TIMES_USUAL, _TIMES_LONGEST = 10, 2
+# Fewer later acknowledgements say too little of the consumer's habits.
+_LEAST_LATER = 10
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from gaps(t, _LEAST_S)
+    f = fates(t)
+    left = f[(f["settled_ns"] - f["done_ns"] >= _LEAST_S * 1e9) & f["fate"].isin((Fate.OPEN, Fate.ABANDONED))]
+    if left.empty:
+        return
+    left = left[owing(t)[left["group"]] & ~_ack_may_be_missed(t, left)]
+    for group, own in left.groupby("group"):
+        sub = Subscription(t, group)
+        settled = sub.sent[sub.sent["fate"].isin((Fate.ACKED, Fate.RETURNED))]
+        took = settled["settled_ns"] - settled["time_ns"]
+        # A wait in the receiver queue is shared with the neighbours, so only time after being overtaken counts.
+        longest = (settled["settled_ns"] - settled["done_ns"]).max()
+        age = own["settled_ns"] - own["done_ns"]
+        usual = min(took.median(), settled["settled_ns"].sort_values().diff().quantile(0.9))
+        holes = own[(age >= _TIMES_USUAL * usual) & (age >= _TIMES_LONGEST * longest)]
+        acked = settled[settled["fate"] == Fate.ACKED]
+        if len(holes):
+            first = parts.first_row(holes)
+            later = acked[(acked.index > first.Index) & acked["session"].isin(_same_lane(sub, first.session))]
+            if len(later) >= _LEAST_LATER:
+                yield _finding(sub, holes, later, took.median() / 1e9)
+
+
+def _same_lane(sub: Subscription, session: int) -> pd.Index:
+    return sub.sessions.index[sub.sessions["lane"] == sub.sessions["lane"][session]]
+
+
+def _ack_may_be_missed(t: Tables, left: pd.DataFrame) -> Array:
+    """Whether the capture lacks bytes from the client at the time when the acknowledgement was due."""
+    axis, e = Axis(t.start_ns), t.events
+    e = e[(e["kind"] == "HOLE") & e["from_client"]]
+    holes = np.sort(axis.place(e["stream"], e["time_ns"]))
+    start_ns, end_ns = left["time_ns"].to_numpy(), left["done_ns"].to_numpy() + _LEAST_S * 10**9
+    before, after = (np.searchsorted(holes, axis.place(left["stream"], at)) for at in (start_ns, end_ns))
+    missed: Array = (after > before) | (t.connections["cut_bytes"].to_numpy()[left["stream"]] > 0)
+    for unseen in filter(None, (file.unseen for file in t.files)):
+        missed |= (start_ns <= unseen[1]) & (end_ns >= unseen[0])
+    return missed
+
+
+def _finding(sub: Subscription, holes: pd.DataFrame, later: pd.DataFrame, usual_s: float) -> Finding:
+    t, first = sub.t, parts.first_row(holes)
+    name, holders = entry_id(t, first.Index), list(holes["member"].unique())
+    age_s, lasting = (first.settled_ns - first.time_ns) / 1e9, first.fate == Fate.OPEN
+    later = later[later["settled_ns"] <= first.settled_ns].sort_values("settled_ns", kind="stable")
+    what = f"entry {name}" + (f" and {len(holes) - 1:,} more" if len(holes) > 1 else "")
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.LIKELY if age_s >= _BEYOND_NACK_S else Confidence.POSSIBLE,
+        title=f"{sub.names(holders)} left {what} unacknowledged for {'at least ' * lasting}{duration(age_s)}, while "
+        "acknowledging later ones.",
+        subjects=tuple(dict.fromkeys(sub.members["label"][holders])),
+        metrics={"entries": len(holes), "age_s": age_s, "later_messages": later["messages"].sum()},
+        scope=sub.scope(first.time_ns, holes["settled_ns"].max()),
+        harm=f"From {clock(first.time_ns)} UTC {'to the end of the capture' if lasting else 'until its consumer left'}, "
+        f"{count(later['messages'].sum(), 'later message')} ({t.deliveries['size'][later.index].sum() / 1e3:,.0f} kB) "
+        f"were acknowledged, but could not be trimmed. The usual time to acknowledge is {seconds(usual_s)}.\n{sub.where}",
+        why="Storage is freed only up to the oldest unacknowledged entry, and the broker has no timer that would "
+        "redeliver it." + " It is a batch: one unacknowledged member holds all of it." * (first.messages > 1),
+        evidence=in_order(
+            sub.cite(holes, f"{name} goes to {sub.names([first.member])}."),
+            sub.cite(t.acks.iloc[later["ack"].head(1)], "A later entry is acknowledged."),
+            sub.cite(t.acks.iloc[later["ack"].tail(1)], f"Later ones still are, and {name} is not."),
+        ),
+        remedy=Remedy(
+            now=f"Look for {name} in the consumer's log." + " Restart it to have the entry redelivered." * lasting,
+            for_good="Make every path through the handler, exceptions included, end in an acknowledgement or a "
+            "negative one.",
+            test=f"In `pulsar-admin topics stats-internal`, markDeletePosition should move past {name}.",
+        ),
+        doubt="One very long task would look the same"
+        + ", as would a negative acknowledgement, which the client holds for 60 to 80 s by default"
+        * (age_s < _BEYOND_NACK_S)
+        + ". A longer capture would tell.",
+        charts=(tally_chart(t, f"Acknowledged behind {name}", "Entries", {"Not trimmed": later["settled_ns"]}),),
+    )

@@ -1,0 +1,124 @@
+"""Messages are redelivered while they are still being processed, and so are processed more than once.
+
+## What was seen
+A consumer asked for redelivery of a message that it had held for a second or more, and the broker sent it again. The
+message was then acknowledged twice, or by the consumer that had given it up. So that work had not failed: a timer ran out.
+
+## Why it matters
+Each such message is processed twice or more. The copies take capacity, which can make further messages late.
+
+## What else looks the same
+An application that acknowledges a message after it has negatively acknowledged it. The Go client has no ack timeout, and
+is not reported. A task that never ends shows as `redelivery-loop`.
+
+## How to confirm it
+Look for `ackTimeout` (Python: `unacked_messages_timeout_ms`) in the consumer's settings. Java up to 2.11 sets 30 s by
+itself when a dead-letter policy is given.
+
+## What to change
+Turn the ack timeout off and acknowledge failures negatively, or set it well above the longest task.
+"""
+
+import pandas as pd
+
+from pcapflow.analysis.fates import is_kind
+from pcapflow.analysis.peers import by_session, peers
+from pcapflow.analysis.repeats import completions, repeats
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.pulsar_tables import AckKind
+from pcapflow.model.words import clock, count, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import parts
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.consumers._acks import entry_id, owing, tally_chart
+from pcapflow.rules.consumers._sight import gaps
+from pcapflow.rules.consumers._subscription import Subscription, in_order
+
+# No client allows a timeout under 1 s, and its timer ticks a little unevenly.
+_LEAST_S = 0.9
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from gaps(t)
+    again = repeats(t)
+    if not (again["request"] >= 0).any():
+        return
+    again = again.assign(back=again.index.to_series().groupby(again["key"]).shift(-1, fill_value=-1))
+    # Until the same consumer gets it again, its acknowledgement can only be for the copy that it gave up.
+    again["own_until_ns"] = again.groupby(["key", "session"])["time_ns"].shift(-1, fill_value=t.end_ns + 1)
+    asked = again[again["request"] >= 0]
+    # A rewind also takes back what merely waited behind the message that failed.
+    named = t.acks.iloc[asked["request"]]
+    by_id = is_kind(named, AckKind.REDELIVER) & (named["entry"].to_numpy() == asked["entry"].to_numpy())
+    oldest = is_kind(named, AckKind.REDELIVER_ALL) & ~asked["request"].duplicated()
+    timed = ~peers(t)["version"].str.contains(r"Pulsar.Go", na=False).to_numpy(bool)[asked["session"]]
+    held = asked["settled_ns"] - asked["time_ns"] >= _LEAST_S * 1e9
+    asked = asked[(by_id | oldest) & timed & held & (asked["back"] >= 0) & owing(t)[asked["group"]]]
+    done = completions(t)[["key", "session", "time_ns"]].reset_index(names="late").rename(columns={"session": "by"})
+    done = done.rename(columns={"time_ns": "acked_ns"}).assign(twice=done["key"].duplicated(keep=False))
+    late = pd.merge_asof(
+        asked.reset_index(names="delivery").astype({"session": "int64"}).sort_values("settled_ns", kind="stable"),
+        done.astype({"by": "int64"}).sort_values("acked_ns", kind="stable"),
+        left_on="settled_ns",
+        right_on="acked_ns",
+        left_by=["key", "session"],
+        right_by=["key", "by"],
+        direction="forward",
+    ).dropna(subset="late")
+    late = late.astype({"late": "int64", "twice": "bool"})
+    late = late.assign(acked_ns=t.acks["time_ns"].to_numpy()[late["late"]])
+    late = late[late["twice"] | (late["acked_ns"] < late["own_until_ns"])].drop_duplicates("key")
+    for group, own in late.groupby("group"):
+        yield _finding(Subscription(t, group), own, again[again["key"].isin(own["key"])])
+
+
+def _finding(sub: Subscription, late: pd.DataFrame, sent: pd.DataFrame) -> Finding:
+    t, first = sub.t, parts.first_row(late.sort_values("twice", ascending=False, kind="stable"))
+    done = completions(t)[completions(t)["key"].isin(late["key"])]
+    own_acks, name = done[done["key"] == first.key], sub.names([first.member])
+    slow, messages = list(late["member"].unique()), late["messages"].sum()
+    # Time in the receiver queue adds to both, so the shortest wait is nearest to the setting.
+    timeout_s = (late["settled_ns"] - late["time_ns"]).min() / 1e9
+    took_s = (late["acked_ns"] - late["time_ns"]) / 1e9
+    start_ns, end_ns = late["time_ns"].min(), done["time_ns"].max()
+    taker = sub.names(by_session(t, sent.loc[[first.back]], "member"))
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.LIKELY if len(late) > 1 else Confidence.POSSIBLE,
+        title=f"An ack timeout of at most {seconds(timeout_s)} at {sub.names(slow)} had "
+        f"{count(messages, 'message')} redelivered while still being processed.",
+        subjects=tuple(dict.fromkeys(sub.members["label"][slow])),
+        metrics={
+            "messages": messages,
+            "deliveries": sent["messages"].sum(),
+            "timeout_s": timeout_s,
+            "longest_task_s": took_s.max(),
+        },
+        scope=sub.scope(start_ns, end_ns),
+        harm=f"From {clock(start_ns)} UTC, {count(messages, 'message')} took {sent['messages'].sum():,} deliveries, "
+        f"and at least {late['messages'][late['twice']].sum():,} of them were acknowledged more than once. From "
+        f"delivery to acknowledgement took {seconds(took_s.median())}, and up to {seconds(took_s.max())}.\n{sub.where}",
+        why="The timeout is a timer in the client. It asks for redelivery, but does not stop the work in hand.",
+        evidence=in_order(
+            sub.cite(sent.loc[[first.delivery]], f"{entry_id(t, first.delivery)} goes to {name}."),
+            sub.cite(
+                t.acks.iloc[[first.request]],
+                f"{name} asks for its redelivery {seconds((first.settled_ns - first.time_ns) / 1e9)} later.",
+            ),
+            sub.cite(sent.loc[[first.back]], f"It is delivered again, to {taker}."),
+            sub.cite(t.acks.iloc[[first.late]], f"{name} acknowledges it after all."),
+            sub.cite(own_acks.drop(first.late).tail(1), "Another copy of it is acknowledged."),
+        ),
+        remedy=Remedy(
+            now="Check what processing these messages twice has done.",
+            for_good="Turn the ack timeout off (Java: ackTimeout, Python: unacked_messages_timeout_ms) and acknowledge "
+            f"failures negatively, or set it well above {seconds(took_s.max())}.",
+            test="Run the longest task: msgRateRedeliver in `pulsar-admin topics stats` should stay 0.",
+        ),
+        doubt="An application that acknowledges a message after a negative acknowledgement would look the same.",
+        charts=(
+            tally_chart(
+                t, "Entries that timed out", "Count", {"Entries": late["time_ns"], "Their deliveries": sent["time_ns"]}
+            ),
+        ),
+    )

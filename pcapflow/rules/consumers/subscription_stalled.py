@@ -1,0 +1,235 @@
+"""Messages are published and consumers have permits, yet delivery stops or falls ever further behind.
+
+## What was seen
+The broker stored entries for a topic, and a subscription's consumers had permits. For 15 s or more it sent them nothing,
+or clearly less than was published. Where SUBSCRIBE was missed, only permits that the traffic proves are counted.
+
+## Why it matters
+The backlog grows although the consumers ask for more, so adding consumers is no cure. Nothing on the wire announces a
+limit: a blocked subscription looks like an empty topic.
+
+## What else looks the same
+Delayed messages, slow consumers and a subscription that catches up are not reported. An entry filter, an open
+transaction and slow reads from the bookies hold messages back too.
+
+## How to confirm it
+In `pulsar-admin topics stats`, `msgBacklog` rises while `availablePermits` is above 0. `blockedConsumerOnUnackedMsgs`
+and `blockedSubscriptionOnUnackedMsgs` show the limits on unacknowledged messages.
+
+## What to change
+At such a limit, make the consumers acknowledge: delivery resumes at half of it, and a higher limit only delays the stop.
+Otherwise compare the dispatch rates of the broker, namespace, topic and subscription with the publish rate.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.backlog import feeds, ready, stored
+from pcapflow.analysis.peers import by_session, peers
+from pcapflow.analysis.sessions import deliveries
+from pcapflow.analysis.spans import Axis, level, reaching
+from pcapflow.model.finding import Confidence, Finding, NotChecked, Remedy, Severity
+from pcapflow.model.words import clock, count, duration
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.consumers._acks import tally_chart
+from pcapflow.rules.consumers._limits import unacked_limit
+from pcapflow.rules.consumers._sight import gaps, legible
+from pcapflow.rules.consumers._subscription import Subscription, in_order
+
+# Twice the 7 s that a topic may take to load.
+_LEAST_S = 15
+# An entry that waits for less is in no backlog, and one that is worth a finding has waited for longer.
+_WAITS_S, _BEHIND_S = 1, 5
+# Fewer may be entries that the broker withholds.
+_LEAST_ENTRIES = 10
+# Delivery falls behind below this share of the publish rate, if permits were there for that share of the time.
+_KEEPS_UP, _READY = 0.85, 0.8
+# A lane that gets a smaller share of the entries in its range has consumers that the capture does not show.
+_WHOLE = 0.9
+# A bound on the time spent: the lanes that are looked at closely.
+_MOST_LANES = 40
+
+
+@dataclass(frozen=True)
+class _Stall:
+    lane: int
+    start_ns: int
+    end_ns: int
+    stopped: bool
+    put: pd.DataFrame  # rows of `stored`
+    sent: pd.DataFrame  # the lane's first deliveries
+
+    @property
+    def waiting(self) -> pd.DataFrame:
+        return self.put[(self.put["stored_ns"] <= self.end_ns) & (self.put["passed_ns"] >= self.end_ns)]
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from gaps(t, _LEAST_S)
+    if peers(t).empty or t.duration_s < _LEAST_S:
+        return
+    if t.receipts.empty:
+        yield NotChecked("no producers in this capture", blind=False)
+        return
+    d, lane_of = deliveries(t), by_session(t, deliveries(t), "lane")
+    for group, lanes in _suspects(t).groupby("group"):
+        sub = Subscription(t, group)
+        judged = (_judge(sub, lane, d[(lane_of == lane) & (d["redelivery_count"] == 0)]) for lane in lanes.index)
+        if stalls := [stall for stall in judged if stall]:
+            yield _finding(sub, sorted(stalls, key=lambda stall: -len(stall.waiting)))
+
+
+def _suspects(t: Tables) -> pd.DataFrame:
+    """Lanes that fell silent before their producers did, or whose deliveries' age varies."""
+    d, axis = deliveries(t), Axis(t.start_ns)
+    lanes = peers(t).groupby("lane").agg(group=("group", "first"), start=("time_ns", "min"), end=("end_ns", "max"))
+    age_s = d["time_ns"].to_numpy() / 1e9 - d["publish_ms"].to_numpy(float, na_value=np.nan) / 1e3
+    own = pd.DataFrame({"age_s": age_s, "time_ns": d["time_ns"]}, copy=False).groupby(by_session(t, d, "lane"))
+    lagged = (own["age_s"].max() - own["age_s"].min()).reindex(lanes.index) >= _BEHIND_S
+    last_ns = np.maximum(own["time_ns"].max().reindex(lanes.index, fill_value=0), lanes["start"])
+    silent = lanes["end"] - last_ns >= _LEAST_S * 1e9
+    lanes = lanes[(lagged | silent) & legible(t).to_numpy(bool)[lanes["group"]]]
+    if len(lanes):
+        ahead = feeds(t).groupby("lane")["ahead"].any()
+        lanes = lanes[lanes.index.isin(ahead.index[ahead | lagged[ahead.index]])]
+    if lanes.empty:
+        return lanes
+    ready_s = ready(t).seconds_within(*(axis.place(lanes.index, lanes[edge]) for edge in ("start", "end")))
+    return lanes.assign(ready_s=ready_s)[ready_s >= _READY * _LEAST_S].nlargest(_MOST_LANES, "ready_s")
+
+
+def _judge(sub: Subscription, lane: int, sent: pd.DataFrame) -> _Stall | None:
+    t, axis = sub.t, Axis(sub.t.start_ns)
+    put, sessions = stored(t, lane, sent), sub.sessions[sub.sessions["lane"] == lane]
+    if not _sees_all(sub, sessions, sent):
+        return None
+    slow = put[put["passed_ns"] - put["stored_ns"] >= _WAITS_S * 1e9]
+    backlogs = reaching(1, slow["stored_ns"].to_numpy(), slow["passed_ns"].to_numpy())
+    times, stalls = sent["time_ns"].to_numpy(), []
+    for start, end in zip(
+        backlogs.starts.clip(min=sessions["time_ns"].min()),
+        backlogs.ends.clip(max=sessions["end_ns"].max()),
+        strict=True,
+    ):
+        if end - start < _LEAST_S * 1e9:
+            continue
+        got = times[(times > start) & (times < end)]
+        came = put["stored_ns"][put["stored_ns"].between(start, end)].to_numpy()
+        edges = np.r_[start, got, end]
+        silent_s = ready(t).seconds_within(axis.place(lane, edges[:-1]), axis.place(lane, edges[1:]))
+        if silent_s.max() >= _LEAST_S:
+            at = silent_s.argmax()
+            stalls.append(_Stall(lane, int(edges[at]), int(edges[at + 1]), True, put, sent))
+        elif len(came) and len(got):
+            moments, behind = level(
+                np.r_[came, got], np.full(len(came) + len(got), end + 1), [1] * len(came) + [-1] * len(got)
+            )
+            peak = int(moments[behind[:-1].argmax()])
+            ready_s = ready(t).seconds_within(axis.place([lane], start), axis.place([lane], peak))[0]
+            stall = _Stall(lane, int(start), peak, False, put, sent)
+            if (
+                peak - start >= _LEAST_S * 1e9
+                and ready_s >= _READY * (peak - start) / 1e9
+                and (got <= peak).sum() <= _KEEPS_UP * (came <= peak).sum()
+                and peak - stall.waiting["stored_ns"].min() >= _BEHIND_S * 1e9
+            ):
+                stalls.append(stall)
+    real = [stall for stall in stalls if len(stall.waiting) >= _LEAST_ENTRIES and not _hidden(t, sessions, stall)]
+    return max(real, key=lambda stall: len(stall.waiting), default=None)
+
+
+def _sees_all(sub: Subscription, sessions: pd.DataFrame, sent: pd.DataFrame) -> bool:
+    """Whether no consumer outside the capture can be getting the entries instead."""
+    kind, c = sub.facts.subscription_type, sub.t.commands
+    if kind == "Failover":
+        told = c[c["active"].notna()].drop_duplicates(["stream", "consumer_id"], keep="last")
+        told = told[["stream", "consumer_id", "active"]].merge(sessions[["stream", "consumer_id"]])
+        if len(told) and not told["active"].any():
+            return False
+    if sent.empty:
+        return kind in ("Exclusive", "Shared") and bool((sessions["priority"] == 0).any())
+    ids = sent.groupby("ledger")["entry"].agg(["min", "max", "nunique"])
+    return bool(ids["nunique"].sum() >= _WHOLE * (ids["max"] - ids["min"] + 1).sum())
+
+
+def _hidden(t: Tables, sessions: pd.DataFrame, stall: _Stall) -> bool:
+    """Whether deliveries may be missing from the capture, or were held up by TCP and not by the broker."""
+    e = t.events[t.events["stream"].isin(sessions["stream"]) & ~t.events["from_client"]]
+    e = e[e["time_ns"].between(stall.start_ns, stall.end_ns)]
+    unheard = (e["kind"] == "RETRANSMISSION") & (e["quiet_s"] >= _BEHIND_S)
+    unseen = (file.unseen for file in t.files if file.unseen)
+    return bool((unheard | (e["kind"] == "HOLE")).any()) or any(
+        first < stall.end_ns and last > stall.start_ns for first, last in unseen
+    )
+
+
+def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
+    t, stall = sub.t, stalls[0]
+    start_ns, end_ns, waiting = stall.start_ns, stall.end_ns, stall.waiting
+    length_s, messages = (end_ns - start_ns) / 1e9, sum(int(s.waiting["messages"].sum()) for s in stalls)
+    oldest_s, lasting = (end_ns - waiting["stored_ns"].min()) / 1e9, stall.stopped and end_ns >= t.end_ns
+    got = stall.sent[stall.sent["time_ns"].between(start_ns, end_ns)]
+    came = stall.put[stall.put["stored_ns"].between(start_ns, end_ns)]
+    sessions = sub.sessions[(sub.sessions["lane"] == stall.lane) & (sub.sessions["end_ns"] > start_ns)]
+    who, limit = sub.names(sessions["member"].unique()), unacked_limit(sub, sessions, (start_ns + end_ns) // 2)
+    metrics = {"messages": messages, "stalled_s": length_s, "oldest_s": oldest_s}
+    if stall.stopped:
+        title = f"The broker sent {who} nothing for {'at least ' * lasting}{duration(length_s)}"
+        title += f", at {limit.words}." if limit else ", despite permits and a backlog."
+    else:
+        limit = None
+        metrics |= {
+            "published_per_s": came["messages"].sum() / length_s,
+            "sent_per_s": got["messages"].sum() / length_s,
+        }
+        title = (
+            f"The broker sent {who} {metrics['sent_per_s']:,.1f} messages a second of the "
+            f"{metrics['published_per_s']:,.1f} published, despite spare permits."
+        )
+    if limit:
+        metrics |= limit.metrics
+    return Finding(
+        severity=Severity.CRITICAL if lasting and limit else Severity.WARNING,
+        confidence=Confidence.POSSIBLE if stall.stopped and "limit" not in metrics else Confidence.LIKELY,
+        title=title,
+        subjects=(*(limit.holders if limit else sessions["broker"].unique()), *filter(None, [sub.topic])),
+        metrics=metrics,
+        scope=sub.scope(min(s.start_ns for s in stalls), max(s.end_ns for s in stalls)),
+        harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC, the undelivered backlog grew to at least "
+        f"{count(messages, 'message')}. The oldest had waited for at least {duration(oldest_s)}.\n{sub.where}",
+        why=limit.why if limit else "The consumers asked for more, so the broker held the messages back.",
+        evidence=in_order(
+            sub.cite_grant(sessions["member"].iloc[0], end_ns),
+            sub.cite(stall.sent[stall.sent["time_ns"] < end_ns].tail(1), "The last delivery of that time."),
+            sub.cite(waiting, "This message is published, and waits."),
+            sub.cite(waiting.tail(1), "So does this one."),
+            sub.cite(stall.sent[stall.sent["time_ns"] >= end_ns].head(int(stall.stopped)), "Delivery resumes."),
+        ),
+        remedy=Remedy(
+            now="Find out why the consumers do not acknowledge. Delivery resumes once half of the limit is free."
+            if limit
+            else "Compare the dispatch rate limits with the publish rate, and check blockedSubscriptionOnUnackedMsgs "
+            "in the topic's stats:\n  pulsar-admin topicPolicies get-subscription-dispatch-rate --applied TOPIC\n"
+            "  pulsar-admin topicPolicies get-dispatch-rate --applied TOPIC",
+            for_good="Acknowledge every message, or negatively acknowledge it. A higher limit only delays the stop."
+            if limit
+            else "If a rate limit is set, raise it above the peak publish rate. More consumers will not help.",
+            test="In `pulsar-admin topics stats`, msgRateOut should reach msgRateIn, and msgBacklog should fall.",
+        ),
+        doubt="The wire does not announce a limit. In `pulsar-admin topics stats`, blockedConsumerOnUnackedMsgs or "
+        "blockedSubscriptionOnUnackedMsgs would confirm it."
+        if limit
+        else "The wire does not show the broker's reason. A rate limit, slow reads from the bookies, an entry filter "
+        "and an open transaction look alike.",
+        charts=(
+            tally_chart(
+                t,
+                "Entries published and delivered",
+                "Entries",
+                {"Published": stall.put["stored_ns"], "Delivered": stall.sent["time_ns"]},
+            ),
+        ),
+    )
