@@ -14,6 +14,8 @@ from pcapflow.pipeline.tables import Tables
 
 # Timeouts double from 200 ms, so this is about four failures in a row, which chance hardly explains.
 MIN_TRIES, MIN_STUCK_S = 3, 2.5
+# A timeout this long has doubled many times, whether or not the capture began in time to show it.
+_BACKED_OFF_S = 10
 # No path in practical use has an MTU below this.
 _LARGE_BYTES = 1000
 # Later than this, a packet from the peer was not already on its way.
@@ -42,7 +44,8 @@ def judged_resends(t: Tables) -> pd.DataFrame:
     """The cluster's `resends`, each `stuck` (its run got nowhere for seconds), `too_large` as well, `lost`, or none."""
     r = resends(t)
     r = r[judged(t).to_numpy()[r["stream"]] & ~r["stream"].isin(half_accepted(t)["stream"])]
-    stuck = (r["tries"] >= MIN_TRIES) & (r["until_ns"] - r["since_ns"] >= MIN_STUCK_S * 1e9)
+    lasted_s = (r["until_ns"] - r["since_ns"]) / 1e9
+    stuck = ((r["tries"] >= MIN_TRIES) & (lasted_s >= MIN_STUCK_S)) | (lasted_s >= _BACKED_OFF_S)
     # When an outage ends, all that was sent during it is sent again.
     backlog = r["since_ns"] <= r["recovered_ns"].where(stuck, -1).groupby(r["half"]).cummax()
     lost = (r["recovered_ns"] >= 0) & ~(stuck | backlog | r["needless"])

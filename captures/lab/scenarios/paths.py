@@ -1,0 +1,55 @@
+"""Paths and servers that fail for a while, amid healthy traffic."""
+
+from __future__ import annotations
+
+import signal
+import time
+
+from cluster import small_cluster
+from record import Lab
+
+
+def _drop(lab: Lab, table: str, match: str) -> None:
+    lab.net.nft("fw", f"table inet {table} {{ chain f {{ type filter hook forward priority 0; {match} drop; }}; }}")
+
+
+def lossy_nat_and_black_hole(lab: Lab, percent: int, mtu: int) -> None:
+    """One client is behind a NAT that loses its packets for some seconds. Another's large packets never arrive."""
+    cluster = small_cluster(lab.net)
+    lab.net.nft(
+        "fw",
+        "table ip nat { chain p { type nat hook postrouting priority 100; ip saddr 10.2.0.100 masquerade random; }; }",
+    )
+    lossy, narrow = lab.app(cluster, "go", "10.2.0.100"), lab.app(cluster, "python", "10.2.0.101")
+    for host in ("app100", "app101", "broker1"):
+        lab.net.run(host, "ethtool -K eth0 tso off gso off gro off")
+    _drop(lab, "narrow", f"ip saddr 10.2.0.101 meta length > {mtu}")
+    lossy.producer("shop", topic="orders")
+    narrow.producer("scans", topic="scans")
+    with lab.capture("app100"), lab.capture("app101"), lab.capture("broker1"):
+        lossy.begin("send", "shop", count=700, size=200, gap_ms=25)
+        narrow.send("scans", count=10, size=100, gap_ms=100)
+        narrow.begin("send", "scans", count=2, size=4000)
+        time.sleep(4)
+        _drop(lab, "lossy", f"ip saddr 10.2.0.100 numgen random mod 100 < {percent}")
+        time.sleep(8)
+        lab.net.run("fw", "nft delete table inet lossy")
+        lab.facts["publish"] = lossy.reply()
+
+
+def pause_then_outage(lab: Lab, language: str, pause_s: int, outage_s: int) -> None:
+    """The broker stands still, recovers, and is later cut off from its client for a while."""
+    cluster = small_cluster(lab.net)
+    app = lab.app(cluster, language, "10.2.0.100")
+    app.producer("shop", topic="orders")
+    with lab.capture("app100"), lab.capture("broker1"):
+        app.begin("send", "shop", count=(pause_s + outage_s + 12) * 10, gap_ms=100)
+        time.sleep(3)
+        cluster.servers["broker1"].send_signal(signal.SIGSTOP)
+        time.sleep(pause_s)
+        cluster.servers["broker1"].send_signal(signal.SIGCONT)
+        time.sleep(4)
+        _drop(lab, "outage", "meta l4proto tcp")
+        time.sleep(outage_s)
+        lab.net.run("fw", "nft delete table inet outage")
+        lab.facts["publish"] = app.reply()

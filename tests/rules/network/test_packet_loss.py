@@ -1,0 +1,67 @@
+from tests.support import pulsar
+from tests.support.network import Network, causes, only
+
+APP, BROKER = "10.2.0.100", "10.1.0.10"
+
+
+def publishing(losses, needless=False):
+    network = Network()
+    connection = pulsar.connect(network, APP, routers=1)
+    pulsar.create_producer(connection)
+    for n in range(30):
+        first = connection.client.seq
+        if n >= losses:
+            connection.client.send(pulsar.send(n))
+        elif needless:
+            connection.client.send(pulsar.send(n), acked=False)
+            network.wait(0.2)
+            connection.client.packet("PA", pulsar.send(n), seq=first)
+            connection.server.ack(options=[("Timestamp", (1, 1)), ("SAck", (first, connection.client.seq))])
+        else:
+            connection.client.send(pulsar.send(n), lost=True)
+            connection.client.repeat(lost=False)
+        connection.server.send(pulsar.receipt(n, 1, n))
+        network.wait(0.1)
+    return network
+
+
+def test_loss_is_resent_segments_among_all():
+    finding = only(publishing(12).diagnose(APP), "packet-loss")
+    assert finding.metrics["loss_percent"] == round(100 * 12 / (4 + 60 + 12), 4)
+    assert finding.confidence == "likely"
+
+
+def test_both_ends_say_where_the_packets_vanish():
+    finding = only(publishing(12).diagnose(BROKER, APP), "packet-loss")
+    assert finding.confidence == "certain"
+    assert "vanish between" in finding.why
+
+
+def test_a_few_losses_are_normal():
+    assert causes(publishing(4).diagnose(APP)) == []
+
+
+def test_resends_that_the_receiver_had_already_are_no_loss():
+    assert causes(publishing(12, needless=True).diagnose(APP)) == []
+
+
+def large_message(small_ones_pass):
+    network = Network()
+    connection = pulsar.connect(network, APP, routers=1)
+    pulsar.create_producer(connection)
+    connection.client.send(pulsar.send(0, pulsar.entry(bytes(1350))), lost=True)
+    connection.client.repeat(4)
+    if small_ones_pass:
+        connection.server.send(pulsar.PING)
+    connection.client.repeat(first_after=3)
+    return network.diagnose(APP)
+
+
+def test_a_path_that_loses_only_large_segments_is_a_black_hole():
+    report = large_message(small_ones_pass=True)
+    assert causes(report) == ["packet-loss"]
+    assert "MTU black hole" in only(report, "packet-loss").title
+
+
+def test_an_outage_that_strands_a_large_segment_is_no_black_hole():
+    assert causes(large_message(small_ones_pass=False)) == ["peer-unreachable"]
