@@ -8,12 +8,16 @@ import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.dispatch import joined_behind, sees_all_clients, slots, sticky_ranges
+from pcapflow.analysis.fates import fates
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.sessions import acks, consumer_of, deliveries, flows, producer_of, producer_sessions
 from pcapflow.analysis.spans import Axis
 from pcapflow.columns.wire import Array
 from pcapflow.pipeline.tables import Tables
+
+# A message that is held for less than this kept nobody waiting for long.
+_HOARDED_NS = 5 * 10**9
 
 
 class Reason(StrEnum):
@@ -52,8 +56,7 @@ def reasons(t: Tables) -> pd.Series:
     held = keyed & (s["out_of_order"] == 0) & (behind_ns >= s["end_ns"]) & withheld & (in_range | ~sticky)
     best = s["priority"].where(~starved).groupby(lane).transform("min")
     strangers = s["broker"].isin(s["broker"][~s["announced"] & ~starved])
-    # One that only acknowledges is working off what it took before the capture.
-    hoarders = s["broker"].isin(s["broker"][~s["announced"] & starved & s.index.isin(acks(t)["session"])])
+    hoarders = s["broker"].isin(s["broker"][_unplaced_hoarders(t, starved)])
     first_that_fits = {
         Reason.UNSEEN_SUBSCRIBE: ~s["announced"],
         Reason.STANDBY: (kind == "Failover") & (_told_to_stand_by(t) | served),
@@ -122,6 +125,13 @@ def _published_in_range(t: Tables, among: pd.Series) -> Any:
             if ((r.start <= slot) & (slot <= r.end) & (r.time_ns <= time_ns) & (time_ns <= r.end_ns)).any()
         ]
     return s.index.isin(found)
+
+
+def _unplaced_hoarders(t: Tables, starved: Array) -> pd.Series:
+    """Sessions of an unknown subscription that hold messages long, or work off what they took before the capture."""
+    s, f = peers(t), fates(t)
+    slow = s.index.isin(f["session"][f["settled_ns"] - f["time_ns"] >= _HOARDED_NS])
+    return ~s.groupby("lane")["announced"].transform("any") & (slow | (starved & s.index.isin(acks(t)["session"])))
 
 
 def _told_to_stand_by(t: Tables) -> Any:

@@ -38,11 +38,13 @@ def beside_a_busy_peer(kind, **fields):
     ],
 )
 def test_each_harmless_reason(kind, fields, reason):
-    assert only(beside_a_busy_peer(kind, **fields).diagnose(), "idle-consumer").title.endswith(f"worker-2 ({reason}).")
+    assert only(beside_a_busy_peer(kind, **fields).diagnose(select="idle-consumer"), "idle-consumer").title.endswith(
+        f"worker-2 ({reason})."
+    )
 
 
 def test_the_brokers_own_readers_are_left_out():
-    assert beside_a_busy_peer("Shared", topics=["__change_events"]).diagnose().findings == ()
+    assert beside_a_busy_peer("Shared", topics=["__change_events"]).diagnose(select="idle-consumer").findings == ()
 
 
 def test_a_real_newcomer_is_blocked():
@@ -68,3 +70,12 @@ def test_nothing_was_published_is_said_only_where_the_capture_shows_it(host, top
         pulsar.create_producer(source, topic=topic)
     source.exchange(pulsar.send(0, pulsar.entry(**stored)), pulsar.receipt(0, 7, 0))
     assert reasons(script.network.tables()).tolist() == [reason]
+
+
+@pytest.mark.parametrize(("ack_after", "reason"), [(20, Reason.UNSEEN_PEERS), (0.01, Reason.NOTHING_PUBLISHED)])
+def test_a_consumer_of_unknown_subscription_may_hold_everything(ack_after, reason):
+    script = Script()
+    script.deliver(1, script.worker(), ack_after)
+    script.network.start_capture()
+    script.worker()
+    assert reasons(script.play().tables()).dropna().tolist() == [reason]

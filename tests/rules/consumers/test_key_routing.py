@@ -6,6 +6,9 @@ from tests.support.network import causes, not_checked, only
 
 # Their slots are 21571 and 59329.
 LOW, HIGH = "canary-key-0", "canary-key-2"
+RULES = (
+    "mixed-key-batches keyless-messages hash-range-gap newcomer-blocked consumer-churn key-order-broken idle-consumer"
+)
 
 
 def test_four_faults_on_a_real_cluster_stay_four_causes():
@@ -16,6 +19,11 @@ def test_four_faults_on_a_real_cluster_stay_four_causes():
     assert only(report, "newcomer-blocked").subjects == ("drain-1",)
     assert only(report, "consumer-churn").metrics["joins"] == 7
     assert "canary" not in repr(report)
+
+
+def test_a_real_negative_acknowledgement_lets_later_messages_pass():
+    finding = only(recorded("key-faults-java"), "key-order-broken")
+    assert (finding.metrics, finding.subjects[0]) == ({"messages": 7, "keys": 1}, "nack-1")
 
 
 def test_compressed_batches_are_opened():
@@ -33,14 +41,14 @@ def batches(kind="Key_Shared", mixed=True, workers=2):
 
 @pytest.mark.parametrize(("late", "confidence"), [(False, "certain"), (True, "likely")])
 def test_mixed_batches(late, confidence):
-    finding = only(batches().play(late=late).diagnose(), "mixed-key-batches")
+    finding = only(batches().play(late=late).diagnose(select=RULES), "mixed-key-batches")
     assert (finding.confidence, finding.metrics["split_keys"]) == (confidence, 5)
 
 
 @pytest.mark.parametrize("late", [False, True])
 @pytest.mark.parametrize("change", [{"kind": "Shared"}, {"mixed": False}, {"workers": 1}], ids=str)
 def test_harmless_batches(change, late):
-    assert causes(batches(**change).play(late=late).diagnose()) == []
+    assert causes(batches(**change).play(late=late).diagnose(select=RULES)) == []
 
 
 def keyless(server, owners=1, count=60):
@@ -49,7 +57,7 @@ def keyless(server, owners=1, count=60):
     for n, connection in enumerate(team):
         pulsar.subscribe(connection, f"worker-{n + 1}", "Key_Shared")
     script.deal(team[:owners], 1, 1 + count / 10, every=0.1)
-    return script.play().diagnose()
+    return script.play().diagnose(select=RULES)
 
 
 def test_keyless_messages_on_an_old_broker():
@@ -85,7 +93,7 @@ def ranged(*others, keys=(LOW, HIGH), producer_host="10.1.0.100", hidden_owner=F
             script.deliver(n + 0.02, low if key == LOW else hidden, 0.01, key=key)
         else:
             script.entries += 1
-    return script.play().diagnose()
+    return script.play().diagnose(select=RULES)
 
 
 def test_a_gap_between_ranges():
@@ -136,7 +144,7 @@ def newcomer(ack_after=None, permits=1000, withheld=True, **fields):
     for n in range(15):
         script.deliver(3 + n, old, 0.01, key=f"key-{n % 3}")
         script.entries += withheld
-    return script.play().diagnose()
+    return script.play().diagnose(select=RULES)
 
 
 def test_without_producers_the_ids_passed_over_show_the_hold():
@@ -169,7 +177,7 @@ def test_one_draining_key_waits_while_others_flow():
         script.entries += 1
         script.says(3.5 + n, source.client, pulsar.send(n, pulsar.entry(sequence_id=n, partition_key="forgotten")))
         script.says(3.6 + n, source.server, pulsar.receipt(n, 7, script.entries))
-    finding = only(script.play(until=20).diagnose(), "newcomer-blocked")
+    finding = only(script.play(until=20).diagnose(select=RULES), "newcomer-blocked")
     assert "nothing of 1 key" in finding.title
     assert finding.metrics["entries"] == 15
 
@@ -183,7 +191,7 @@ def visits(starts, stay=2, closer="client"):
         script.deliver(at + 0.1, visitor, 0.01, key=f"key-{number}")
         script.says(at + stay, getattr(visitor, closer), pulsar.command("CLOSE_CONSUMER", consumer_id=0, request_id=2))
         script.deliver(at + stay + 0.1, steady, 0.01, key=f"key-{number}")
-    return script.play().diagnose()
+    return script.play().diagnose(select=RULES)
 
 
 def test_churn():
@@ -217,7 +225,7 @@ def retried(times, same_key=True, first_ack=None, kind="Key_Shared", **fields):
         again = pulsar.message(7, failed, pulsar.entry(partition_key=f"key-{n}"), redelivery_count=1)
         script.says(1.5 + n, worker.server, again)
         script.says(1.6 + n, worker.client, pulsar.ack(7, failed))
-    return [finding for finding in script.play().diagnose().findings if finding.rule == "key-order-broken"]
+    return [finding for finding in script.play().diagnose(select=RULES).findings if finding.rule == "key-order-broken"]
 
 
 @pytest.mark.parametrize(("times", "severity"), [(1, "info"), (4, "warning")])
@@ -246,4 +254,4 @@ def test_a_key_at_two_consumers_at_once(first_takes, found):
     first, other = script.worker(), script.worker()
     script.deliver(1, first, first_takes, key=LOW)
     script.deliver(2, other, 0.1, key=LOW)
-    assert causes(script.play().diagnose()) == found
+    assert causes(script.play().diagnose(select=RULES)) == found
