@@ -81,10 +81,10 @@ def _finding(t: Tables, copies: pd.DataFrame) -> Finding:
         ),
         remedy=Remedy(
             now="Check what the consumers did with the second copies.",
-            for_good=f"Make consumers idempotent, or turn deduplication on{' in the target cluster' * bool(replicated)}:"
+            for_good=f"Make consumers idempotent, or deduplicate{' in the target cluster' * bool(replicated)}:"
             "\n  pulsar-admin namespaces set-deduplication TENANT/NAMESPACE --enable",
             test="Cut the connection while publishing. Repeats should get receipts with the id -1:-1.",
         ),
-        doubt="First copies are inferred from ids that the receipts skip. A capture of a consumer would show them."
+        doubt="First copies are inferred from ids that the receipts skip. A consumer would show them."
         * bool(inferred.any()),
     )

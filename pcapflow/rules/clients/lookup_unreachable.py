@@ -123,7 +123,7 @@ def _finding(t: Tables, told: pd.DataFrame, dials: pd.DataFrame, confidence: Con
         evidence=tuple(evidence),
         remedy=Remedy(
             now=f"Check that the broker that advertises {target} is up, and that the clients can route to it.",
-            for_good="Set advertisedAddress in broker.conf to an address that clients can reach. For clients in another "
+            for_good="Set advertisedAddress in broker.conf to an address that clients can reach. From another "
             "network, use advertisedListeners with a listener name in the client, or a Pulsar proxy.",
             test="From the client's host, connect to the address that `pulsar-admin topics lookup TOPIC` prints.",
         ),
