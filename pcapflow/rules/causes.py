@@ -96,7 +96,7 @@ EXPLAINED_BY: dict[str, dict[str, Link]] = {
     | _whenever(_a_subscription, "cumulative-ack-on-shared"),
     "hot-key": _whenever(_a_subscription, "mixed-key-batches"),
     "prefetch-hoarding": _whenever(_a_subscription, "stuck-consumer"),
-    "redelivery-loop": _whenever(_a_subscription, "ack-timeout"),
+    "redelivery-loop": _whenever(_a_subscription, "ack-timeout") | _during(_a_subscription, "consumer-churn"),
     "ack-hole": _whenever(_a_subscription, *_HELD_BACK[:-1]),
     "newcomer-blocked": _whenever(_a_subscription, *_HELD_BACK),
     "key-order-broken": _whenever(_a_subscription, "ack-timeout", "redelivery-loop")
