@@ -16,7 +16,7 @@ from pcapflow.pipeline.tables import Tables
 def repeats(t: Tables) -> pd.DataFrame:
     """The rows of `fates` for every entry that was left unacknowledged by one of its deliveries, or is a redelivery.
 
-    `key` is the same for one entry on one lane. `attempt` counts from 1, by the broker's count or else by the capture's.
+    `key` is the same for one entry on one lane. `attempt` counts from 1, as the broker or else the capture counts.
     """
     d, f = deliveries(t), fates(t)
     failed = f["fate"].isin((Fate.RETURNED, Fate.ABANDONED)).to_numpy() | (d["redelivery_count"].to_numpy() > 0)

@@ -39,10 +39,15 @@ def unacked_limit(sub: Subscription, sessions: pd.DataFrame, time_ns: int) -> Li
     holding = f"{'' if counted else 'at least '}{count(total, 'unacknowledged message')}"
     if not fitting:
         why = f"The broker stops at {_PER_CONSUMER} or {_PER_SUBSCRIPTION}, which may be what happened."
-        return Limit(f"a count of {holding}", why, holders, {"unacked": total})
+        return Limit(f"with {holding} out", why, holders, {"unacked": total})
     settings = " or ".join(f"{name}={value}" for name, value in fitting.items())
     why = f"The count fits {settings}. At that limit the broker stops delivering, and tells nobody."
-    return Limit(f"its limit, with {holding}", why, holders, {"unacked": total, "limit": next(iter(fitting.values()))})
+    return Limit(
+        f"having reached its limit with {holding}",
+        why,
+        holders,
+        {"unacked": total, "limit": next(iter(fitting.values()))},
+    )
 
 
 def _setting(held: int, slack: int) -> int | None:

@@ -100,9 +100,9 @@ def _finding(sub: Subscription, holes: pd.DataFrame, later: pd.DataFrame, usual_
         subjects=tuple(dict.fromkeys(sub.members["label"][holders])),
         metrics={"entries": len(holes), "age_s": age_s, "later_messages": later["messages"].sum()},
         scope=sub.scope(first.time_ns, holes["settled_ns"].max()),
-        harm=f"From {clock(first.time_ns)} UTC {'to the end of the capture' if lasting else 'until its consumer left'}, "
+        harm=f"From {clock(first.time_ns)} UTC {'onwards' if lasting else 'until its consumer left'}, "
         f"{count(later['messages'].sum(), 'later message')} ({t.deliveries['size'][later.index].sum() / 1e3:,.0f} kB) "
-        f"were acknowledged, but could not be trimmed. The usual time to acknowledge is {seconds(usual_s)}.\n{sub.where}",
+        f"were acknowledged, but could not be trimmed. An ack usually takes {seconds(usual_s)}.\n{sub.where}",
         why="Storage is freed only up to the oldest unacknowledged entry, and the broker has no timer that would "
         "redeliver it." + " It is a batch: one unacknowledged member holds all of it." * (first.messages > 1),
         evidence=in_order(

@@ -2,14 +2,15 @@
 
 ## What was seen
 A consumer asked for redelivery of a message that it had held for a second or more, and the broker sent it again. The
-message was then acknowledged twice, or by the consumer that had given it up. So that work had not failed: a timer ran out.
+message was then acknowledged twice, or by the consumer that had given it up. So that work had not failed: a timer ran
+out.
 
 ## Why it matters
 Each such message is processed twice or more. The copies take capacity, which can make further messages late.
 
 ## What else looks the same
-An application that acknowledges a message after it has negatively acknowledged it. The Go client has no ack timeout, and
-is not reported. A task that never ends shows as `redelivery-loop`.
+An application that acknowledges a message after it has negatively acknowledged it. The Go client has no ack timeout,
+and is not reported. A task that never ends shows as `redelivery-loop`.
 
 ## How to confirm it
 Look for `ackTimeout` (Python: `unacked_messages_timeout_ms`) in the consumer's settings. Java up to 2.11 sets 30 s by

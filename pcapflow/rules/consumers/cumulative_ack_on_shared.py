@@ -1,8 +1,8 @@
 """A consumer acknowledges cumulatively on a Shared or Key_Shared subscription, and the broker ignores it.
 
 ## What was seen
-A cumulative ACK on a subscription that SUBSCRIBE called Shared or Key_Shared. Where SUBSCRIBE was missed, the type shows
-in entries that are dealt to several consumers in turn.
+A cumulative ACK on a subscription that SUBSCRIBE called Shared or Key_Shared. Where SUBSCRIBE was missed, the type
+shows in entries that are dealt to several consumers in turn.
 
 ## Why it matters
 The broker logs the ACK and acknowledges nothing, yet reports success if a receipt was asked for. The backlog grows, the
@@ -21,7 +21,7 @@ Acknowledge each message individually, or use an Exclusive or Failover subscript
 
 import pandas as pd
 
-from pcapflow.analysis.fates import fates, is_kind
+from pcapflow.analysis.fates import is_kind
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session
 from pcapflow.analysis.sessions import acks
@@ -62,7 +62,7 @@ def _finding(sub: Subscription, ignored: pd.DataFrame) -> Finding:
     t, said = sub.t, pd.notna(sub.facts.subscription_type)
     senders = list(dict.fromkeys(by_session(t, ignored, "member")))
     sent = sub.sent[sub.sent["member"].isin(senders)]
-    individually = (sent["ack"] >= 0) & is_kind(t.acks, AckKind.INDIVIDUAL)[fates(t)["ack"][sent.index]]
+    individually = (sent["ack"] >= 0) & is_kind(t.acks, AckKind.INDIVIDUAL)[sent["ack"]]
     left = sent[~individually].join(t.deliveries[["ledger", "entry"]]).drop_duplicates(["ledger", "entry"])
     start_ns, end_ns, messages = ignored["time_ns"].min(), ignored["time_ns"].max(), left["messages"].sum()
     return Finding(

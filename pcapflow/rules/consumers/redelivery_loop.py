@@ -1,8 +1,8 @@
 """One message comes back again and again, with no end.
 
 ## What was seen
-An entry was delivered to one subscription ten times or more, and never acknowledged. The broker's own count is used where
-it is higher, so a loop that began before the capture shows too. A long loop that ended is only noted.
+An entry was delivered to one subscription ten times or more, and never acknowledged. The broker's own count is used
+where it is higher, so a loop that began before the capture shows too. A long loop that ended is only noted.
 
 ## Why it matters
 Neither broker nor client gives up unless a dead-letter policy says so. The message uses up work each time, and the
@@ -17,8 +17,8 @@ Read the message with `pulsar-admin topics get-message-by-id`, and look for its 
 `msgRateRedeliver` in `pulsar-admin topics stats` stays above 0.
 
 ## What to change
-Fix the handler, or acknowledge the message. Then set a dead-letter policy. On Exclusive and Failover the broker does not
-count redeliveries, so the application must count failures itself.
+Fix the handler, or acknowledge the message. Then set a dead-letter policy. On Exclusive and Failover the broker does
+not count redeliveries, so the application must count failures itself.
 """
 
 import pandas as pd
@@ -88,7 +88,7 @@ def _finding(sub: Subscription, loops: pd.DataFrame, sent: pd.DataFrame) -> Find
         metrics={"deliveries": worst.attempt, "entries": len(loops)},
         scope=sub.scope(start_ns, end_ns),
         harm=f"{harm}{'' if ended else ' The backlog cannot be trimmed past it.'}\n{sub.where}",
-        why="The consumer hands it back, by a negative acknowledgement or an ack timeout, and the broker never gives up."
+        why="The consumer hands it back, by a negative acknowledgement or an ack timeout. The broker never gives up."
         if len(asked)
         else "Its consumer leaves without acknowledging it, so the broker sends it to the next one.",
         evidence=in_order(

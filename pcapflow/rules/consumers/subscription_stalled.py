@@ -1,8 +1,9 @@
 """Messages are published and consumers have permits, yet delivery stops or falls ever further behind.
 
 ## What was seen
-The broker stored entries for a topic, and a subscription's consumers had permits. For 15 s or more it sent them nothing,
-or clearly less than was published. Where SUBSCRIBE was missed, only permits that the traffic proves are counted.
+The broker stored entries for a topic, and a subscription's consumers had permits. For 15 s or more it sent them
+nothing, or clearly less than was published. Where SUBSCRIBE was missed, only permits that the traffic proves are
+counted.
 
 ## Why it matters
 The backlog grows although the consumers ask for more, so adding consumers is no cure. Nothing on the wire announces a
@@ -17,8 +18,8 @@ In `pulsar-admin topics stats`, `msgBacklog` rises while `availablePermits` is a
 and `blockedSubscriptionOnUnackedMsgs` show the limits on unacknowledged messages.
 
 ## What to change
-At such a limit, make the consumers acknowledge: delivery resumes at half of it, and a higher limit only delays the stop.
-Otherwise compare the dispatch rates of the broker, namespace, topic and subscription with the publish rate.
+At such a limit, make the consumers acknowledge: delivery resumes at half of it, and a higher limit only delays the
+stop. Otherwise compare the dispatch rates of the broker, namespace, topic and subscription with the publish rate.
 """
 
 from dataclasses import dataclass
@@ -178,7 +179,7 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
     metrics = {"messages": messages, "stalled_s": length_s, "oldest_s": oldest_s}
     if stall.stopped:
         title = f"The broker sent {who} nothing for {'at least ' * lasting}{duration(length_s)}"
-        title += f", at {limit.words}." if limit else ", despite permits and a backlog."
+        title += f", {limit.words}." if limit else ", despite permits and a backlog."
     else:
         limit = None
         metrics |= {
