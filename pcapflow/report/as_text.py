@@ -27,8 +27,10 @@ def render_text(report: Report) -> str:
     if len(serious) > 1:
         names = listing((finding.rule for finding in serious), most=8)
         blocks.append(_wrap(f"{len(serious)} separate faults: {names}.", _WIDTH))
-    for finding in causes:
+    for finding in serious:
         blocks += _finding(finding, report)
+    notes = [finding for cause in causes if cause not in serious for finding in (cause, *report.consequences(cause))]
+    blocks.append(_labelled("Info", _in_brief(notes, report)))
     blocks.append(
         [
             *_not_checked(report.not_checked),
@@ -71,7 +73,7 @@ def _finding(finding: Finding, report: Report) -> Iterator[list[str]]:
         yield _labelled("", grid([printable(name) for name in finding.table.header], rows))
     yield _section("Why", finding.why)
     yield _labelled("Proof", _proof(finding, report))
-    yield _labelled("Led to", _consequences(report.consequences(finding), report))
+    yield _labelled("Led to", _in_brief(report.consequences(finding), report))
     remedy = finding.remedy
     yield _section(
         "Fix",
@@ -114,7 +116,7 @@ def _proof(finding: Finding, report: Report) -> Iterator[str]:
     yield f"Wireshark: {finding.wireshark_filter}"
 
 
-def _consequences(findings: list[Finding], report: Report) -> Iterator[str]:
+def _in_brief(findings: list[Finding], report: Report) -> Iterator[str]:
     width = max((len(finding.rule) for finding in findings), default=0) + 2
     for finding in findings:
         packets = "".join(f" (packet {_place(item, report)})" for item in finding.evidence[:1])
