@@ -193,7 +193,7 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
     if limit:
         metrics |= limit.metrics
     return Finding(
-        severity=Severity.CRITICAL if lasting and limit else Severity.WARNING,
+        severity=Severity.CRITICAL if lasting and "limit" in metrics else Severity.WARNING,
         confidence=Confidence.POSSIBLE if stall.stopped and "limit" not in metrics else Confidence.LIKELY,
         title=title,
         subjects=(*(limit.holders if limit else sessions["broker"].unique()), *filter(None, [sub.topic])),
