@@ -16,6 +16,8 @@ from pcapflow.report.grid import grid
 
 _WIDTH = 100
 _MARGIN = 7
+# More names of rules than this are counted rather than listed. The JSON has them all.
+_FEW = 14
 _COLOURS = {Severity.CRITICAL: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 
@@ -131,20 +133,22 @@ def _no_fault(report: Report) -> list[str]:
     else:
         lines = [click.style("NO FAULT SEEN.", fg="green", bold=True)]
     margin = len("Checked") + 2
-    text = "\n".join(
-        [*(point.seen for point in report.captures), f"Rules: {listing(report.checked, most=99) or 'none'}."]
-    )
+    names = f": {listing(report.checked, _FEW)}" if 0 < len(report.checked) <= _FEW else ""
+    rules = f"{count(len(report.checked), 'rule')} could look at all of it{names}."
+    text = "\n".join([*(point.seen for point in report.captures), rules])
     return [*lines, "", *_labelled("Checked", _wrap(text, _WIDTH - margin), margin)]
 
 
 def _not_checked(gaps: Iterable[NotChecked]) -> Iterator[str]:
-    rules: defaultdict[str, list[str]] = defaultdict(list)
+    rules: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
     steps: dict[str, None] = {}
     for gap in sorted(gaps, key=lambda gap: not gap.blind):
-        rules[gap.reason].append(gap.rule)
+        rules[gap.reason, gap.blind].append(gap.rule)
         steps[gap.next_step] = None
-    for reason, names in rules.items():
-        yield from _wrap(printable(f"Not checked ({reason}): {', '.join(names)}."), _WIDTH, "", "  ")
+    for (reason, blind), names in rules.items():
+        # What the capture hides is spelt out. What it merely lacks need not be.
+        listed = listing(names, most=len(names) if blind else 4)
+        yield from _wrap(printable(f"Not checked ({reason}): {listed}."), _WIDTH, "", "  ")
     for step in filter(None, steps):
         yield from _wrap(f"Next: {step}", _WIDTH, "", "  ")
 
