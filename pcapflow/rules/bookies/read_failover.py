@@ -32,7 +32,7 @@ from pcapflow.rules import blind
 from pcapflow.rules.bookies._moves import TIMEOUT_S, fate, proof
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import SLOW_S
-from pcapflow.rules.parts import first_row, scope
+from pcapflow.rules.parts import connection_names, first_row, scope
 
 # A client tries the next replica at once. A read long after a failure is a new one.
 _RETRY_NS = 2 * 10**9
@@ -51,6 +51,7 @@ def _finding(t: Tables, moved: pd.DataFrame) -> Finding:
     sent, start_ns = publishes(t), moved["time_ns"].min()
     sessions = sent["session"][sent["ledger"].isin(moved["ledger"].unique())].unique()
     topics = sorted(set(producer_sessions(t)["topic"].reindex(sessions).dropna()))
+    readers = connection_names(t, t.deliveries["stream"][t.deliveries["ledger"].isin(moved["ledger"])].unique())
     served = (moved["status_next"] == "EOK").sum()
     what = printable(listing(topics, 2)) or count(moved["ledger"].nunique(), "ledger")
     now = f"Read the log of {worst.bookie} from {clock(start_ns)} UTC."
@@ -61,7 +62,7 @@ def _finding(t: Tables, moved: pd.DataFrame) -> Finding:
         f"{worst.bookie} {fate(worst)}.",
         subjects=(worst.bookie,),
         metrics={"reads": len(moved), "longest_wait_s": worst.delay_s},
-        scope=scope(t, start_ns, moved["time_ns_next"].max(), moved["stream"], topics),
+        scope=scope(t, start_ns, moved["time_ns_next"].max(), moved["stream"], topics, sufferers=readers),
         harm=f"From {clock(start_ns)} UTC, readers of {what} "
         f"waited up to {seconds(worst.delay_s)}. The next bookie served {served:,} of {count(len(moved), 'read')}.",
         evidence=tuple(proof(t, worst, "asked of", "it is asked of")),
