@@ -52,6 +52,7 @@ def harm_on(t: Tables, onsets: pd.Series, others: tuple[Tables, ...] = (), until
     calls = _suffering(t, bookie_calls(t), onsets, until_ns)
     sent = publishes(t)
     rows = np.union1d(_suffering(t, sent, onsets, until_ns).index, send_of(t, calls))
+    rows = np.union1d(rows, _queued_behind(t, calls, until_ns))
     hit = outcomes(t, with_known_fate(t, sent.loc[rows[rows >= 0]]))
     lost, late = _lost_and_late(hit)
     cut_off = _cut_off(t, onsets)
@@ -80,6 +81,20 @@ def _suffering(t: Tables, requests: pd.DataFrame, onsets: pd.Series, last_ns: in
     # One that was never answered counts if it was sent within a request's usual time before the onset.
     until_ns = own["time_ns"] + (own["wait_s"].fillna(SLOW_S) * 1e9).astype("int64")
     return own[~pending & (until_ns >= onsets.reindex(own["stream"]).to_numpy())]
+
+
+def _queued_behind(t: Tables, calls: pd.DataFrame, until_ns: int | None) -> pd.Index:
+    """A ledger's entries are confirmed in order, so an add that hangs holds up the publishes after it."""
+    hung, adds = calls[calls["operation"] == "ADD_ENTRY"], bookie_calls(t)
+    if hung.empty:
+        return hung.index
+    later = adds[
+        adds["ledger"].isin(hung["ledger"].dropna())
+        & adds["time_ns"].between(hung["time_ns"].min(), until_ns or t.end_ns)
+    ]
+    rows = send_of(t, later)
+    sent = publishes(t).loc[rows[rows >= 0]]
+    return sent.index[sent["wait_s"] >= SLOW_S]
 
 
 def outcomes(t: Tables, hit: pd.DataFrame) -> pd.DataFrame:

@@ -49,7 +49,9 @@ def _seen(t: Tables) -> str:
 
 def _clock(t: Tables, points: list[Tables]) -> Iterator[str]:
     reference, offset_ns = clock_offsets(points)[t]
-    if reference is not t:
+    if reference is not t and abs(offset_ns) < 10**6:
+        yield f"By packets seen at both points, its clock is within 1 ms of that of {reference.name}."
+    elif reference is not t:
         way = "behind" if offset_ns < 0 else "ahead of"
         apart = seconds(abs(offset_ns) / 1e9)
         yield f"By packets seen at both points, its clock is {apart} {way} that of {reference.name}."

@@ -66,10 +66,8 @@ def _into_silence(t: Tables, tries: pd.DataFrame) -> pd.DataFrame:
     client, server = paths(t)["client_host"], paths(t)["server_host"]
     voices = Voices(t, known.get_indexer(client + ">" + server), known.get_indexer(server + ">" + client), kernel=True)
     heard_ns, back_ns = voices.around(pair, tries["time_ns"])
-    quiet = t.silences[t.silences["idle_s"] >= _BUSY_S]
-    woken = tries.reset_index().merge(quiet[["stream", "time_ns"]], on="stream", suffixes=("", "_woken"))
-    woken = woken["index"][(woken["since_ns"] - woken["time_ns_woken"]).abs() < MIN_STUCK_S * 1e9]
-    busy = (tries["kind"] != "SYN") & ~tries.index.isin(woken)
+    quiet_s = tries["quiet_s"].astype(float).fillna((tries["time_ns"] - t.start_ns) / 1e9)
+    busy = (tries["kind"] != "SYN") & (quiet_s - (tries["time_ns"] - tries["since_ns"]) / 1e9 < _BUSY_S)
     tries = tries.assign(pair=pair, heard_ns=heard_ns, back_ns=back_ns, busy=busy)
     outage = tries.groupby(_OUTAGE)
     lasted_ns = outage["time_ns"].transform("max") - np.maximum(outage["since_ns"].transform("min"), heard_ns)
@@ -102,6 +100,8 @@ def _finding(t: Tables, case: Case, tries: pd.DataFrame) -> Finding:
         "went unanswered."
     )
     silent = set(tries["server"].where(tries["from_client"], tries["client_host"]))
+    # A host that was never heard may have been silent since before the capture.
+    onset_ns = t.start_ns if tries["heard_ns"].min() <= t.start_ns and first.kind != "SYN" else start_ns
     what = "A SYN" if first.kind == "SYN" else "A resend"
     to_bookie = (tries["service"] == "bookkeeper").any()
     return Finding(
@@ -110,7 +110,7 @@ def _finding(t: Tables, case: Case, tries: pd.DataFrame) -> Finding:
         title=sentence(f"{senders} got no acknowledgement from {receivers} {span}."),
         subjects=ends(tries) if place else tuple(sorted(silent)),
         metrics={"connections": connections, "silent_s": round(silent_s, 1)},
-        scope=scope(t, start_ns, max(end_ns, harm.end_ns), tries["stream"], harm.topics, sufferers=harm.sufferers),
+        scope=scope(t, onset_ns, max(end_ns, harm.end_ns), tries["stream"], harm.topics, sufferers=harm.sufferers),
         harm="\n".join(filter(None, (lead, harm.text))),
         why=place,
         evidence=(
