@@ -74,7 +74,8 @@ EXPLAINED_BY: dict[str, dict[str, Link]] = {
     "fin-lost": _during(_most_connections, "idle-drop", "peer-unreachable", "packet-loss"),
     "reset-injected": _during(_most_connections, "idle-drop"),
     "reset-lost": _during(_most_connections, "idle-drop", "fin-lost", "packet-loss"),
-    "peer-unreachable": _during(_most_connections, "reset-lost", "idle-drop", "lookup-unreachable"),
+    "peer-unreachable": _during(_most_connections, "reset-lost", "idle-drop")
+    | _whenever(_a_server, "lookup-unreachable"),
     "accept-queue-overflow": _during(_a_server, "server-stalled"),
     "zero-window": _during(_a_connection, "server-stalled", "stuck-consumer") | _during(_a_sufferer, *_OUTAGES),
     "server-stalled": _during(_a_sufferer, *_CUTS, "metadata-session-lost"),

@@ -30,7 +30,12 @@ def give_up_holes(half: Half, peer: Half, now_ns: int | None, log: Log) -> None:
         waited = now_ns is None or (blind and now_ns - held.time_ns > _BLIND_WAIT_NS)
         if not waited and order.held_bytes <= MAX_HELD_BYTES:
             break
-        _skip(half, held.offset, held.serial, held.time_ns, log)
+        if now_ns is None and not blind and half.acked == order.next and (peer.last_ns or 0) > held.time_ns:
+            # The receiver still asks for these bytes, so it is the network that lost them.
+            while held := order.first_held():
+                order.skip_to(held.offset)
+        else:
+            _skip(half, held.offset, held.serial, held.time_ns, log)
 
 
 def _skip(half: Half, offset: int, serial: int, time_ns: int, log: Log) -> None:

@@ -90,7 +90,7 @@ def _finding(t: Tables, slow: pd.DataFrame) -> Finding:
     never = int(slow["messages"][slow["unconfirmed"]].sum())
     failed = (slow["unconfirmed"] & (slow["ended"] | (slow["waited_s"] >= _SEND_TIMEOUT_S))).any()
     fate = "gets no receipt in" if worst.unconfirmed else "gets its receipt after"
-    unanswered = f", and {'all' if never == messages > 1 else f'{never:,}'} got none" if never else ""
+    unanswered = ", in vain" if never == messages else f"; {never:,} got none" if never else ""
     line = series("publishes", (slow["time_ns"] - t.start_ns) / 1e9, slow["waited_s"])
     why, now = _where(t, slow)
     # What TCP could not send yet waited in the client, where no capture sees it.

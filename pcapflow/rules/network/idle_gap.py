@@ -21,7 +21,7 @@ Send keep-alives well inside the timeout, as for `idle-drop`.
 
 import pandas as pd
 
-from pcapflow.analysis.paths import paths
+from pcapflow.analysis.paths import of_the_cluster, paths
 from pcapflow.model.finding import Chart, Confidence, Finding, Mark, NotChecked, Severity
 from pcapflow.model.words import count, duration, seconds
 from pcapflow.pipeline.tables import Tables
@@ -51,6 +51,10 @@ def check(t: Tables, case: Case) -> Results:
             gaps = gaps[(gaps["routers"] != 0).fillna(True) | gaps["fate"].isin(("dropped", "reset"))]
         if len(gaps):
             yield _finding(t, gaps, timeout_s)
+        elif not t.connections["opened"][of_the_cluster(t)].all():
+            yield NotChecked(
+                "a connection that was silent from before the capture to its end leaves no trace", blind=False
+            )
 
 
 def _finding(t: Tables, gaps: pd.DataFrame, timeout_s: float) -> Finding:

@@ -40,3 +40,9 @@ def test_a_closed_connection_is_not_idle():
 def test_it_says_what_it_needs():
     assert not_checked(quiet_pool(300).diagnose())["idle-gap"] == "needs --firewall-timeout"
     assert "shorter than the timeout" in not_checked(quiet_pool(300).diagnose(firewall_timeout_s=1200))["idle-gap"]
+
+
+def test_a_late_start_cannot_see_a_connection_that_never_speaks():
+    network = quiet_pool(1400)
+    del network.packets[:9]
+    assert "leaves no trace" in not_checked(network.diagnose(firewall_timeout_s=1200))["idle-gap"]
