@@ -67,7 +67,7 @@ def _finding(t: Tables, case: Case, changes: pd.DataFrame) -> Finding:
         scope=scope(t, onsets.min(), changes["time_ns_next"].max(), changes["stream"], harm.topics, (), harm.sufferers),
         harm=harm.text or f"From {clock(onsets.min())} UTC, at least {count(len(changes), 'ensemble change')}.",
         table=table(
-            ("ledger", "from", "to", "UTC"),
+            ("Ledger", "From", "To", "UTC"),
             ((str(r.ledger), r.bookie, r.bookie_next, clock(r.time_ns_next)) for r in changes.itertuples()),
         ),
         evidence=tuple(proof(t, first, "written to", "the ledger's entries start going to")),

@@ -81,7 +81,7 @@ def _finding(t: Tables, adds: pd.DataFrame, alone: pd.DataFrame, sure: bool) -> 
         scope=scope(t, first.time_ns, alone["time_ns"].max(), alone["stream"]),
         harm=f"At least {count(entries, 'entry', 'entries')} would not survive the loss of a single zone.",
         table=table(
-            ("ledger", "zone", "entries", "bookies"),
+            ("Ledger", "Zone", "Entries", "Bookies"),
             (
                 (str(ledger), zone, own["entry"].nunique(), listing(sorted(set(own["bookie"]))))
                 for (ledger, zone), own in alone.groupby(["ledger", "zone"], observed=True)

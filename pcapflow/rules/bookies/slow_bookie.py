@@ -117,7 +117,7 @@ def _finding(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, during
         harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC, {len(late):,} of {count(its.sum(), noun)} to it were "
         f"slow, taking up to {seconds(worst.wait_s)}. {felt}",
         table=table(
-            ("bookie", f"{noun}s", "median", "90th percentile", "longest"),
+            ("Bookie", f"{noun.capitalize()}s", "Median", "90th percentile", "Longest"),
             (
                 (name, len(w), seconds(w.median()), seconds(w.quantile(_QUANTILE)), seconds(w.max()))
                 for name, w in sorted(waits, key=lambda item: item[0] != bookie)
@@ -134,10 +134,12 @@ def _finding(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, during
             ),
         ),
         remedy=Remedy(
-            now=f"On {bookie}, look at the disks (`iostat -x 1`), the garbage collector's log and CPU throttling for "
-            "that time. Making it read-only moves writes to other bookies, if enough are left for an ensemble.",
-            for_good="Remove what holds it up. The journal needs a disk of its own.",
-            test="Capture again under load. `pcapflow bookies` should show a like add_p99_ms for all bookies.",
+            now=f"On {bookie.rpartition(':')[0]}, look at the disks (`iostat -x 1`), the garbage collector's log and "
+            "CPU throttling for that time."
+            + " Making the bookie read-only moves writes to others, if enough are left for an ensemble."
+            * (noun == "write"),
+            for_good="Remove the cause that you find. If the journal shares a disk, give it its own.",
+            test=f"Capture again under load. In `pcapflow bookies`, {noun}s should take about as long on every bookie.",
         ),
         doubt=f"{'Segments were resent on these connections, so the' if resent else 'The'} delay could lie on the "
         "path. A capture on the bookie would tell.",
@@ -164,4 +166,4 @@ def _felt(t: Tables, late: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     if held.empty:
         return "No receipt waited for them: the ack quorum hides this bookie from producers.", held
     text = f"Of the {count(sent['messages'].sum(), 'message')} in them, {held['messages'].sum():,} got a receipt"
-    return f"{text} only after its answer, in up to {seconds(held['wait_s'].max())}.", held
+    return f"{text} only after this bookie had answered, and waited up to {seconds(held['wait_s'].max())}.", held

@@ -7,7 +7,7 @@ OF_THE_BROKER = ("UnknownError", "MetadataError", "PersistenceError", "ServiceNo
 _QUOTA = "The topic's backlog quota is full. Get its slowest subscription consuming, remove it, or raise the quota."
 _ADVICE = {
     "ProducerBusy": "Stop the holder if it is a leftover. Otherwise give each instance its own producer name, or none. "
-    "If the broker's words speak of a limit on producers, raise that.",
+    "If the error names a limit on producers, raise it.",
     "ConsumerBusy": "Stop the holder if it is a leftover. All consumers of a subscription must ask for the same type, "
     "and Exclusive admits one: use Failover for a standby, or Shared to divide the work.",
     "AuthenticationError": "Renew the client's credentials, and check that it uses a method that the broker accepts.",
@@ -31,4 +31,4 @@ _ADVICE = {
 
 
 def advice(error: str) -> str:
-    return _ADVICE.get(error, "Start from the broker's words in the evidence. Its log has the detail at those times.")
+    return _ADVICE.get(error, "Start from the error text in the proof. The broker's log has the detail at those times.")

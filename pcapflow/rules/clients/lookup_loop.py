@@ -72,7 +72,7 @@ def _finding(t: Tables, hops: pd.DataFrame) -> Finding:
         scope=scope(t, first.time_ns, last.time_ns, hops["stream"], topics),
         harm=f"From {clock(first.time_ns)} UTC, {listing(hops['client_host'].unique())} followed "
         f"{count(len(hops), 'redirect')} in {duration((last.time_ns - first.time_ns) / 1e9)}. {fate}",
-        table=table(("asked", "redirects to", "times"), steps.reset_index().itertuples(index=False)),
+        table=table(("Asked", "Redirects to", "Times"), steps.reset_index().itertuples(index=False)),
         evidence=tuple(cite(t, row, f"{row.server} redirects to {printable(row.target)}.") for row in (first, last)),
         remedy=Remedy(
             now="Ask each of these brokers who leads. If one disagrees, check its metadata session, and restart it.\n"

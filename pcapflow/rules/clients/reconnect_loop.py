@@ -98,14 +98,14 @@ def _finding(t: Tables, own: pd.DataFrame, evicted: bool) -> Finding:
     return Finding(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN if evicted else Confidence.LIKELY,
-        title=f"{who} on {listing(hosts, 2)} reconnected {'up to ' * (len(each) > 1)}{most:,} times, {how}.",
+        title=f"{who} on {listing(hosts, 2)} reconnected {'up to ' * (len(each) > 1)}{most:,} times after being {how}.",
         subjects=(*brokers, *(topics if evicted else hosts)),
         metrics={"reconnects": len(own), "longest_away_s": own["away_s"].max()},
         scope=scope(t, first.end_ns, last.time_ns, [*own["stream"], *own["old_stream"]], topics),
         harm=f"From {clock(first.end_ns)} UTC, {count(len(own), 'reconnect')} in "
-        f"{duration((last.time_ns - first.end_ns) / 1e9)}, each after up to {seconds(own['away_s'].max())} away.",
+        f"{duration((last.time_ns - first.end_ns) / 1e9)}, with gaps of up to {seconds(own['away_s'].max())}.",
         table=table(
-            ("name", "topic", "reconnects", "away in all"),
+            ("Name", "Topic", "Reconnects", "Time away"),
             zip(roles["label"], roles["topic"], each["size"], map(seconds, each["sum"]), strict=True),
         ),
         evidence=(

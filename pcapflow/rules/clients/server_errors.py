@@ -88,12 +88,13 @@ def _finding(t: Tables, own: pd.DataFrame) -> Finding:
     if first.error in BUSY:
         held = pd.concat(holder(t, row) for row in wishes.head(8).itertuples()).drop_duplicates("client")
         subjects, streams = [*held["client"], *hosts], [*streams, *held["stream"]]
-        why = "The holder is not in this capture, or connected before it. `pulsar-admin topics stats` names it."
+        place = "producer name or topic" if first.error == "ProducerBusy" else "subscription"
+        why = f"The capture does not show who holds the {place}. `pulsar-admin topics stats` does."
         if len(held):
-            why = f"The holder is connected from {listing(held['client'])}."
+            why = f"The {place} is already held from {listing(held['client'])}."
             evidence.insert(0, cite(t, first_row(held), f"{first_row(held).client} is the holder."))
     what = _wanted(first) if len(wishes) == 1 else "requests"
-    ended = "They were granted in the end." if own["cleared"].all() else "The capture shows no end to it."
+    ended = "They were granted in the end." if own["cleared"].all() else "The capture does not show the refusals end."
     return Finding(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN,
@@ -104,7 +105,7 @@ def _finding(t: Tables, own: pd.DataFrame) -> Finding:
         harm=f"From {clock(first.time_ns)} UTC, {count(len(own), 'request')} failed in "
         f"{duration((last.time_ns - first.time_ns) / 1e9)}. {ended * (first.command != 'SEND')}".strip(),
         table=table(
-            ("host", "request", "refusals"), ((w.client_host, _wanted(w), w.total) for w in wishes.itertuples())
+            ("Host", "Request", "Refusals"), ((w.client_host, _wanted(w), w.total) for w in wishes.itertuples())
         )
         if len(wishes) > 1
         else None,

@@ -2,8 +2,8 @@
 
 ## What was seen
 The broker refused a request with UnsupportedVersionError, or a client was sent something that the protocol version in
-its CONNECT does not have: batches (from 4), authentication challenges (from 14), or chunks (the clients that first
-joined them speak 15).
+its CONNECT does not have: batches (from 4), authentication challenges (from 14), or chunks (no protocol version marks
+them, but the first clients that joined them speak 15).
 
 ## Why it matters
 An old client hands batches or chunks to the application as they are, and loses its connection over a challenge.
@@ -69,11 +69,14 @@ def _finding(t: Tables, frames: pd.DataFrame, feature: str) -> Finding:
     since, meanwhile = _FEATURES.get(feature, (0, ""))
     what = f"the {feature} that it is sent" if feature else "what it asks of the broker"
     note = f"{feature.capitalize()} need protocol version {since}." if feature else "UnsupportedVersionError."
-    cost = f"{count(len(own), 'frame')} could not be understood" if feature else f"{count(len(own), 'request')} failed"
+    if guess := feature == "chunks":
+        note = f"A chunk goes to a client below protocol version {since}, which may not join it."
+    cost = f"it was sent {count(len(own), 'such frame')}" if feature else f"{count(len(own), 'request')} failed"
     return Finding(
         severity=Severity.WARNING,
-        confidence=Confidence.LIKELY if feature else Confidence.CERTAIN,
-        title=f"The client{f' ({known})' if known else ''} on {listing(hosts, 2)} is too old for {what}.",
+        confidence=Confidence.POSSIBLE if guess else Confidence.LIKELY if feature else Confidence.CERTAIN,
+        title=f"The client{f' ({known})' if known else ''} on {listing(hosts, 2)} {'may be' if guess else 'is'} "
+        f"too old for {what}.",
         subjects=tuple(hosts),
         metrics={"frames": len(own)},
         scope=scope(t, first.time_ns, own["time_ns"].max(), own["stream"]),

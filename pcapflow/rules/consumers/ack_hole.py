@@ -37,8 +37,8 @@ from pcapflow.rules.consumers._subscription import Subscription, in_order
 
 # Work done side by side finishes out of order, but seldom by this much.
 _LEAST_S = 30
-# From here on, the default delay of a negative acknowledgement (60 s, and a tick of 20 s) no longer explains it.
-_BEYOND_NACK_S = 90
+# By default a client holds a negative acknowledgement for 60 s, and up to a tick of 20 s more.
+_NACK_HELD_S = 80
 # It must also be far beyond the usual time to settle a message, and well beyond the longest.
 _TIMES_USUAL, _TIMES_LONGEST = 10, 2
 # Fewer later acknowledgements say too little of the consumer's habits.
@@ -66,7 +66,7 @@ def check(t: Tables, case: Case) -> Results:
             first = parts.first_row(holes)
             later = acked[(acked.index > first.Index) & acked["session"].isin(_same_lane(sub, first.session))]
             if len(later) >= _LEAST_LATER:
-                yield _finding(sub, holes, later, took.median() / 1e9)
+                yield _finding(sub, holes, later, took / 1e9)
 
 
 def _same_lane(sub: Subscription, session: int) -> pd.Index:
@@ -86,15 +86,17 @@ def _ack_may_be_missed(t: Tables, left: pd.DataFrame) -> Array:
     return missed
 
 
-def _finding(sub: Subscription, holes: pd.DataFrame, later: pd.DataFrame, usual_s: float) -> Finding:
+def _finding(sub: Subscription, holes: pd.DataFrame, later: pd.DataFrame, took_s: pd.Series) -> Finding:
     t, first = sub.t, parts.first_row(holes)
     name, holders = entry_id(t, first.Index), list(holes["member"].unique())
     age_s, lasting = (first.settled_ns - first.time_ns) / 1e9, first.fate == Fate.OPEN
     later = later[later["settled_ns"] <= first.settled_ns].sort_values("settled_ns", kind="stable")
+    # That delay starts when the handler fails, which may be as late as any other message was settled.
+    may_be_nack = age_s <= _NACK_HELD_S + min(took_s.max(), _LEAST_S)
     what = f"entry {name}" + (f" and {len(holes) - 1:,} more" if len(holes) > 1 else "")
     return Finding(
         severity=Severity.WARNING,
-        confidence=Confidence.LIKELY if age_s >= _BEYOND_NACK_S else Confidence.POSSIBLE,
+        confidence=Confidence.POSSIBLE if may_be_nack else Confidence.LIKELY,
         title=f"{sub.names(holders)} left {what} unacknowledged for {'at least ' * lasting}{duration(age_s)}, while "
         "acknowledging later ones.",
         subjects=tuple(dict.fromkeys(sub.members["label"][holders])),
@@ -102,7 +104,8 @@ def _finding(sub: Subscription, holes: pd.DataFrame, later: pd.DataFrame, usual_
         scope=sub.scope(first.time_ns, holes["settled_ns"].max()),
         harm=f"From {clock(first.time_ns)} UTC {'onwards' if lasting else 'until its consumer left'}, "
         f"{count(later['messages'].sum(), 'later message')} ({t.deliveries['size'][later.index].sum() / 1e3:,.0f} kB) "
-        f"were acknowledged, but could not be trimmed. An ack usually takes {seconds(usual_s)}.\n{sub.where}",
+        f"were acknowledged, but stay in storage. An ack usually takes {seconds(took_s.median())}."
+        f"\n{sub.where}",
         why="Storage is freed only up to the oldest unacknowledged entry, and the broker has no timer that would "
         "redeliver it." + " It is a batch: one unacknowledged member holds all of it." * (first.messages > 1),
         evidence=in_order(
@@ -111,14 +114,13 @@ def _finding(sub: Subscription, holes: pd.DataFrame, later: pd.DataFrame, usual_
             sub.cite(t.acks.iloc[later["ack"].tail(1)], f"Later ones still are, and {name} is not."),
         ),
         remedy=Remedy(
-            now=f"Look for {name} in the consumer's log." + " Restart it to have the entry redelivered." * lasting,
+            now=f"Look for {name} in the consumer's log." + " A restart has it redelivered." * lasting,
             for_good="Make every path through the handler, exceptions included, end in an acknowledgement or a "
             "negative one.",
             test=f"In `pulsar-admin topics stats-internal`, markDeletePosition should move past {name}.",
         ),
-        doubt="One very long task would look the same"
-        + ", as would a negative acknowledgement, which the client holds for 60 to 80 s by default"
-        * (age_s < _BEYOND_NACK_S)
+        doubt="The wire shows the wait, but not that the entry was forgotten. One very long task would look the same"
+        + ", as would a negative acknowledgement, which the client holds for 60 to 80 s by default" * bool(may_be_nack)
         + ". A longer capture would tell.",
         charts=(tally_chart(t, f"Acknowledged behind {name}", "Entries", {"Not trimmed": later["settled_ns"]}),),
     )

@@ -77,11 +77,12 @@ def _finding(sub: Subscription, late: pd.DataFrame, sent: pd.DataFrame) -> Findi
     t, first = sub.t, parts.first_row(late.sort_values("twice", ascending=False, kind="stable"))
     done = completions(t)[completions(t)["key"].isin(late["key"])]
     own_acks, name = done[done["key"] == first.key], sub.names([first.member])
-    slow, messages = list(late["member"].unique()), late["messages"].sum()
+    slow, messages = sorted(late["member"].unique()), late["messages"].sum()
     # Time in the receiver queue adds to both, so the shortest wait is nearest to the setting.
     timeout_s = (late["settled_ns"] - late["time_ns"]).min() / 1e9
     took_s = (late["acked_ns"] - late["time_ns"]) / 1e9
     start_ns, end_ns = late["time_ns"].min(), done["time_ns"].max()
+    twice = late["messages"][late["twice"]].sum()
     taker = sub.names(by_session(t, sent.loc[[first.back]], "member"))
     return Finding(
         severity=Severity.WARNING,
@@ -96,9 +97,10 @@ def _finding(sub: Subscription, late: pd.DataFrame, sent: pd.DataFrame) -> Findi
             "longest_task_s": took_s.max(),
         },
         scope=sub.scope(start_ns, end_ns),
-        harm=f"From {clock(start_ns)} UTC, {count(messages, 'message')} took {sent['messages'].sum():,} deliveries, "
-        f"and at least {late['messages'][late['twice']].sum():,} of them were acknowledged more than once. From "
-        f"delivery to acknowledgement took {seconds(took_s.median())}, and up to {seconds(took_s.max())}.\n{sub.where}",
+        harm=f"From {clock(start_ns)} UTC, {count(messages, 'message')} took {sent['messages'].sum():,} deliveries. "
+        + f"At least {count(twice, 'message')} got more than one acknowledgement. " * bool(twice)
+        + f"The consumer typically needed {seconds(took_s.median())} to acknowledge, and at most "
+        f"{seconds(took_s.max())}.\n{sub.where}",
         why="The timeout is a timer in the client. It asks for redelivery, but does not stop the work in hand.",
         evidence=in_order(
             sub.cite(sent.loc[[first.delivery]], f"{entry_id(t, first.delivery)} goes to {name}."),
@@ -111,7 +113,7 @@ def _finding(sub: Subscription, late: pd.DataFrame, sent: pd.DataFrame) -> Findi
             sub.cite(own_acks.drop(first.late).tail(1), "Another copy of it is acknowledged."),
         ),
         remedy=Remedy(
-            now="Check what processing these messages twice has done.",
+            now="Look for side effects of processing these messages more than once.",
             for_good="Turn the ack timeout off (Java: ackTimeout, Python: unacked_messages_timeout_ms) and acknowledge "
             f"failures negatively, or set it well above {seconds(took_s.max())}.",
             test="Run the longest task: msgRateRedeliver in `pulsar-admin topics stats` should stay 0.",

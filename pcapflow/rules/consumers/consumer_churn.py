@@ -101,8 +101,9 @@ def _judge(sub: Subscription, visits: pd.DataFrame) -> Finding | None:
             sub.t, start_ns, end_ns, visits["stream"], sub.sessions["topic"], sub.scope(start_ns, end_ns).subscriptions
         ),
         harm=f"{count(moves['key_hash'].nunique(), 'key')} changed "
-        f"hands at least {count(len(moves), 'time')}, and leavers left {count(dropped['messages'].sum(), 'message')} "
-        f"unacknowledged.\n{sub.where}",
+        f"hands at least {count(len(moves), 'time')}."
+        + f" Consumers left with {count(dropped['messages'].sum(), 'message')} unacknowledged." * bool(len(dropped))
+        + f"\n{sub.where}",
         table=parts.table(
             ("Host", "Joins", "Median stay"), ((host, n, duration(stay)) for host, n, stay in by_host.itertuples())
         ),

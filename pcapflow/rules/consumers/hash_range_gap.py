@@ -115,7 +115,7 @@ def _finding(sub: Subscription, found: list[_Gap]) -> Finding:
         harm = (
             f"At least {count(waiting['messages'].sum(), 'message')} of {count(waiting['key_hash'].nunique(), 'key')}"
         )
-        harm += " fell into the gap" + (f"; {left:,} were never delivered in the capture." if left else " and waited.")
+        harm += " fell into the gap" + (f", and the capture shows no delivery of {left:,}." if left else " and waited.")
     elif passed_over:
         harm = f"The broker passed over {count(passed_over, 'entry', 'entries')}, whose keys were not captured."
     else:
@@ -142,7 +142,7 @@ def _finding(sub: Subscription, found: list[_Gap]) -> Finding:
         evidence=in_order(
             *([parts.cite(sub.t, r, f"{m.label} subscribes to slots {r.start} to {r.end}.")] for m, r in declared[:4]),
             sub.cite(waiting, "The first message whose key falls into the gap."),
-            sub.cite(waiting.tail(1), "The last of them."),
+            sub.cite(waiting.tail(1), "The last such message."),
         ),
         remedy=Remedy(
             now=f"Start a consumer with the sticky range {missing}. It will get what has waited." * lasting,

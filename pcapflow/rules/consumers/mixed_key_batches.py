@@ -70,7 +70,7 @@ def _finding(sub: Subscription, mixed: pd.DataFrame, inside: pd.DataFrame, start
     keys_inside, taken = inside.groupby("member")["key_hash"].nunique(), present["messages"] / present["messages"].sum()
     harm = (
         f"{len(mixed):,} of the {count(opened, 'batch', 'batches')} "
-        f"opened held several keys, and {count(strays, 'message')} were routed by a key that is not theirs. "
+        f"examined held several keys, and {count(strays, 'message')} were routed by a key that is not theirs. "
         + f"{len(split):,} of {count(len(spread), 'key')} reached more than one consumer, so their order is not kept. "
         * bool(len(split))
         + f"{sub.names(present.index[:1])} got {percent(taken.iloc[0])} of the messages; an even share is "
@@ -104,7 +104,7 @@ def _finding(sub: Subscription, mixed: pd.DataFrame, inside: pd.DataFrame, start
                 for row in example.itertuples()
             ),
             sub.cite(mixed, f"The first mixed batch holds {mixed['keys'].iloc[0]} keys."),
-            sub.cite(mixed.tail(1), f"The last holds {mixed['keys'].iloc[-1]}."),
+            sub.cite(mixed.tail(1), f"The last mixed batch holds {mixed['keys'].iloc[-1]} keys."),
         ),
         remedy=Remedy(
             for_good=f"In the producer, set {words.key_batches}, or else {words.no_batches}. Batches that are already "

@@ -66,11 +66,11 @@ def check(t: Tables, case: Case) -> Results:
 def _finding(sub: Subscription, loops: pd.DataFrame, sent: pd.DataFrame) -> Finding:
     t, worst = sub.t, parts.first_row(loops)
     own, name, ended = sent[sent["key"] == worst.key], entry_id(t, worst.Index), worst.ack >= 0
-    asked, takers = own[own["request"] >= 0], list(own["member"].unique())
+    asked, takers = own[own["request"] >= 0], sorted(own["member"].unique())
     start_ns, end_ns = sent["time_ns"].min(), sent["settled_ns"].max()
     harm = (
-        f"From {clock(start_ns)} UTC, {count(len(loops), 'entry', 'entries')} caused "
-        f"{count(sent['messages'].sum(), 'message delivery', 'message deliveries')} in "
+        f"From {clock(start_ns)} UTC, {count(loops['messages'].sum(), 'message')} took "
+        f"{count(sent['messages'].sum(), 'delivery', 'deliveries')} in "
         f"{duration((end_ns - start_ns) / 1e9)}."
     )
     if len(own) > 1:

@@ -187,8 +187,8 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
             "sent_per_s": got["messages"].sum() / length_s,
         }
         title = (
-            f"The broker sent {who} {metrics['sent_per_s']:,.1f} messages a second of the "
-            f"{metrics['published_per_s']:,.1f} published, despite spare permits."
+            f"The broker sent {who} only {metrics['sent_per_s']:,.1f} of the "
+            f"{metrics['published_per_s']:,.1f} messages published each second, despite spare permits."
         )
     if limit:
         metrics |= limit.metrics
@@ -201,12 +201,15 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
         scope=sub.scope(min(s.start_ns for s in stalls), max(s.end_ns for s in stalls)),
         harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC, the undelivered backlog grew to at least "
         f"{count(messages, 'message')}. The oldest had waited for at least {duration(oldest_s)}.\n{sub.where}",
-        why=limit.why if limit else "The consumers asked for more, so the broker held the messages back.",
+        why=limit.why if limit else "The consumers had asked for more, so the delay is on the broker's side.",
         evidence=in_order(
             sub.cite_grant(sessions["member"].iloc[0], end_ns),
-            sub.cite(stall.sent[stall.sent["time_ns"] < end_ns].tail(1), "The last delivery of that time."),
+            sub.cite(
+                stall.sent[stall.sent["time_ns"] < end_ns].tail(1),
+                f"The last delivery {'before the stop' if stall.stopped else 'in this period'}.",
+            ),
             sub.cite(waiting, "This message is published, and waits."),
-            sub.cite(waiting.tail(1), "So does this one."),
+            sub.cite(waiting.tail(1), "The last message seen to be published and wait."),
             sub.cite(stall.sent[stall.sent["time_ns"] >= end_ns].head(int(stall.stopped)), "Delivery resumes."),
         ),
         remedy=Remedy(
