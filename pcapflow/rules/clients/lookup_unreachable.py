@@ -122,7 +122,7 @@ def _finding(t: Tables, told: pd.DataFrame, dials: pd.DataFrame, confidence: Con
         why="A client uses the service URL only to ask. It then connects to the address that the owner advertises.",
         evidence=tuple(evidence),
         remedy=Remedy(
-            now=f"{target} means the client's own host. Correct the broker's advertisedAddress, and restart it."
+            now=f"{target} means the client's own host. Correct advertisedAddress, and restart the broker."
             if _LOCAL.match(first.target) and not _LOCAL.match(first.server)
             else f"Check that the broker that advertises {target} is up, and that the clients can route to it.",
             for_good="Set advertisedAddress in broker.conf to an address that clients can reach. From another "

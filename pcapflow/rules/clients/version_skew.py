@@ -3,7 +3,7 @@
 ## What was seen
 The broker refused a request with UnsupportedVersionError, or a client was sent something that the protocol version in
 its CONNECT does not have: batches (from 4), authentication challenges (from 14), or chunks (no protocol version marks
-them, but the first clients that joined them speak 15).
+them, but the .NET client joins them while declaring 14, so only lower versions are suspected).
 
 ## Why it matters
 An old client hands batches or chunks to the application as they are, and loses its connection over a challenge.
@@ -35,7 +35,7 @@ from pcapflow.rules.parts import cite, first_row, scope
 _FEATURES = {
     "batches": (4, "Turn batching off in the topic's producers."),
     "authentication challenges": (14, "Give the client credentials that outlive its connections."),
-    "chunks": (15, "Keep messages below the broker's size limit, with chunking off."),
+    "chunks": (14, "Keep messages below the broker's size limit, with chunking off."),
 }
 
 

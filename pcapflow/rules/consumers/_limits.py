@@ -43,7 +43,7 @@ def unacked_limit(sub: Subscription, sessions: pd.DataFrame, time_ns: int) -> Li
     settings = " or ".join(f"{name}={value}" for name, value in fitting.items())
     why = f"The count fits {settings}. At that limit the broker stops delivering, and tells nobody."
     return Limit(
-        f"having hit a limit at {holding}",
+        f"having hit a limit with {holding}",
         why,
         holders,
         {"unacked": total, "limit": next(iter(fitting.values()))},

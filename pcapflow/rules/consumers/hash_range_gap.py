@@ -115,7 +115,7 @@ def _finding(sub: Subscription, found: list[_Gap]) -> Finding:
         harm = (
             f"At least {count(waiting['messages'].sum(), 'message')} of {count(waiting['key_hash'].nunique(), 'key')}"
         )
-        harm += " fell into the gap" + (f", and the capture shows no delivery of {left:,}." if left else " and waited.")
+        harm += " fell into the gap" + (f"; {left:,} still waited at the end." if left else " and waited.")
     elif passed_over:
         harm = f"The broker passed over {count(passed_over, 'entry', 'entries')}, whose keys were not captured."
     else:

@@ -141,7 +141,7 @@ def _finding(sub: Subscription, holds: list[_Hold]) -> Finding:
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY if len(hold.withheld) else Confidence.POSSIBLE,
         title=f"{name} joined with permits and got {lack} for {'at least ' * lasting}{duration(new.held_s)}, because "
-        f"{holder} had not acknowledged an earlier message.",
+        f"{holder} had not acknowledged an older message.",
         subjects=tuple(dict.fromkeys(sub.members["label"][[h.blockers["member"].iloc[0] for h in holds]])),
         metrics={"blocked_s": new.held_s, "entries": hold.entries, "consumers": len(others) + 1},
         scope=sub.scope(min(h.newcomer.time_ns for h in holds), max(h.end_ns for h in holds)),

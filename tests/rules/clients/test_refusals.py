@@ -63,7 +63,7 @@ def test_an_old_version_explains_its_refusals():
     assert only(report, "server-errors").caused_by == only(report, "version-skew").id
 
 
-@pytest.mark.parametrize(("protocol", "chunked", "fires"), [(13, True, 1), (13, False, 0), (15, True, 0)])
+@pytest.mark.parametrize(("protocol", "chunked", "fires"), [(13, True, 1), (13, False, 0), (14, True, 0)])
 def test_an_old_client_matters_only_if_it_is_sent_what_it_lacks(protocol, chunked, fires):
     network = Network()
     connection = network.connect(HOST, "10.1.0.10:6650")
