@@ -2,13 +2,13 @@
 
 import re
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
 import click
 
-from pcapflow.model.finding import Evidence, Finding, NotChecked, Severity
+from pcapflow.model.finding import Evidence, Finding, Severity
 from pcapflow.model.report import PointSummary, Report
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, listing, period
@@ -27,7 +27,7 @@ def render_text(report: Report) -> str:
     serious = [finding for finding in causes if finding.severity != Severity.INFO]
     blocks = [] if serious else [_no_fault(report)]
     if len(serious) > 1:
-        names = listing((finding.rule for finding in serious), most=8)
+        names = listing((rule + f" ({n})" * (n > 1) for rule, n in Counter(f.rule for f in serious).items()), most=8)
         blocks.append(_wrap(f"{len(serious)} separate faults: {names}.", _WIDTH))
     for finding in serious:
         blocks += _finding(finding, report)
@@ -35,7 +35,7 @@ def render_text(report: Report) -> str:
     blocks.append(_labelled("Info", _in_brief(notes, report)))
     blocks.append(
         [
-            *_not_checked(report.not_checked),
+            *_not_checked(report),
             *_left_out(report),
             *(line for point in report.captures for line in _read(point, report)),
         ]
@@ -75,7 +75,9 @@ def _finding(finding: Finding, report: Report) -> Iterator[list[str]]:
         yield _labelled("", grid([printable(name) for name in finding.table.header], rows))
     yield _section("Why", finding.why)
     yield _labelled("Proof", _proof(finding, report))
-    yield _labelled("Led to", _in_brief(report.consequences(finding), report))
+    consequences = report.consequences(finding)
+    more = ["`--select RULE` prints any of these in full."] if consequences else []
+    yield _labelled("Led to", [*_in_brief(consequences, report), *more])
     remedy = finding.remedy
     yield _section(
         "Fix",
@@ -139,16 +141,17 @@ def _no_fault(report: Report) -> list[str]:
     return [*lines, "", *_labelled("Checked", _wrap(text, _WIDTH - margin), margin)]
 
 
-def _not_checked(gaps: Iterable[NotChecked]) -> Iterator[str]:
-    rules: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
+def _not_checked(report: Report) -> Iterator[str]:
+    rules: defaultdict[tuple[str, str, bool], list[str]] = defaultdict(list)
     steps: dict[str, None] = {}
-    for gap in sorted(gaps, key=lambda gap: not gap.blind):
-        rules[gap.reason, gap.blind].append(gap.rule)
+    for gap in sorted(report.not_checked, key=lambda gap: not gap.blind):
+        label = "Partly checked" if any(finding.rule == gap.rule for finding in report.findings) else "Not checked"
+        rules[label, gap.reason, gap.blind].append(gap.rule)
         steps[gap.next_step] = None
-    for (reason, blind), names in rules.items():
+    for (label, reason, blind), names in rules.items():
         # What the capture hides is spelt out. What it merely lacks need not be.
         listed = listing(names, most=len(names) if blind else 4)
-        yield from _wrap(printable(f"Not checked ({reason}): {listed}."), _WIDTH, "", "  ")
+        yield from _wrap(printable(f"{label} ({reason}): {listed}."), _WIDTH, "", "  ")
     for step in filter(None, steps):
         yield from _wrap(f"Next: {step}", _WIDTH, "", "  ")
 

@@ -284,3 +284,11 @@ def test_a_file_that_mergecap_doubled(network, talk, tmp_path):
     wireshark.tool("mergecap", "-w", tmp_path / "twice", tmp_path / "once", tmp_path / "once")
     t = pcapflow.load(tmp_path / "twice").points[0]
     assert (kinds(t), t.connections.loc[0, ["frames", "duplicates"]].tolist()) == ([], [2, len(network.packets)])
+
+
+def test_bytes_that_the_receiver_still_asks_for_are_not_the_captures_loss():
+    network = Network()
+    connection = network.connect("10.2.0.100", "10.1.0.10:6650")
+    connection.client.send(bytes(1400), lost=True)
+    connection.client.send(bytes(10))
+    assert network.tables("10.1.0.10").connections["missed_bytes"].tolist() == [0]

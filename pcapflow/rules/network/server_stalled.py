@@ -138,7 +138,13 @@ def _finding(t: Tables, case: Case, waiting: pd.DataFrame) -> Finding:
     confidence, doubt = _certainty(t, waiting, bool(proxy))
     never = waiting["wait_s"].isna().sum()
     lead = f"From {clock(first.time_ns)} UTC, at least {count(len(waiting), 'request')} reached the host and waited"
-    lead += f"; {never:,} got no reply." if never else f", for up to {seconds(worst.waited_s)}."
+    lead += (
+        " in vain."
+        if never == len(waiting)
+        else f"; {never:,} got no reply."
+        if never
+        else f", for up to {seconds(worst.waited_s)}."
+    )
     fate = "is not answered in" if pd.isna(worst.wait_s) else "is answered after"
     note = (
         f"This {worst.what} is acknowledged by TCP in {seconds(worst.tcp_ack_s)}, and {fate} {seconds(worst.waited_s)}."
@@ -157,7 +163,7 @@ def _finding(t: Tables, case: Case, waiting: pd.DataFrame) -> Finding:
         evidence=(cite(t, worst, note, follow=True),),
         remedy=Remedy(
             now=f"On {first.server_host}, look in the garbage collection log and the kernel's log around "
-            f"{clock(first.time_ns)} UTC. If it still hangs, take a thread dump and restart it.",
+            f"{clock(first.time_ns)} UTC." + " If it still hangs, take a thread dump and restart it." * bool(never),
             for_good="Remove what stopped the process: too small a heap, a CPU limit, swapping, or a disk that hangs.",
             test="Capture under the same load. No request should wait for as long as a second.",
         ),
