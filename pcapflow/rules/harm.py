@@ -163,7 +163,10 @@ def _delayed(late: pd.DataFrame) -> Iterator[str]:
 
 def _resent(hit: pd.DataFrame) -> Iterator[str]:
     if again := hit["messages"][hit["copies"] > 1].sum():
-        yield f"At least {count(again, 'message')} had to be sent again; without deduplication, a resend can be stored twice."
+        yield (
+            f"At least {count(again, 'message')} had to be sent again; without deduplication, a resend "
+            "can be stored twice."
+        )
 
 
 def _names(names: Iterable[str], noun: str) -> str:
