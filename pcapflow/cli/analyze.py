@@ -2,14 +2,15 @@
 
 import click
 
-from pcapflow.cli.common import drop_output, files_argument, load
+from pcapflow.cli.common import drop_output
+from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.cli.values import Duration
 from pcapflow.model.finding import Severity
 from pcapflow.model.report import parse_zone
 
 
 @click.command()
-@files_argument
+@reads_captures
 @click.option(
     "--firewall-timeout", type=Duration(), help="Report connections that stay silent for longer (20m, 1200s)."
 )
@@ -32,7 +33,7 @@ from pcapflow.model.report import parse_zone
     help="JSON is for scripts.",
 )
 def analyze(
-    files: tuple[str, ...],
+    inputs: Inputs,
     firewall_timeout: float | None,
     zones: tuple[str, ...],
     select: tuple[str, ...],
@@ -59,7 +60,7 @@ def analyze(
     for zone in zones:
         parse_zone(zone)
     rule_names((*select, *ignore))
-    report = diagnose(load(files), firewall_timeout_s=firewall_timeout, zones=zones, select=select, ignore=ignore)
+    report = diagnose(inputs.load(), firewall_timeout_s=firewall_timeout, zones=zones, select=select, ignore=ignore)
     try:
         click.echo({"text": render_text, "json": render_json}[style](report), nl=False)
     except BrokenPipeError:

@@ -2,13 +2,14 @@
 
 import click
 
-from pcapflow.cli.common import files_argument, format_option, load_for_table, print_table
+from pcapflow.cli.common import format_option, print_table
+from pcapflow.cli.inputs import Inputs, reads_captures
 
 
 @click.command()
-@files_argument
+@reads_captures
 @format_option
-def bookies(files: tuple[str, ...], style: str) -> None:
+def bookies(inputs: Inputs, style: str) -> None:
     """List each bookie's adds, reads and latency.
 
     unanswered counts requests with no reply in the capture, and errors the replies other than EOK.
@@ -17,4 +18,4 @@ def bookies(files: tuple[str, ...], style: str) -> None:
     Example:
       pcapflow bookies broker.pcap --format json
     """
-    print_table(load_for_table(files).bookies, style, "No requests to bookies were seen in this capture.")
+    print_table(inputs.load_for_table().bookies, style, "No requests to bookies were seen in this capture.")

@@ -2,13 +2,14 @@
 
 import click
 
-from pcapflow.cli.common import files_argument, format_option, load_for_table, print_table
+from pcapflow.cli.common import format_option, print_table
+from pcapflow.cli.inputs import Inputs, reads_captures
 
 
 @click.command()
-@files_argument
+@reads_captures
 @format_option
-def connections(files: tuple[str, ...], style: str) -> None:
+def connections(inputs: Inputs, style: str) -> None:
     """List the TCP connections.
 
     Stream numbers are Wireshark's. max_idle_s is the longest silence with nothing awaiting acknowledgement.
@@ -17,4 +18,4 @@ def connections(files: tuple[str, ...], style: str) -> None:
     Example:
       pcapflow connections broker.pcap --format csv
     """
-    print_table(load_for_table(files).connections, style, "No TCP connections in this capture.")
+    print_table(inputs.load_for_table().connections, style, "No TCP connections in this capture.")

@@ -2,13 +2,14 @@
 
 import click
 
-from pcapflow.cli.common import files_argument, format_option, load_for_table, print_table
+from pcapflow.cli.common import format_option, print_table
+from pcapflow.cli.inputs import Inputs, reads_captures
 
 
 @click.command()
-@files_argument
+@reads_captures
 @format_option
-def consumers(files: tuple[str, ...], style: str) -> None:
+def consumers(inputs: Inputs, style: str) -> None:
     """List what each consumer was sent, what it acknowledged, and why it got nothing.
 
     One row a consumer and topic partition, summed over reconnects. Redeliveries count. A consumer that subscribed
@@ -19,7 +20,7 @@ def consumers(files: tuple[str, ...], style: str) -> None:
       pcapflow consumers broker.pcap
     """
     print_table(
-        load_for_table(files).consumers,
+        inputs.load_for_table().consumers,
         style,
         "No consumers were seen in this capture.",
         for_scripts=["consumer_name", "client_version", "ack_p99_ms"],

@@ -1,17 +1,17 @@
 """`pcapflow frames`."""
 
 import sys
-from contextlib import nullcontext
 
 import click
 
-from pcapflow.cli.common import files_argument, format_option, progress, warn
+from pcapflow.cli.common import format_option, warn
+from pcapflow.cli.inputs import Inputs, reads_captures
 
 
 @click.command()
-@files_argument
+@reads_captures
 @format_option
-def frames(files: tuple[str, ...], style: str) -> None:
+def frames(inputs: Inputs, style: str) -> None:
     """List the Pulsar and BookKeeper frames, one a line.
 
     Each line has the packet that completed the frame, its time in UTC, the stream, the hosts, the command and what
@@ -23,15 +23,11 @@ def frames(files: tuple[str, ...], style: str) -> None:
       pcapflow frames broker.pcap | less
       pcapflow frames broker.pcap --format json | jq 'select(.wait_ms > 1000)'
     """
-    from pcapflow.capture.files import capture_points
-    from pcapflow.pipeline.blocks import Pipeline, Reading
     from pcapflow.pipeline.described import described_frames, shortfalls
     from pcapflow.report.frames import write_frames
 
-    # On a terminal the lines are their own progress, and a bar would cut through them.
-    with capture_points(files) as points, nullcontext() if sys.stdout.isatty() else progress(files) as on_read:
-        pipelines = [Pipeline(point, Reading(on_read)) for point in points]
-        any_frames = write_frames(described_frames(pipelines), style, sum(map(len, points)) > 1, sys.stdout)
+    with inputs.pipelines() as pipelines:
+        any_frames = write_frames(described_frames(pipelines), style, len(inputs.files) > 1, sys.stdout)
         sys.stdout.flush()
     warn(warning for pipeline in pipelines for warning in shortfalls(pipeline))
     if not any_frames:

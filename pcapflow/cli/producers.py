@@ -2,13 +2,14 @@
 
 import click
 
-from pcapflow.cli.common import files_argument, format_option, load_for_table, print_table
+from pcapflow.cli.common import format_option, print_table
+from pcapflow.cli.inputs import Inputs, reads_captures
 
 
 @click.command()
-@files_argument
+@reads_captures
 @format_option
-def producers(files: tuple[str, ...], style: str) -> None:
+def producers(inputs: Inputs, style: str) -> None:
     """List what each producer sent, and the receipts it got.
 
     One row a producer and topic partition, summed over reconnects. Resends count. A producer that connected before
@@ -19,7 +20,7 @@ def producers(files: tuple[str, ...], style: str) -> None:
       pcapflow producers broker.pcap
     """
     print_table(
-        load_for_table(files).producers,
+        inputs.load_for_table().producers,
         style,
         "No producers were seen in this capture.",
         for_scripts=["producer_name"],

@@ -2,13 +2,14 @@
 
 import click
 
-from pcapflow.cli.common import files_argument, format_option, load_for_table, print_table
+from pcapflow.cli.common import format_option, print_table
+from pcapflow.cli.inputs import Inputs, reads_captures
 
 
 @click.command()
-@files_argument
+@reads_captures
 @format_option
-def subscriptions(files: tuple[str, ...], style: str) -> None:
+def subscriptions(inputs: Inputs, style: str) -> None:
     """Set the consumers of each subscription side by side.
 
     One row a consumer, summed over partitions and reconnects. Consumers that subscribed before the capture began are
@@ -18,7 +19,7 @@ def subscriptions(files: tuple[str, ...], style: str) -> None:
     Example:
       pcapflow subscriptions broker.pcap
     """
-    table = load_for_table(files).subscriptions
+    table = inputs.load_for_table().subscriptions
     hidden = ["consumer_name", "client_version", "ack_p99_ms"]
     # The number tells subscriptions apart only where they have no name.
     shown = (

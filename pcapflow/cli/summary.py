@@ -5,14 +5,15 @@ import sys
 
 import click
 
-from pcapflow.cli.common import files_argument, format_option, load_for_table
+from pcapflow.cli.common import format_option
+from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.model.words import count, duration, period
 
 
 @click.command()
-@files_argument
+@reads_captures
 @format_option
-def summary(files: tuple[str, ...], style: str) -> None:
+def summary(inputs: Inputs, style: str) -> None:
     """Count the packets, connections and frames.
 
     \b
@@ -22,7 +23,7 @@ def summary(files: tuple[str, ...], style: str) -> None:
     from pcapflow.report.grid import grid
     from pcapflow.report.tables import write_csv
 
-    facts = load_for_table(files).summary
+    facts = inputs.load_for_table().summary
     frames = [(protocol, name, n) for protocol, counts in facts["frames"].items() for name, n in counts.items()]
     if style == "json":
         click.echo(json.dumps(facts, indent=1))

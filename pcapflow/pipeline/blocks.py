@@ -33,13 +33,13 @@ class Block:
 
 class Pipeline:
     def __init__(self, files: list[File], reading: Reading) -> None:
-        self._files, self._reading = files, reading
+        self.files, self._reading = files, reading
         self.facts: list[FileFacts] = []
         self.tracker = Tracker([file.unseen for file in files if file.unseen])
         self.framer = Framer(self.tracker.connections)
 
     def blocks(self) -> Iterator[Block]:
-        for segments in read_segments(self._files, self.facts, self._reading.on_read, self._reading.block_bytes):
+        for segments in read_segments(self.files, self.facts, self._reading.on_read, self._reading.block_bytes):
             start_ns = min((facts.first_ns for facts in self.facts if facts.first_ns is not None), default=0)
             try:
                 delivery = self.tracker.feed(segments, start_ns)

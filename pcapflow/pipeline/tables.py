@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pcapflow.capture.records import FileFacts
+from pcapflow.model.selection import Selection
 
 
 @dataclass(eq=False, repr=False)
@@ -31,6 +32,7 @@ class Tables:
     bookie_requests: pd.DataFrame
     bookie_replies: pd.DataFrame
     zookeeper_frames: pd.DataFrame
+    selection: Selection = field(default_factory=Selection)
     derived: dict[Any, Any] = field(default_factory=dict)  # what `analysis` has worked out so far
 
     def __repr__(self) -> str:
