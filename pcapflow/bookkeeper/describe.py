@@ -18,11 +18,12 @@ from pcapflow.columns.rows import NULL
 from pcapflow.columns.tree import parse, tree
 from pcapflow.model.bookkeeper_tables import Flag, Status
 from pcapflow.model.frame import Content, Fields, Place
-from pcapflow.model.secrets import stand_in
+from pcapflow.model.secrets import secret_text
 
 
 class BookkeeperDescriber:
-    def __init__(self) -> None:
+    def __init__(self, reveal: bool) -> None:
+        self._reveal = reveal
         self._pending = Pending()
 
     def describe(self, frames: Frames, places: list[Place]) -> Iterator[Content]:
@@ -44,7 +45,7 @@ class BookkeeperDescriber:
                     fields["status"] = Status(found["status"]).name
                 if can_pair:
                     fields |= self._pending.answer(places[row], found["key"])
-            yield Content(command_name(found["operation"], is_request), fields, wire)
+            yield Content(command_name(found["operation"], is_request), fields, partial(wire, self._reveal))
 
 
 def _rows(rows: Any, is_request: bool, frames: Frames, columns: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
@@ -57,9 +58,9 @@ def _rows(rows: Any, is_request: bool, frames: Frames, columns: dict[str, Any]) 
         yield row, is_request, is_whole, dict(zip(columns, found, strict=True)), wire
 
 
-def _v3_wire(is_request: bool, body: bytes) -> Fields:
+def _v3_wire(is_request: bool, body: bytes, reveal: bool) -> Fields:
     message = parse(Request if is_request else Response, body)
-    return {} if message is None else tree(message)
+    return {} if message is None else tree(message, reveal)
 
 
 # The fixed fields after the header, by opcode and whether it is a request. Names are version 3's where it has one.
@@ -74,20 +75,20 @@ _LAYOUTS = {
 }
 
 
-def _v2_wire(is_request: bool, body: bytes) -> Fields:
+def _v2_wire(is_request: bool, body: bytes, reveal: bool) -> Fields:
     opcode = body[1]
     found: Fields = {"opcode": opcode, "flags": int.from_bytes(body[2:4])}
     if opcode == v2.AUTH:
         message = parse(AuthMessage, body[4:])
-        return found if message is None else found | tree(message)
+        return found if message is None else found | tree(message, reveal)
     layout, names = _LAYOUTS[opcode, is_request]
     if (rest := len(body) - 4 - struct.calcsize(layout)) < 0:
         return found
     found |= zip(names, struct.unpack_from(layout, body, 4), strict=True)
     if is_request and (opcode == v2.ADD or rest):
-        found["masterKey"] = stand_in("", "masterKey", v2.MASTER_KEY)
+        found["masterKey"] = secret_text("", "masterKey", found.get("masterKey") or body[-rest:], reveal)
     if opcode == v2.ADD and is_request:
-        found["body"] = stand_in("", "body", ENTRY_HEADER + rest)
+        found["body"] = secret_text("", "body", body[-ENTRY_HEADER - rest :], reveal)
     elif rest and not is_request:
-        found["body"] = stand_in("", "body", rest)
+        found["body"] = secret_text("", "body", body[-rest:], reveal)
     return found

@@ -22,6 +22,13 @@ format_option = click.option(
     help="Text for people; JSON or CSV for scripts.",
 )
 
+secrets_option = click.option(
+    "--show-secrets",
+    "reveal",
+    is_flag=True,
+    help="Print tokens, master keys, payloads, properties and message keys. Keep the output private.",
+)
+
 
 def drop_output() -> None:
     """The reader has closed the pipe. Python would complain when it flushes at exit."""

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from pcapflow.model.frame import Fields
-from pcapflow.model.secrets import stand_in
+from pcapflow.model.secrets import secret_kind, secret_text, stand_in
 from pcapflow.model.text import wire_text, without_tokens
 
 
@@ -23,27 +23,30 @@ def signed(value: int) -> int:
     return value - (1 << 64) if value >> 63 > 0 else value
 
 
-def tree(message: Any) -> Fields:
+def tree(message: Any, reveal: bool = False) -> Fields:
     """Fields that the schema lacks can hold anything, so they are left out."""
     found: Fields = {}
     for field, value in message.ListFields():
         if field.is_repeated:
-            hidden = stand_in(message.DESCRIPTOR.name, field.name, len(value), "item")
-            found[field.name] = hidden or [_plain(field, item) for item in value]
-        elif isinstance(value, str | bytes):
-            found[field.name] = stand_in(message.DESCRIPTOR.name, field.name, len(value)) or _plain(field, value)
+            hidden = not reveal and stand_in(message.DESCRIPTOR.name, field.name, len(value), "item")
+            found[field.name] = hidden or [_plain(field, item, reveal) for item in value]
+        elif isinstance(value, str | bytes) and secret_kind(message.DESCRIPTOR.name, field.name):
+            data = value.encode() if isinstance(value, str) else value
+            found[field.name] = secret_text(message.DESCRIPTOR.name, field.name, data, reveal)
         else:
-            found[field.name] = _plain(field, value)
+            found[field.name] = _plain(field, value, reveal)
     return found
 
 
-def _plain(field: Any, value: Any) -> Any:
+def _plain(field: Any, value: Any, reveal: bool) -> Any:
     if field.message_type:
-        return tree(value)
+        return tree(value, reveal)
     if field.enum_type:
         return field.enum_type.values_by_number[value].name
     if isinstance(value, int):
         return signed(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    return value.hex() if field.type == field.TYPE_BYTES else without_tokens(wire_text(value))
+    if field.type == field.TYPE_BYTES:
+        return value.hex()
+    return wire_text(value) if reveal else without_tokens(wire_text(value))

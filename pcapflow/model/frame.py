@@ -1,4 +1,4 @@
-"""One frame, described. Nothing in it is secret, but its text is the wire's: make it printable before printing."""
+"""One frame, described. It holds no secret unless asked to. Its text is the wire's: make it printable to print it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ class Place(NamedTuple):
     serial: int
     time_ns: int
     stream: int
+    start_ns: int = 0  # the time of the capture's first packet
 
 
 @dataclass(slots=True)

@@ -1,5 +1,6 @@
 """What counts as secret on the wire, and what is shown in its place."""
 
+from pcapflow.model.text import wire_text
 from pcapflow.model.words import count
 
 # A bare name stands for that field in every message of both protocols.
@@ -13,11 +14,23 @@ _FIELDS = {
     "schema": ("Schema.name", "schema_data"),
 }
 _KINDS = {name: kind for kind, names in _FIELDS.items() for name in names}
+_NEVER_TEXT = ("masterKey", "encryption_param", "body", "lacBody", "lastEntryBody")
+
+
+def secret_kind(message: str, field: str) -> str | None:
+    return _KINDS.get(f"{message}.{field}") or _KINDS.get(field)
 
 
 def stand_in(message: str, field: str, size: int, unit: str = "byte") -> str | None:
     """What to show in place of a field of that size. None if the field is no secret."""
-    kind = _KINDS.get(f"{message}.{field}") or _KINDS.get(field)
+    kind = secret_kind(message, field)
     if kind == "credential" and size:
         return "<credential>"  # Even the length of a password helps to guess it.
     return kind and f"<{kind}, {count(size, unit)}>"
+
+
+def secret_text(message: str, field: str, value: bytes | memoryview, reveal: bool) -> str | None:
+    """The value of a secret field if it is asked for, and else its stand-in."""
+    if not reveal:
+        return stand_in(message, field, len(value))
+    return value.hex() if field in _NEVER_TEXT else wire_text(bytes(value))

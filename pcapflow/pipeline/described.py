@@ -14,15 +14,17 @@ from pcapflow.pipeline.framing import DESCRIBED
 from pcapflow.pulsar.describe import PulsarDescriber
 
 
-def described_frames(pipelines: Iterable[Pipeline]) -> Iterator[Frame]:
-    """Those of all capture points, merged by time."""
-    return heapq.merge(*(_Point(pipeline).frames() for pipeline in pipelines), key=lambda frame: frame.place.time_ns)
+def described_frames(pipelines: Iterable[Pipeline], reveal: bool = False) -> Iterator[Frame]:
+    """Those of all capture points, merged by time. Secrets are hidden, unless `reveal`."""
+    return heapq.merge(
+        *(_Point(pipeline, reveal).frames() for pipeline in pipelines), key=lambda frame: frame.place.time_ns
+    )
 
 
 class _Point:
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, reveal: bool) -> None:
         self._pipeline = pipeline
-        self._pulsar, self._bookkeeper = PulsarDescriber(), BookkeeperDescriber()
+        self._pulsar, self._bookkeeper = PulsarDescriber(reveal), BookkeeperDescriber(reveal)
         self._ends: dict[int, int] = {}  # by half: where its next frame starts, if none is missed
         self._silences: dict[int, deque[tuple[int, int]]] = {}  # by stream: those that no frame has told of yet
 
@@ -58,10 +60,11 @@ class _Point:
     def _places(self, frames: Frames) -> list[Place]:
         files = self._pipeline.facts
         firsts = [file.first_serial for file in files]
+        start_ns = min((file.first_ns for file in files if file.first_ns is not None), default=0)
         places = []
         for serial, time_ns, stream in zip(*(column.tolist() for column in frames.where().values()), strict=True):
             file = files[max(0, bisect.bisect_left(firsts, serial) - 1)]
-            places.append(Place(file.name, serial - file.first_serial, serial, time_ns, stream))
+            places.append(Place(file.name, serial - file.first_serial, serial, time_ns, stream, start_ns))
         return places
 
 

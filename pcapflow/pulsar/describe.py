@@ -31,7 +31,8 @@ _RENAMED = {name: name for name in _COPIED} | {
 
 
 class PulsarDescriber:
-    def __init__(self) -> None:
+    def __init__(self, reveal: bool) -> None:
+        self._reveal = reveal
         self._pending = Pending()
         self._sessions: dict[tuple[int, str, int], Fields] = {}
         self._losses: Counter[int] = Counter()
@@ -50,8 +51,8 @@ class PulsarDescriber:
                 yield Content(name, {"malformed": True} if whole and (command is None or not number) else {})
                 continue
             body = getattr(command, BODIES[number])
-            entry = Entry.of(frames.wire.data, *where) if number in WITH_ENTRY else None
-            own = tree(body)
+            entry = Entry.of(frames.wire.data, *where, reveal=self._reveal) if number in WITH_ENTRY else None
+            own = tree(body, self._reveal)
             if not is_complete(body):
                 yield Content(name, {"malformed": True}, own.copy)
                 continue

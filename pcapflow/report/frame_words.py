@@ -10,6 +10,8 @@ from pcapflow.model.words import count, listing, seconds
 _IDLE_FROM_S = 10
 # Of a longer list, the rest is counted. JSON has it all.
 _MOST_ITEMS = 6
+# Enough of a payload to know it again. `-V` has it all.
+_MOST_PAYLOAD = 60
 # These are told in full by their resolved fields. Any other command also shows the rest of its own.
 _TOLD_IN_FULL = frozenset(("SEND", "SEND_RECEIPT", "MESSAGE", "FLOW", "ADD_ENTRY", "ADD_ENTRY_RESPONSE"))
 _ALREADY_TOLD = frozenset(
@@ -24,6 +26,7 @@ _PHRASES = {
     "subscription_type": "{}",
     "codec": "{}",
     "key": "{}",
+    "key_text": 'key "{}"',
     "encrypted": "encrypted",
     "replicated_from": "from cluster {}",
     "broker_index": "broker index {}",
@@ -85,6 +88,9 @@ def _notes(fields: Fields) -> Iterator[str]:
     if "chunks" in fields:
         yield f"chunk {fields['chunk'] + 1:,} of {fields['chunks']:,}"
     yield from (phrase.format(fields[name]) for name, phrase in _PHRASES.items() if name in fields)
+    if "payloads" in fields:
+        starts = (f'"{text[:_MOST_PAYLOAD]}"' + "..." * (len(text) > _MOST_PAYLOAD) for text in fields["payloads"])
+        yield f"payload {listing(starts, _MOST_ITEMS)}"
     if "captured" in fields:
         yield f"cut after {fields['captured']:,} of {count(fields['size'], 'byte')}"
 
