@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from pcapflow.analysis import consumer_views, views
 from pcapflow.capture.files import capture_points
 from pcapflow.model.report import Options, Report, parse_zone
+from pcapflow.model.selection import Wanted
 from pcapflow.pipeline.blocks import Reading
 from pcapflow.pipeline.load import load_point
 from pcapflow.pipeline.tables import Tables
@@ -26,6 +28,12 @@ class Capture:
 
     def __repr__(self) -> str:
         return f"Capture({self.points})"
+
+    def showing(self, wanted: Wanted) -> "Capture":
+        """The same capture, with tables and findings narrowed to that selection."""
+        timed = [t for t in self.points if t.end_ns]
+        selection = wanted.resolve(min((t.start_ns for t in timed), default=0), max(t.end_ns for t in self.points))
+        return Capture([replace(t, selection=selection, derived={}) for t in self.points])
 
     @property
     def warnings(self) -> list[str]:

@@ -1,22 +1,89 @@
 """Which rows the user's selection keeps. Apply it last, to rows that are already paired and named."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.sessions import consumer_sessions, deliveries, producer_of, producer_sessions
 from pcapflow.columns.wire import Array
 from pcapflow.pipeline.tables import Tables
 
 
 def selected(t: Tables, table: pd.DataFrame, topics: Any = None) -> Array:
     """A mask for a table with `time_ns` and `stream`. `topics` holds each row's topic, where rows have one."""
-    wanted, times = t.selection, table["time_ns"].to_numpy()
-    keep = (times >= (wanted.since_ns or 0)) & (times <= (wanted.until_ns or np.iinfo(np.int64).max))
+    return selected_spans(t, table, table["time_ns"], topics)
+
+
+def selected_spans(t: Tables, table: pd.DataFrame, end_ns: pd.Series, topics: Any = None) -> Array:
+    """Likewise for rows that last from `time_ns` to `end_ns`. Any overlap will do."""
+    wanted = t.selection
+    keep: Array = (end_ns.to_numpy() >= (wanted.since_ns or 0)) & (table["time_ns"].to_numpy() <= until_ns(t))
     if wanted.hosts:
-        c = t.connections
-        keep &= (c["client_host"].isin(wanted.hosts) | c["server_host"].isin(wanted.hosts)).to_numpy()[table["stream"]]
+        keep &= streams_of_hosts(t)[table["stream"].to_numpy()]
     if wanted.topics and topics is not None:
-        keep &= pd.Series(topics).isin(wanted.topics).to_numpy()
-    mask: Array = keep
-    return mask
+        keep &= _passing(topics, wanted.has_topic)
+    return keep
+
+
+def until_ns(t: Tables) -> int:
+    return np.iinfo(np.int64).max if t.selection.until_ns is None else t.selection.until_ns
+
+
+def _passing(values: Any, test: Callable[[str], bool]) -> Array:
+    """Each distinct value is tested once. Null fails."""
+    codes, distinct = pd.factorize(pd.Series(values))
+    return np.array([*map(test, distinct), False])[codes]
+
+
+@derived
+def streams_of_hosts(t: Tables) -> Array:
+    """For each stream, whether either end is selected."""
+    c, test = t.connections, t.selection.has_endpoint
+    return _passing(c["client"], test) | _passing(c["server"], test)
+
+
+@derived
+def ledger_topics(t: Tables) -> pd.Series:
+    """The topic of each ledger that a receipt or a delivery ties to one."""
+    d = deliveries(t)
+    uses = (
+        (t.receipts["ledger"], producer_of(t, t.receipts), producer_sessions(t)),
+        (d["ledger"], d["session"].to_numpy(), consumer_sessions(t)),
+    )
+    known = []
+    for ledger, session, sessions in uses:
+        # A topic that is not persistent has no ledgers, and says 0.
+        stored = sessions["topic"].astype("str").str.startswith("persistent:").to_numpy(bool)
+        rows = stored[session] & (ledger.to_numpy() >= 0)
+        one = pd.Series(session[rows]).groupby(ledger.to_numpy()[rows]).first()
+        known.append(pd.Series(sessions["topic"].to_numpy()[one], one.index, "str"))
+    topics = pd.concat(known)
+    return topics[~topics.index.duplicated()]
+
+
+def selected_by_ledger(t: Tables, table: pd.DataFrame) -> Array:
+    """`selected`, for rows that have a `ledger` and no topic."""
+    return selected(t, table, table["ledger"].map(ledger_topics(t).astype("category")) if t.selection.topics else None)
+
+
+@derived
+def selected_streams(t: Tables) -> Array:
+    """For each stream, whether it was open in the selected time, has a selected host and carried a selected topic."""
+    c, wanted = t.connections, t.selection
+    keep = selected_spans(t, c, c["last_ns"].where(c["closed_ns"].notna(), t.end_ns))
+    if wanted.topics:
+        carrying = np.zeros(len(c), bool)
+        for named in (t.commands, consumer_sessions(t), producer_sessions(t)):
+            carrying[named["stream"][_passing(named["topic"], wanted.has_topic)]] = True
+        ledgers = ledger_topics(t).index[_passing(ledger_topics(t), wanted.has_topic)]
+        carrying[t.bookie_requests["stream"][t.bookie_requests["ledger"].isin(ledgers)]] = True
+        keep &= carrying
+    return keep
+
+
+def known_topics(t: Tables) -> set[str]:
+    tables = (t.commands, consumer_sessions(t), producer_sessions(t))
+    return {topic for table in tables for topic in table["topic"].dropna().unique()}

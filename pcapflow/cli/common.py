@@ -2,18 +2,25 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import click
 
 from pcapflow.model.text import printable
+from pcapflow.model.words import count
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Command = Callable[..., None]
 
-format_option = click.option(
+# What `inputs` leaves in the context for `print_table`: names for addresses, and what to say if there are no rows.
+HOST_NAMES, NOTHING_SELECTED = "pcapflow.host_names", "pcapflow.nothing_selected"
+# About two screens. More would scroll the first rows, which matter most, out of reach.
+_TERMINAL_ROWS = 100
+
+style_option = click.option(
     "--format",
     "style",
     type=click.Choice(["text", "json", "csv"]),
@@ -28,6 +35,30 @@ secrets_option = click.option(
     is_flag=True,
     help="Print tokens, master keys, payloads, properties and message keys. Keep the output private.",
 )
+
+
+def format_option(command: Command) -> Command:
+    """`style_option`, with the `--sort` and `--limit` that `print_table` obeys."""
+
+    def keep(ctx: click.Context, param: click.Parameter, value: object) -> None:
+        ctx.meta[f"pcapflow.{param.name}"] = value
+
+    sort = click.option(
+        "--sort",
+        metavar="COLUMNS",
+        callback=keep,
+        expose_value=False,
+        help="Order by these, separated by commas. -COLUMN puts the largest first.",
+    )
+    limit = click.option(
+        "--limit",
+        type=click.IntRange(min=0),
+        metavar="N",
+        callback=keep,
+        expose_value=False,
+        help=f"Print the first N rows; 0 is all. Text on a terminal stops at {_TERMINAL_ROWS}.",
+    )
+    return style_option(sort(limit(command)))
 
 
 def drop_output() -> None:
@@ -49,9 +80,24 @@ def print_table(
     """
     from pcapflow.report import tables
 
+    asked = click.get_current_context().meta
+    table = tables.with_host_names(table, asked.get(HOST_NAMES, {}), beside=style == "text")
+    if columns := asked.get("pcapflow.sort"):
+        table = tables.ordered(table, columns)
+    limit = asked.get("pcapflow.limit")
+    if limit is None and style == "text" and sys.stdout.isatty():
+        limit = _TERMINAL_ROWS
+    shown = table.iloc[: limit or None]
+    nothing = asked.get(NOTHING_SELECTED) if table.empty else None
     if style == "json":
-        tables.write_json(table, sys.stdout)
+        tables.write_json(shown, sys.stdout)
     elif style == "csv":
-        tables.write_csv(list(table.columns), tables.plain_rows(table), sys.stdout)
+        tables.write_csv(list(shown.columns), tables.plain_rows(shown), sys.stdout)
+    elif table.empty:
+        click.echo(printable(nothing) if nothing else empty)
     else:
-        click.echo(empty if table.empty else tables.as_text(table.drop(columns=list(for_scripts)), headings))
+        click.echo(tables.as_text(shown.drop(columns=list(for_scripts)), headings))
+        if more := len(table) - len(shown):
+            click.echo(f"\n{count(more, 'more row')}. --limit 0 prints all; --sort COLUMN chooses which come first.")
+    if nothing and style != "text":
+        warn([nothing])

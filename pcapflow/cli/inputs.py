@@ -3,36 +3,89 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import click
 
-from pcapflow.cli.common import warn
+from pcapflow.cli.common import HOST_NAMES, NOTHING_SELECTED, Command, warn
+from pcapflow.cli.values import Time
+from pcapflow.model.moments import Moment
+from pcapflow.model.selection import Wanted
+from pcapflow.names.hosts import read_hosts
 
 if TYPE_CHECKING:
     from pcapflow.api import Capture
+    from pcapflow.model.frame import Frame
     from pcapflow.pipeline.blocks import Pipeline
-
-Command = Callable[..., None]
 
 # Smaller files are read before a bar could be noticed.
 _PROGRESS_FROM_BYTES = 8 << 20
+
+_OPTIONS = {
+    "since": click.option(
+        "--since",
+        type=Time(),
+        help="From 13:19:15 (UTC), an ISO or epoch time, +90s (from the start) or -5m (from the end).",
+    ),
+    "until": click.option("--until", type=Time(), help="Up to this time."),
+    "topic": click.option(
+        "--topic", "topics", multiple=True, metavar="TOPIC", help="Only this topic: short, full or a glob. Repeatable."
+    ),
+    "host": click.option(
+        "--host",
+        "hosts",
+        multiple=True,
+        metavar="HOST",
+        help="Only this address, ADDRESS:PORT, CIDR or name. Repeatable.",
+    ),
+    "stats": click.option(
+        "--stats",
+        multiple=True,
+        metavar="[TOPIC=]FILE",
+        help="Name consumers and producers from `pulsar-admin topics stats` or `partitioned-stats`. Repeatable.",
+    ),
+    "hosts": click.option(
+        "--hosts",
+        "host_files",
+        multiple=True,
+        metavar="FILE",
+        help="Name addresses from a hosts file or `kubectl get pods -o wide` or `-o json`. Repeatable.",
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Inputs:
     files: tuple[str, ...]
+    since: Moment | None = None
+    until: Moment | None = None
+    topics: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    stats: tuple[str, ...] = ()
+    host_files: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def wanted(self) -> Wanted:
+        return Wanted(self.since, self.until, self.topics, self.hosts, read_hosts(self.host_files))
 
     def load(self) -> "Capture":
         from pcapflow import api
+        from pcapflow.rules.narrow import extent
 
+        wanted = self.wanted
         with _progress(self.files) as on_read:
             capture = api.load(self.files, on_read=on_read)
+        capture = capture.showing(wanted)
         warn(capture.warnings)
+        meta = click.get_current_context().meta
+        meta[HOST_NAMES] = wanted.host_names
+        if selection := capture.points[0].selection:
+            warn(extent(capture.points).misses(selection))
+            meta[NOTHING_SELECTED] = f"Nothing here matches the selection ({selection})."
         return capture
 
     def load_for_table(self) -> "Capture":
@@ -42,6 +95,12 @@ class Inputs:
         capture = self.load()
         warn(f"{t.name}: {line}" for t in capture.points for line in undercounts(t))
         return capture
+
+    def narrowed(self, frames: Iterable["Frame"], pipelines: list["Pipeline"]) -> Iterable["Frame"]:
+        """Those of `described_frames(pipelines)` that are selected. Warns of a selection that can match nothing."""
+        from pcapflow.pipeline.narrowed import narrowed_frames
+
+        return narrowed_frames(frames, pipelines, self.wanted, warn)
 
     @contextmanager
     def pipelines(self) -> Iterator[list["Pipeline"]]:
@@ -57,13 +116,25 @@ class Inputs:
             yield [Pipeline(point, Reading(on_read)) for point in points]
 
 
-def reads_captures(command: Command) -> Command:
+@overload
+def reads_captures(command: Command, /) -> Command: ...
+@overload
+def reads_captures(*, without: Collection[str]) -> Callable[[Command], Command]: ...
+def reads_captures(command: Command | None = None, /, *, without: Collection[str] = ()) -> Any:
+    """Use it bare, or as `@reads_captures(without=("topic", "stats"))` where some options make no sense."""
+    return functools.partial(_with_inputs, without=without) if command is None else _with_inputs(command, without)
+
+
+def _with_inputs(command: Command, without: Collection[str]) -> Command:
     @click.argument("files", nargs=-1, required=True, metavar="FILE...")
     @functools.wraps(command)
     def with_inputs(**arguments: Any) -> None:
         own = {field.name: arguments.pop(field.name) for field in fields(Inputs) if field.name in arguments}
         command(inputs=Inputs(**own), **arguments)
 
+    for name in reversed(_OPTIONS):
+        if name not in without:
+            _OPTIONS[name](with_inputs)
     return with_inputs
 
 

@@ -5,14 +5,14 @@ import sys
 
 import click
 
-from pcapflow.cli.common import format_option
+from pcapflow.cli.common import style_option
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.model.words import count, duration, period
 
 
 @click.command()
 @reads_captures
-@format_option
+@style_option
 def summary(inputs: Inputs, style: str) -> None:
     """Count the packets, connections and frames.
 

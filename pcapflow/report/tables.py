@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from pcapflow.model.errors import InputError
+from pcapflow.model.selection import HostNames, split_endpoint
 from pcapflow.model.text import printable
 from pcapflow.report.grid import grid
 
@@ -15,6 +17,34 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_ADDRESS_COLUMNS = ("client", "server", "host", "bookie", "broker")
+
+
+def ordered(table: "pd.DataFrame", columns: str) -> "pd.DataFrame":
+    """By `COLUMN,-COLUMN`. Nulls come last either way."""
+    typed = [name.strip().lower() for name in columns.split(",")]
+    rising = {name.lstrip("+-"): not name.startswith("-") for name in typed}
+    for name in rising:
+        if name not in table:
+            raise InputError(f"--sort: there is no column {name!r}. The columns are {', '.join(table.columns)}")
+    return table.sort_values(list(rising), ascending=list(rising.values()), kind="stable", key=_natural)
+
+
+def _natural(column: "pd.Series") -> "pd.Series":
+    """`worker-2` comes before `worker-10`, and likewise in addresses."""
+    if column.dtype.kind != "O":
+        return column
+    return column.astype("str").str.replace(r"\d+", lambda digits: digits[0].zfill(20), regex=True)
+
+
+def with_host_names(table: "pd.DataFrame", names: HostNames, beside: bool) -> "pd.DataFrame":
+    """Names stand `beside` addresses, or else in new columns such as `client_name`."""
+    for column in table.columns.intersection(list(_ADDRESS_COLUMNS)) if names else ():
+        own = table[column].astype("str")
+        known = {at: names[host][0] for at in own.dropna().unique() if (host := split_endpoint(at)[0]) in names}
+        name = own.map(known).astype("str")
+        table = table.assign(**{column: (own + " (" + name + ")").fillna(own)} if beside else {f"{column}_name": name})
+    return table
 
 
 def plain_rows(table: "pd.DataFrame") -> Iterator[tuple[Any, ...]]:

@@ -1,0 +1,1 @@
+"""Files that name what a capture knows only by address and id."""

@@ -1,0 +1,32 @@
+"""Read what a user saved from a terminal."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from pcapflow.model.errors import InputError
+
+
+def read_text(path: str) -> str:
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text. PowerShell's `>` writes UTF-16: use `| Out-File -Encoding utf8`")
+    return text
+
+
+def json_object(path: str, text: str) -> dict[str, Any] | None:
+    """The object that starts a line, if one does. `kubectl exec` and the JVM print their own lines around it."""
+    if not (start := re.search(r"^[ \t]*\{", text, re.MULTILINE)):
+        return None
+    try:
+        found: dict[str, Any]
+        found, end = json.JSONDecoder().raw_decode(text, start.end() - 1)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from error
+    if re.search(r"^[\s,]*\{", text[end:], re.MULTILINE):
+        raise InputError(f"{path} holds several JSON objects. Save each in a file of its own, and repeat the option")
+    return found

@@ -1,0 +1,67 @@
+"""The described frames that the user's selection keeps. All are described first, so that ids keep their names."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+
+from pcapflow.model.frame import Frame
+from pcapflow.model.selection import Extent, Selection, Wanted
+from pcapflow.pipeline.blocks import Pipeline
+
+
+def narrowed_frames(
+    frames: Iterable[Frame], pipelines: list[Pipeline], wanted: Wanted, warn: Callable[[Iterable[str]], None]
+) -> Iterable[Frame]:
+    """At the end, `warn` is told of the parts of the selection that could match nothing."""
+    return frames if wanted == Wanted() else _kept(frames, pipelines, wanted, warn)
+
+
+def _kept(
+    frames: Iterable[Frame], pipelines: list[Pipeline], wanted: Wanted, warn: Callable[[Iterable[str]], None]
+) -> Iterator[Frame]:
+    sieve = None
+    for frame in frames:
+        if sieve is None:
+            start_ns = min(file.first_ns for one in pipelines for file in one.facts if file.first_ns is not None)
+            sieve = _Sieve(wanted.resolve(start_ns, None), start_ns)
+        if sieve.keeps(frame):
+            yield frame
+    if sieve:
+        warn(sieve.seen.misses(sieve.selection))
+
+
+class _Sieve:
+    def __init__(self, selection: Selection, start_ns: int) -> None:
+        self.selection = selection
+        self.seen = Extent(start_ns, start_ns, set(), set(), nameless=False)
+        self._ledger_topics: dict[int, str] = {}
+        self._has_topic, self._has_end = functools.cache(self._test_topic), functools.cache(self._test_end)
+
+    def keeps(self, frame: Frame) -> bool:
+        wanted, time_ns = self.selection, frame.place.time_ns
+        self.seen.end_ns = max(self.seen.end_ns, time_ns)
+        on_topic = not wanted.topics or self._has_topic(self._topic(frame))
+        on_host = not wanted.hosts or self._has_end(frame.source) | self._has_end(frame.target)
+        return on_topic and on_host and wanted.overlaps(time_ns, time_ns)
+
+    def _topic(self, frame: Frame) -> str | None:
+        """A bookie's frame has the topic of its ledger, once a receipt or a delivery has told it."""
+        fields = frame.content.fields
+        topic: str | None = fields.get("topic")
+        if frame.protocol == "bookkeeper":
+            return self._ledger_topics.get(fields.get("ledger", -1))
+        if topic is None:
+            self.seen.nameless |= "consumer_id" in fields or "producer_id" in fields
+        elif fields.get("ledger", -1) >= 0 and topic.startswith("persistent:"):
+            self._ledger_topics[fields["ledger"]] = topic
+        return topic
+
+    def _test_topic(self, topic: str | None) -> bool:
+        if topic is None:
+            return False
+        self.seen.topics.add(topic)
+        return self.selection.has_topic(topic)
+
+    def _test_end(self, end: tuple[str, int]) -> bool:
+        endpoint = f"[{end[0]}]:{end[1]}"
+        self.seen.endpoints.add(endpoint)
+        return self.selection.has_endpoint(endpoint)
