@@ -9,7 +9,7 @@ from pcapflow.bookkeeper.describe import BookkeeperDescriber
 from pcapflow.columns.frames import Frames
 from pcapflow.model.frame import Frame, Place
 from pcapflow.model.words import count
-from pcapflow.pipeline.blocks import Pipeline
+from pcapflow.pipeline.blocks import Block, Pipeline
 from pcapflow.pipeline.framing import DESCRIBED
 from pcapflow.pulsar.describe import PulsarDescriber
 
@@ -17,11 +17,11 @@ from pcapflow.pulsar.describe import PulsarDescriber
 def described_frames(pipelines: Iterable[Pipeline], reveal: bool = False) -> Iterator[Frame]:
     """Those of all capture points, merged by time. Secrets are hidden, unless `reveal`."""
     return heapq.merge(
-        *(_Point(pipeline, reveal).frames() for pipeline in pipelines), key=lambda frame: frame.place.time_ns
+        *(Describer(pipeline, reveal).frames() for pipeline in pipelines), key=lambda frame: frame.place.time_ns
     )
 
 
-class _Point:
+class Describer:
     def __init__(self, pipeline: Pipeline, reveal: bool) -> None:
         self._pipeline = pipeline
         self._pulsar, self._bookkeeper = PulsarDescriber(reveal), BookkeeperDescriber(reveal)
@@ -30,11 +30,14 @@ class _Point:
 
     def frames(self) -> Iterator[Frame]:
         for block in self._pipeline.blocks():
-            for stream, serial, idle_ns in block.delivery.silences:
-                if (talk := self._pipeline.framer.conversations.get(stream)) and talk.dialect:
-                    self._silences.setdefault(stream, deque()).append((serial, idle_ns))
-            each = (self._describe(name, frames) for name, frames in block.frames.items() if name in DESCRIBED)
-            yield from heapq.merge(*each, key=lambda frame: frame.place.serial)
+            yield from self.of_block(block)
+
+    def of_block(self, block: Block) -> Iterator[Frame]:
+        for stream, serial, idle_ns in block.delivery.silences:
+            if (talk := self._pipeline.framer.conversations.get(stream)) and talk.dialect:
+                self._silences.setdefault(stream, deque()).append((serial, idle_ns))
+        each = (self._describe(name, frames) for name, frames in block.frames.items() if name in DESCRIBED)
+        yield from heapq.merge(*each, key=lambda frame: frame.place.serial)
 
     def _describe(self, protocol: str, frames: Frames) -> Iterator[Frame]:
         places = self._places(frames)

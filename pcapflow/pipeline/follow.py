@@ -27,8 +27,13 @@ def sent_bytes(pipeline: Pipeline, stream: int, from_client: bool) -> Iterator[b
                     aside[piece.half & 1].write(piece.data)
                 elif side is not None and piece.half == 2 * stream + side:
                     yield piece.data
-        if stream >= (streams := len(pipeline.tracker.connections)):
-            known = f"its streams are 0 to {streams - 1}" if streams else "it has no TCP"
-            raise InputError(f"{pipeline.facts[0].name}: there is no stream {stream}; {known}")
+        check_stream(pipeline, stream)
         if side is None:
             yield from release(pipeline.client_sides()[stream] ^ (not from_client))
+
+
+def check_stream(pipeline: Pipeline, stream: int) -> None:
+    """Call it once all is read."""
+    if stream >= (streams := len(pipeline.tracker.connections)):
+        known = f"its streams are 0 to {streams - 1}" if streams else "it has no TCP"
+        raise InputError(f"{pipeline.facts[0].name}: there is no stream {stream}; {known}")
