@@ -8,6 +8,10 @@ from typing import Any
 import pandas as pd
 
 from pcapflow.analysis import consumer_views, views
+from pcapflow.analysis.latency import latency
+from pcapflow.analysis.sends import sends, unconfirmed
+from pcapflow.analysis.trace import trace
+from pcapflow.analysis.timeline import time_axis, timeline
 from pcapflow.capture.files import capture_points
 from pcapflow.model.report import Options, Report, parse_zone
 from pcapflow.model.selection import Wanted
@@ -63,6 +67,27 @@ class Capture:
     @property
     def bookies(self) -> pd.DataFrame:
         return self._view(views.bookies)
+
+    @property
+    def sends(self) -> pd.DataFrame:
+        return self._view(sends)
+
+    @property
+    def unconfirmed(self) -> pd.DataFrame:
+        return unconfirmed(self.points)
+
+    @property
+    def latency(self) -> pd.DataFrame:
+        return self._view(latency)
+
+    def trace(self, ledger: int, entry: int) -> pd.DataFrame:
+        """Raises `InputError` for an entry that the capture does not hold."""
+        return trace(self.points, ledger, entry)
+
+    def timeline(self, interval_s: float | None = None) -> pd.DataFrame:
+        """Counts and findings in buckets of time: by default, at most 100."""
+        axis, findings = time_axis(self.points, interval_s), diagnose(self).findings
+        return self._view(lambda t: timeline(t, axis, findings))
 
     def _view(self, view: Callable[[Tables], pd.DataFrame]) -> pd.DataFrame:
         if len(self.points) == 1:

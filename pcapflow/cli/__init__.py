@@ -13,11 +13,17 @@ from pcapflow.cli import (
     connections,
     consumers,
     explain,
+    fields,
+    export,
     follow,
     frames,
+    latency,
     producers,
+    sends,
     subscriptions,
     summary,
+    timeline,
+    trace,
 )
 from pcapflow.cli.common import drop_output
 from pcapflow.model.errors import InputError
@@ -73,10 +79,16 @@ for _command in (
     connections.connections,
     consumers.consumers,
     explain.explain,
+    fields.fields,
+    export.export,
     follow.follow,
     frames.frames,
+    latency.latency,
     producers.producers,
+    sends.sends,
     subscriptions.subscriptions,
     summary.summary,
+    timeline.timeline,
+    trace.trace,
 ):
     main.add_command(_command)

@@ -1,43 +1,68 @@
 """`pcapflow follow`."""
 
 import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import click
 
-from pcapflow.cli.common import warn
+from pcapflow.cli.common import secrets_option, warn
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.model.errors import InputError
 from pcapflow.model.words import count
 
+if TYPE_CHECKING:
+    from pcapflow.pipeline.blocks import Pipeline
+
 
 @click.command()
-@reads_captures
+@reads_captures(without=("topic", "host", "stats", "hosts"))
 @click.option(
     "--stream", type=click.IntRange(min=0), required=True, help="The connection, as `connections` numbers it."
 )
-@click.option("--raw", type=click.Choice(["client", "server"]), required=True, help="The side whose bytes to write.")
-def follow(inputs: Inputs, stream: int, raw: str) -> None:
-    """Write the bytes that one side of a connection sent, reassembled.
+@click.option("--raw", type=click.Choice(["client", "server"]), help="Write the bytes that this side sent instead.")
+@secrets_option
+def follow(inputs: Inputs, stream: int, raw: str | None, reveal: bool) -> None:
+    """Draw one connection as a ladder: frames, reply times, silences and what TCP did.
 
-    They hold tokens and payloads, so they go to a file or a pipe, and never to a terminal.
+    The bytes that --raw writes hold tokens and payloads, so they go to a file or a pipe, and never to a terminal.
 
     \b
-    Example:
+    Examples:
+      pcapflow follow broker.pcap --stream 38
       pcapflow follow broker.pcap --stream 0 --raw client > client.bin
     """
     from pcapflow.pipeline.follow import sent_bytes
+    from pcapflow.pipeline.steps import between, steps
+    from pcapflow.report.canvas import Canvas
+    from pcapflow.report.ladder import ladder
 
-    if sys.stdout.isatty():
+    if raw and sys.stdout.isatty():
         raise InputError("--raw writes binary data and secrets. Send it to a file or a pipe, such as `| xxd`")
+    if raw and (inputs.since or inputs.until):
+        raise InputError("--raw writes the whole connection, and takes no --since or --until")
     with inputs.pipelines() as (pipeline, *others):
         if others:
             raise InputError(
-                f"{pipeline.files[0].name} and {others[0].files[0].name} overlap in time; each has its own stream {stream}"
+                f"{pipeline.files[0].name} and {others[0].files[0].name} overlap in time, so they were taken at "
+                f"different points, and each has its own stream {stream}. Name one point's files"
             )
-        sys.stdout.buffer.writelines(sent_bytes(pipeline, stream, raw == "client"))
-    warn(f"{facts.name}: {warning}" for facts in pipeline.facts for warning in facts.warnings)
-    connection = pipeline.tracker.connections[stream]
+        if raw:
+            sys.stdout.buffer.writelines(sent_bytes(pipeline, stream, raw == "client"))
+        else:
+            found = between(steps(pipeline, stream, reveal), pipeline, inputs.wanted)
+            for line in ladder(found, pipeline, stream, Canvas.of_stdout()):
+                click.echo(line)
+    warn(_shortfalls(pipeline, stream, bool(raw)))
+
+
+def _shortfalls(pipeline: "Pipeline", stream: int, raw: bool) -> Iterator[str]:
+    yield from (f"{facts.name}: {warning}" for facts in pipeline.facts for warning in facts.warnings)
+    connection, talk = pipeline.tracker.connections[stream], pipeline.framer.conversations.get(stream)
     if connection.copy_of is not None:
-        warn([f"stream {stream} repeats stream {connection.copy_of} under other addresses; follow that one"])
+        yield f"stream {stream} repeats stream {connection.copy_of} under other addresses; follow that one"
     if missing := connection.missed_bytes + connection.cut_bytes:
-        warn([f"the capture lacks {count(missing, 'byte')} of this connection; what it has is written without gaps"])
+        result = "what it has is written without gaps" if raw else "frames are cut or missing"
+        yield f"the capture lacks {count(missing, 'byte')} of this connection; {result}"
+    elif talk and talk.skipped_bytes and not raw:
+        yield f"{count(talk.skipped_bytes, 'byte')} between frames could not be decoded"

@@ -72,6 +72,12 @@ class Inputs:
     def wanted(self) -> Wanted:
         return Wanted(self.since, self.until, self.topics, self.hosts, read_hosts(self.host_files))
 
+    @property
+    def paths(self) -> list[str]:
+        """Every file that may be read, which no output may replace."""
+        stats = (path for typed in self.stats for path in (typed, typed.partition("=")[2]) if path)
+        return [*self.files, *self.host_files, *stats]
+
     def load(self) -> "Capture":
         from pcapflow import api
         from pcapflow.rules.narrow import extent

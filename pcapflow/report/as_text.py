@@ -18,7 +18,7 @@ _WIDTH = 100
 _MARGIN = 7
 # More names of rules than this are counted rather than listed. The JSON has them all.
 _FEW = 14
-_COLOURS = {Severity.CRITICAL: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
+COLOURS = {Severity.CRITICAL: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 
 def render_text(report: Report) -> str:
@@ -97,7 +97,7 @@ def _headline(finding: Finding) -> list[str]:
     if len(lines[-1]) + 2 + len(tag) > _WIDTH:
         lines.append("")
     lines[-1] += tag.rjust(_WIDTH - len(lines[-1]))
-    label = click.style(finding.severity.upper(), fg=_COLOURS[finding.severity], bold=True)
+    label = click.style(finding.severity.upper(), fg=COLOURS[finding.severity], bold=True)
     return [label + lines[0][len(finding.severity) :], *lines[1:]]
 
 

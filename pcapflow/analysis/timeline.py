@@ -1,0 +1,157 @@
+"""Count what a capture holds in buckets of time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.fates import fates
+from pcapflow.analysis.narrow import selected_streams, until_ns
+from pcapflow.analysis.quality import sight
+from pcapflow.analysis.selected_rows import selected_mask
+from pcapflow.analysis.tcp_events import events
+from pcapflow.columns.wire import Array
+from pcapflow.model.errors import InputError
+from pcapflow.model.finding import Finding
+from pcapflow.model.words import seconds
+from pcapflow.pipeline.tables import Tables
+
+# A day by the second fits, in some megabytes.
+MOST_BUCKETS = 100_000
+_ROUND_MS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
+_ROUND_S = (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 1200, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
+# These answer a reader that has caught up, or a recovery that looks for the end.
+_NO_ERRORS = ("EOK", "ENOENTRY", "ENOLEDGER")
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Buckets start at multiples of their length, so that they line up between captures and with dashboards."""
+
+    start_ns: int
+    interval_ns: int
+    buckets: int
+
+    @property
+    def starts_ns(self) -> Array:
+        return self.start_ns + self.interval_ns * np.arange(self.buckets)
+
+    def bucket(self, time_ns: Any) -> Array:
+        """A time off the axis counts at its nearest end."""
+        found: Array = np.clip((np.asarray(time_ns, np.int64) - self.start_ns) // self.interval_ns, 0, self.buckets - 1)
+        return found
+
+    def count(self, time_ns: Any, weights: Any = None) -> Array:
+        return np.bincount(self.bucket(time_ns), weights, self.buckets).astype(np.int64)
+
+    def covered(self, start_ns: int, end_ns: int) -> Array:
+        """Which buckets that time touches."""
+        touched: Array = (self.starts_ns <= end_ns) & (self.starts_ns + self.interval_ns > start_ns)
+        return touched
+
+
+def time_axis(points: Sequence[Tables], interval_s: float | None = None, most: int = 100) -> Axis:
+    """Over the selected time of all points. With no interval: the shortest round one that gives `most` buckets."""
+    spans = [(start, end) for start, end in (_span(t) for t in points if t.end_ns) if start <= end]
+    if not spans:
+        return Axis(0, 10**9, 0)
+    start, end = min(span[0] for span in spans), max(span[1] for span in spans)
+
+    def axis(interval_ns: int) -> Axis:
+        return Axis(start - start % interval_ns, interval_ns, end // interval_ns - start // interval_ns + 1)
+
+    if interval_s is None:
+        days = (end - start) // ((most - 1) * 86400 * 10**9) + 1
+        rounds = (*(ms * 10**6 for ms in _ROUND_MS), *(s * 10**9 for s in (*_ROUND_S, days * 86400)))
+        return next(found for found in map(axis, rounds) if found.buckets <= most)
+    asked = axis(max(1, round(interval_s * 1e9)))
+    if asked.buckets > MOST_BUCKETS:
+        raise InputError(
+            f"that interval cuts {seconds((end - start) / 1e9)} into {asked.buckets:,} buckets, and {MOST_BUCKETS:,} "
+            "is the most. Give a longer one, or narrow the time with --since and --until"
+        )
+    return asked
+
+
+def _span(t: Tables) -> tuple[int, int]:
+    return max(t.start_ns, t.selection.since_ns or 0), min(t.end_ns, until_ns(t))
+
+
+def timeline(t: Tables, axis: Axis, findings: Sequence[Finding] = ()) -> pd.DataFrame:
+    """One row a bucket. Numbers are null where no file covers it, or where the capture hides a whole kind."""
+    table = pd.DataFrame({"time_ns": axis.starts_ns, "interval_s": axis.interval_ns / 1e9})
+    seen = axis.covered(*_span(t))
+    for start, end in (file.unseen for file in t.files if file.unseen):
+        seen &= (axis.starts_ns <= start) | (axis.starts_ns + axis.interval_ns > end)
+    c, streams = t.connections, selected_streams(t)
+    hidden = (((c["protocol"] == "tls") | sight(t)["one_way"] | (c["cut_bytes"] > 0)) & streams).any()
+    for name, counts in _frames(t, axis).items():
+        table[name] = pd.Series(counts, dtype="Int64").where(seen & (counts.any() or not hidden))
+    for name, counts in _connections(t, axis, streams).items():
+        table[name] = pd.Series(counts, dtype="Int64").where(seen)
+    table["longest_silence_s"] = pd.Series(_longest_silence_s(t, axis, streams)).where(seen)
+    names = np.full(axis.buckets, "", object)
+    for rule in dict.fromkeys(finding.rule for finding in findings):
+        names[during(axis, [finding for finding in findings if finding.rule == rule])] += f" {rule}"
+    return table.assign(findings=pd.Series(names, dtype="str").str.strip())
+
+
+def during(axis: Axis, findings: Sequence[Finding]) -> Array:
+    """Which buckets any of the findings touches."""
+    touched = np.zeros(axis.buckets, bool)
+    for finding in findings:
+        touched |= axis.covered(finding.scope.start_ns, finding.scope.end_ns)
+    return touched
+
+
+def _count(t: Tables, axis: Axis, table: pd.DataFrame, weights: Array | None = None) -> Array:
+    keep = selected_mask(t, table) if t.selection else slice(None)
+    return axis.count(table["time_ns"].to_numpy()[keep], None if weights is None else weights[keep])
+
+
+def _frames(t: Tables, axis: Axis) -> dict[str, Array]:
+    # An entry whose metadata was cut off holds at least one message.
+    sent, delivered = (table["messages"].to_numpy(np.int64, na_value=1) for table in (t.sends, t.deliveries))
+    # By way of deliveries, because an ACK does not say how many messages it covers. Each entry counts once.
+    acked = t.deliveries[["ledger", "entry"]].assign(ack=fates(t)["ack"], messages=delivered)
+    acked = acked[acked["ack"] >= 0].drop_duplicates(["ack", "ledger", "entry"])
+    per_ack = np.bincount(acked["ack"], acked["messages"], len(t.acks))
+    requests, replies = t.bookie_requests, t.bookie_replies
+    refusals = (t.commands[t.commands["error"].notna()], replies[~replies["status"].isin(_NO_ERRORS)])
+    return {
+        "published": _count(t, axis, t.sends, sent),
+        "delivered": _count(t, axis, t.deliveries, delivered),
+        "acknowledged": _count(t, axis, t.acks, per_ack),
+        "bookie_adds": _count(t, axis, requests, (requests["operation"] == "ADD_ENTRY").to_numpy()),
+        "errors": np.sum([_count(t, axis, table) for table in refusals], axis=0),
+    }
+
+
+def _connections(t: Tables, axis: Axis, streams: Array) -> dict[str, Array]:
+    c = t.connections[streams & t.connections["copy_of"].isna()]
+    lived = c[c["established"]]
+    # One whose handshake is not in the capture was open before it.
+    opened = axis.count(lived["time_ns"].where(lived["opened"], 0)).cumsum()
+    closed_ns = lived["closed_ns"].dropna()
+    return {
+        "retransmissions": _count(t, axis, events(t, "RETRANSMISSION")),
+        "resets": _count(t, axis, events(t, "RST")),
+        "new_connections": _count(t, axis, c[c["opened"]]),
+        "open_connections": opened - axis.count(closed_ns[closed_ns <= until_ns(t)]).cumsum(),
+    }
+
+
+def _longest_silence_s(t: Tables, axis: Axis, streams: Array) -> Array:
+    """For each bucket, the greatest age that any connection's silence reached in it."""
+    silences = t.silences[streams[t.silences["stream"].to_numpy()] & (t.silences["time_ns"] >= axis.start_ns)]
+    end_s = (silences["time_ns"].to_numpy() - axis.start_ns) / 1e9
+    start_s, last = end_s - silences["idle_s"].to_numpy(), axis.bucket(silences["time_ns"])
+    edges_s = axis.interval_ns / 1e9 * np.arange(1, axis.buckets + 1)
+    ending, earliest_s = np.zeros(axis.buckets), np.full(axis.buckets + 1, np.inf)
+    np.maximum.at(ending, last, np.minimum(end_s, edges_s[last]) - start_s)
+    np.minimum.at(earliest_s, last, start_s)
+    lasting = edges_s - np.minimum.accumulate(earliest_s[::-1])[::-1][1:]
+    longest: Array = np.maximum(ending, lasting).round(3)
+    return longest

@@ -1,0 +1,121 @@
+"""Stream what happens on one connection: its frames, and what TCP does around them."""
+
+import bisect
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pcapflow.columns.rows import Rows
+from pcapflow.model.frame import Frame
+from pcapflow.model.selection import Wanted
+from pcapflow.model.tcp_tables import Event
+from pcapflow.pipeline.blocks import Block, Pipeline
+from pcapflow.pipeline.described import Describer
+from pcapflow.pipeline.follow import check_stream
+from pcapflow.pipeline.framing import DESCRIBED
+from pcapflow.tcp.output import Delivery, place
+
+
+@dataclass(frozen=True)
+class Step:
+    """It has one of the last four fields. Rows are those of `events` and `silences`, with their nulls as None."""
+
+    serial: int
+    time_ns: int
+    side: int
+    silence: dict[str, Any] | None = None
+    event: dict[str, Any] | None = None
+    frame: Frame | None = None
+    data_bytes: int = 0  # of a packet whose content is not decoded
+
+
+def steps(pipeline: Pipeline, stream: int, reveal: bool = False) -> Iterator[Step]:
+    """In the order of their packets."""
+    describer, reader = Describer(pipeline, reveal), _Reader(pipeline, stream)
+    held: list[Step] = []
+    for block in pipeline.blocks():
+        if stream >= len(pipeline.tracker.connections):
+            continue
+        connection = pipeline.tracker.connections[stream]
+        held += reader.tcp_steps(block.delivery)
+        own = {name: frames.take(frames.stream == stream) for name, frames in block.frames.items()}
+        # Silences are steps of their own, so frames need not tell of them.
+        quiet = Delivery([], block.delivery.carriers, block.delivery.acks)
+        for frame in describer.of_block(Block(quiet, {name: frames for name, frames in own.items() if len(frames)})):
+            held.append(Step(frame.place.serial, frame.place.time_ns, connection.ends.index(frame.source), frame=frame))
+        # A silence is logged once it is answered, and bytes behind a hole once it is filled or given up.
+        if not (connection.silences.pending or connection.holds_bytes() or any(h.missing for h in connection.halves)):
+            yield from sorted(held, key=_order)
+            held = []
+    check_stream(pipeline, stream)
+    yield from sorted(held, key=_order)
+
+
+def between(found: Iterable[Step], pipeline: Pipeline, wanted: Wanted) -> Iterator[Step]:
+    """Those in the wanted time, and the silences that reach into it."""
+    selection = None
+    for step in found:
+        selection = selection or wanted.resolve(min(f.first_ns or step.time_ns for f in pipeline.facts), None)
+        if selection.overlaps(step.time_ns - int(step.silence["idle_s"] * 1e9 if step.silence else 0), step.time_ns):
+            yield step
+
+
+def _order(step: Step) -> tuple[int, int, int]:
+    """A silence that lasts to the capture's end has the last packet's number, and a later time."""
+    closes = step.event is not None and step.event["kind"] == Event.FIN
+    return step.serial, step.time_ns, 0 if step.silence else 3 if closes else 1 if step.event else 2
+
+
+class _Reader:
+    def __init__(self, pipeline: Pipeline, stream: int) -> None:
+        self._pipeline, self._stream = pipeline, stream
+        self._read: dict[str, int] = {}  # by table: the rows so far
+        self._holes: dict[tuple[int, int], int] = {}  # by side and sequence number: the bytes told of so far
+        self._ends = [0, 0]  # by side: the place of the last data
+
+    def tcp_steps(self, delivery: Delivery) -> Iterator[Step]:
+        log = self._pipeline.tracker.log
+        for row in self._new_rows(log.silences):
+            yield Step(row["serial"], row["time_ns"], row["from_client"], silence=row)
+        for row in (*self._new_rows(log.events), *self._open_holes()):
+            if row["kind"] == Event.HOLE:
+                key = row["from_client"], row["seq"]
+                self._holes[key], row["length"] = row["length"], row["length"] - self._holes.get(key, 0)
+                if row["length"] <= 0:
+                    continue
+            yield Step(row["serial"], row["time_ns"], row["from_client"], event=row)
+        talk = self._pipeline.framer.conversations.get(self._stream)
+        if not talk or talk.protocol not in DESCRIBED:
+            yield from (step for side in (0, 1) for step in self._data(delivery, side))
+
+    def _new_rows(self, rows: Rows) -> list[dict[str, Any]]:
+        start, self._read[rows.schema.name] = self._read.get(rows.schema.name, 0), len(rows)
+        own = start + np.flatnonzero(rows.column("stream")[start:] == self._stream)
+        columns = {}
+        for column in rows.schema.columns:
+            values = rows.column(column.name)[own]
+            null = np.iinfo(values.dtype).min if str(column.dtype).startswith("Int") else None
+            columns[column.name] = [None if value == null else value for value in values.tolist()]
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def _open_holes(self) -> Iterator[dict[str, Any]]:
+        """TCP logs a hole only when the next one comes, which is too late for its place among the steps."""
+        for side, half in enumerate(self._pipeline.tracker.connections[self._stream].halves):
+            if half.hole:
+                start, end, serial, time_ns = half.hole
+                row = {"serial": serial, "time_ns": time_ns, "from_client": side, "kind": Event.HOLE}
+                yield row | {"seq": half.seq(start), "length": end - start}
+
+    def _data(self, delivery: Delivery, side: int) -> Iterator[Step]:
+        half, marks = 2 * self._stream + side, delivery.carriers
+        offsets = [piece.offset for piece in delivery.pieces if piece.half == half]
+        starts = place(np.array(half), np.array(offsets, np.int64)).tolist()
+        rows = slice(*np.searchsorted(marks.place, place(np.array([half, half + 1]), np.array(0))))
+        columns = (column[rows].tolist() for column in (marks.place, marks.serial, marks.time_ns))
+        for end, serial, time_ns in zip(*columns, strict=True):
+            before = bisect.bisect_left(starts, end)
+            start, self._ends[side] = max(self._ends[side], starts[before - 1] if before else end), end
+            if end > start:
+                yield Step(serial, time_ns, side, data_bytes=end - start)

@@ -1,0 +1,53 @@
+"""Write a table of any length, a slice at a time."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import BinaryIO
+
+import pandas as pd
+
+from pcapflow.report.tables import plain_rows, write_csv
+
+# As Python objects, this many rows of the widest table take some tens of megabytes.
+_SLICE_ROWS = 20_000
+
+
+def write_table(parts: Iterable[pd.DataFrame], style: str, out: BinaryIO) -> None:
+    """There is at least one part, and all have the same columns. `style` is `csv`, `jsonl` or `parquet`."""
+    slices = (part.iloc[at : at + _SLICE_ROWS] for part in parts for at in range(0, len(part) or 1, _SLICE_ROWS))
+    first = next(slices)
+    if style == "parquet":
+        _write_parquet(first, slices, out)
+        return
+    names = list(first.columns)
+    rows = (row for piece in chain([first], slices) for row in plain_rows(_with_short_floats(piece)))
+    text = io.TextIOWrapper(out, encoding="utf-8", errors="backslashreplace", newline="")
+    try:
+        if style == "csv":
+            write_csv(names, rows, text)
+        else:
+            text.writelines(json.dumps(dict(zip(names, row, strict=True))) + "\n" for row in rows)
+    finally:
+        text.detach()
+
+
+def _with_short_floats(table: pd.DataFrame) -> pd.DataFrame:
+    """Widened directly, a 32-bit 0.1 would be written as 0.10000000149011612."""
+    narrow = table.select_dtypes("float32")
+    return table.assign(**{name: narrow[name].to_numpy().astype(str).astype(float) for name in narrow})
+
+
+def _write_parquet(first: pd.DataFrame, rest: Iterator[pd.DataFrame], out: BinaryIO) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def convert(table: pd.DataFrame) -> pa.Table:
+        # Plain text has one type, whatever a slice holds; that of a categorical depends on its categories.
+        texts = dict.fromkeys(table.select_dtypes(["category", "object", "str"]), "str")
+        return pa.Table.from_pandas(table.astype(texts), preserve_index=False)
+
+    with pq.ParquetWriter(out, convert(first).schema, compression="zstd") as writer:
+        for piece in chain([first], rest):
+            writer.write_table(convert(piece))

@@ -1,0 +1,77 @@
+"""Draw one connection as a ladder, a line at a time."""
+
+from collections.abc import Iterable, Iterator
+
+import click
+
+from pcapflow.model.text import printable
+from pcapflow.model.words import clock, count, period
+from pcapflow.pipeline.blocks import Pipeline
+from pcapflow.pipeline.steps import Step
+from pcapflow.report.canvas import Canvas
+from pcapflow.report.rungs import Rung, packet_of, rungs
+from pcapflow.tcp.roles import endpoint_name
+
+_MARGIN = len("1234567 12:34:56.789 ")
+# Between the rails: room for ADD_ENTRY_RESPONSE on an arrow, and for an IPv4 endpoint above.
+_SPAN = 24
+# With less room than this to the right of the rails, a note goes below its arrow.
+_LEAST_NOTE = 24
+
+
+def ladder(steps: Iterable[Step], pipeline: Pipeline, stream: int, canvas: Canvas) -> Iterator[str]:
+    """With colour codes. The client is on the left."""
+    client, file = None, None
+    for rung in rungs(steps, pipeline, stream):
+        if client is None:
+            client = pipeline.client_sides()[stream]
+            yield from _head(pipeline, stream, client, canvas)
+        name, packet = packet_of(rung.step, pipeline)
+        if len(pipeline.files) > 1 and name != file:
+            file = name
+            yield from canvas.wrap(printable(f"In {name}:"))
+        yield from _rung(rung, packet, rung.step.side == client, canvas)
+    if client is None:
+        yield from _head(pipeline, stream, pipeline.client_sides()[stream], canvas)
+    connection = pipeline.tracker.connections[stream]
+    packets = connection.duplicates + sum(half.packets for half in connection.halves)
+    end = (
+        f"First {connection.closed[0].name} at {clock(connection.closed[1])}" if connection.closed else "No FIN or RST"
+    )
+    when = period(connection.first_ns, max(connection.first_ns, connection.last_ns))
+    lone = "" if all(half.packets for half in connection.halves) else ", all from one side"
+    yield ""
+    yield from canvas.wrap(
+        f"Stream {stream}: {count(packets, 'packet')}{lone}, {when}. {end}. Plain ACKs are not drawn."
+    )
+
+
+def _head(pipeline: Pipeline, stream: int, client: int, canvas: Canvas) -> Iterator[str]:
+    ends = pipeline.tracker.connections[stream].ends
+    left, right = endpoint_name(ends[client]), endpoint_name(ends[1 - client])
+    line, rail = f"{' Packet UTC':{min(_MARGIN, canvas.width - len(left))}}{left}", _MARGIN + _SPAN + 1
+    start = min(rail, canvas.width - len(right))
+    lines = [line.ljust(start) + right] if len(line) < start else [line, " " * start + right]
+    yield from (click.style(line, bold=True) for line in lines)
+
+
+def _rung(rung: Rung, packet: int, rightward: bool, canvas: Canvas) -> Iterator[str]:
+    label, note = rung.label, printable(rung.note)
+    if len(label) > _SPAN - (0 if rung.step.silence else 4):
+        label, note = "", f"{label} {note}"
+    if rung.step.silence:
+        lead, strokes = "", f"┊{label:^{_SPAN}}┊"
+    else:
+        shaft = (f" {label} " if label else "").center(_SPAN - 1, "─")
+        lead = f"{packet:7} {clock(rung.step.time_ns, milliseconds=True)}"
+        strokes = f"├{shaft}►│" if rightward else f"│◄{shaft}┤"
+    strokes = canvas.drawn(strokes)
+    arrow = lead.ljust(_MARGIN) + (click.style(strokes, fg=rung.colour) if rung.colour else strokes)
+    rails = " " * _MARGIN + canvas.drawn(f"│{' ' * _SPAN}│")
+    if canvas.width - len(rails) - 1 >= _LEAST_NOTE:
+        first, *rest = list(canvas.wrap(note, len(rails) + 1)) or [""]
+        yield f"{arrow} {first}".rstrip()
+        yield from (f"{rails} {line}" for line in rest)
+    else:
+        yield arrow
+        yield from (f"{rails[: _MARGIN + 1]} {line}" for line in canvas.wrap(note, _MARGIN + 2))

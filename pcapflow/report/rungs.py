@@ -1,0 +1,116 @@
+"""Put the steps of a connection into words: the rungs of its ladder."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from pcapflow.model.tcp_tables import Answer, Breaker, Event
+from pcapflow.model.words import clock, count, seconds
+from pcapflow.pipeline.blocks import Pipeline
+from pcapflow.pipeline.steps import Step
+from pcapflow.report.frame_words import frame_words
+
+# A label, its colour, and a note.
+_EVENTS = {
+    Event.SYN: ("SYN", None, ""),
+    Event.SYN_ACK: ("SYN-ACK", None, ""),
+    Event.FIN: ("FIN", "yellow", ""),
+    Event.FIN_ACKED: ("ACK", None, "of the FIN"),
+    Event.RST: ("RST", "red", ""),
+    Event.AFTER_RST: ("packet", "yellow", "after the RST"),
+    Event.KEEPALIVE: ("keep-alive", None, ""),
+    Event.WINDOW_PROBE: ("window probe", "yellow", ""),
+    Event.RETRANSMISSION: ("retransmission", "red", ""),
+    Event.RECOVERED: ("ACK", None, ""),
+    Event.DSACK: ("D-SACK", None, "got some data twice"),
+    Event.REORDERED: ("out of order", None, ""),
+    Event.ZERO_WINDOW: ("zero window", "red", "can take no more"),
+    Event.WINDOW_OPEN: ("window open", None, ""),
+    Event.HOLE: ("not captured", "yellow", ""),
+}
+_ANSWERS = {Answer.ACK: "answered", Answer.NONE: "not answered", Answer.RST: "drew a RST"}
+
+
+@dataclass(frozen=True)
+class Rung:
+    step: Step
+    label: str
+    note: str = ""
+    colour: str | None = None
+
+
+def rungs(steps: Iterable[Step], pipeline: Pipeline, stream: int) -> Iterator[Rung]:
+    """A run of the same TCP event becomes one rung."""
+    run: tuple[Rung, Step, int] | None = None  # its first rung, its last step, and its length
+    for rung in _each(steps, pipeline, stream):
+        if run and _repeats(run[0], rung):
+            run = run[0], rung.step, run[2] + 1
+            continue
+        if run:
+            yield _folded(*run, pipeline)
+        run = (rung, rung.step, 1) if rung.step.event else None
+        if not run:
+            yield rung
+    if run:
+        yield _folded(*run, pipeline)
+
+
+def packet_of(step: Step, pipeline: Pipeline) -> tuple[str, int]:
+    file = next(file for file in reversed(pipeline.facts) if file.first_serial < step.serial)
+    return file.name, step.serial - file.first_serial
+
+
+def _repeats(first: Rung, rung: Rung) -> bool:
+    one, other = first.step.event, rung.step.event
+    if not one or not other or one["kind"] != other["kind"] or first.step.side != rung.step.side:
+        return False
+    return one["kind"] == Event.RETRANSMISSION or (one["kind"] != Event.HOLE and rung.note in ("", first.note))
+
+
+def _folded(first: Rung, last: Step, times: int, pipeline: Pipeline) -> Rung:
+    if times == 1:
+        return first
+    file, packet = packet_of(last, pipeline)
+    place = f"{packet}" if file == packet_of(first.step, pipeline)[0] else f"{packet} of {file}"
+    span = f"over {seconds((last.time_ns - first.step.time_ns) / 1e9)}, the last is {place} at {clock(last.time_ns)}"
+    note = "" if first.step.event and first.step.event["kind"] == Event.RETRANSMISSION else first.note
+    return replace(first, label=f"{first.label} x{times:,}", note="; ".join(filter(None, (note, span))))
+
+
+def _each(steps: Iterable[Step], pipeline: Pipeline, stream: int) -> Iterator[Rung]:
+    answers: dict[int, str] = {}  # for the packet that ended the last silence
+    for step in steps:
+        answer = answers.pop(step.serial, "")
+        if step.silence:
+            answers = {step.serial: _ANSWERS.get(step.silence["answer"], "")}
+            if step.silence["breaker"] != Breaker.KEEPALIVE:
+                # The reply shows that data got through, and a rung of its own that a FIN did.
+                answers = {step.serial: "never acknowledged"} if step.silence["answer"] == Answer.NONE else {}
+            least = "at least " * (step.silence["last_serial"] is None)
+            end = "until the capture ends" * (step.silence["breaker"] == Breaker.CAPTURE_END)
+            note = end if least or not pipeline.tracker.log.unseen or not end else "as far as the files show"
+            yield Rung(step, f"silent {least}{seconds(step.silence['idle_s'])}", note, "cyan")
+            continue
+        if step.frame:
+            rung = Rung(step, step.frame.content.command, frame_words(step.frame))
+        elif step.event:
+            label, colour, note = _EVENTS[step.event["kind"]]
+            rung = Rung(step, label, ", ".join(filter(None, (note, *_details(step)))), colour)
+        else:
+            talk = pipeline.framer.conversations.get(stream)
+            rung = Rung(step, f"{talk.protocol.upper()} data" if talk and talk.protocol else "data")
+            rung = replace(rung, note=count(step.data_bytes, "byte"))
+        yield replace(rung, note="; ".join(filter(None, (rung.note, answer)))) if answer else rung
+
+
+def _details(step: Step) -> Iterator[str]:
+    assert step.event
+    event, kind = step.event, step.event["kind"]
+    if kind in (Event.RETRANSMISSION, Event.REORDERED):
+        yield count(event["length"], "byte")
+    elif kind == Event.HOLE:
+        yield f"{count(event['length'], 'byte')} before this packet"
+    elif kind == Event.RECOVERED:
+        since = event["first_ns"]
+        yield "data got through" + (f", {seconds((step.time_ns - since) / 1e9)} after it was sent" if since else "")
+    elif kind in (Event.SYN, Event.SYN_ACK, Event.FIN, Event.RST) and event["usual_ttl"] not in (None, event["ttl"]):
+        yield f"TTL {event['ttl']}, but {event['usual_ttl']} on this side's last packet"
