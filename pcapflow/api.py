@@ -10,8 +10,8 @@ import pandas as pd
 from pcapflow.analysis import consumer_views, views
 from pcapflow.analysis.latency import latency
 from pcapflow.analysis.sends import sends, unconfirmed
-from pcapflow.analysis.trace import trace
 from pcapflow.analysis.timeline import time_axis, timeline
+from pcapflow.analysis.trace import trace
 from pcapflow.capture.files import capture_points
 from pcapflow.model.report import Options, Report, parse_zone
 from pcapflow.model.selection import Wanted
@@ -20,6 +20,7 @@ from pcapflow.pipeline.load import load_point
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.catalog import rule_names
 from pcapflow.rules.engine import run_rules
+from pcapflow.tls.keylog import read_keylogs
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -96,10 +97,18 @@ class Capture:
         return pd.concat(tables, names=["capture"]).reset_index("capture").reset_index(drop=True)
 
 
-def load(paths: Paths, *, on_read: Callable[[int], object] | None = None) -> Capture:
-    """Read capture files. Raises `InputError` for one that cannot be read. `on_read` is told of the bytes read."""
-    with capture_points([paths] if isinstance(paths, str | os.PathLike) else paths) as points:
-        return Capture([load_point(files, Reading(on_read)) for files in points])
+def _each(paths: Paths) -> Iterable[str | os.PathLike[str]]:
+    return [paths] if isinstance(paths, str | os.PathLike) else paths
+
+
+def load(paths: Paths, *, keylog: Paths = (), on_read: Callable[[int], object] | None = None) -> Capture:
+    """Read capture files. Raises `InputError` for one that cannot be read. `on_read` is told of the bytes read.
+
+    `keylog` names one or more TLS key logs.
+    """
+    reading = Reading(on_read, keys=read_keylogs(_each(keylog)))
+    with capture_points(_each(paths)) as points:
+        return Capture([load_point(files, reading) for files in points])
 
 
 def diagnose(

@@ -27,7 +27,14 @@ def publishes(t: Tables) -> pd.DataFrame:
     refusals = np.maximum(rows - len(t.receipts), -1)
     rows[refusals >= 0] = -1
     table = with_replies(sends, t.receipts, rows, "ledger", "entry")
-    return table.assign(session=producer_of(t, sends), error=pick(errors["error"], refusals))
+    refusal = {"error": pick(errors["error"], refusals), "error_serial": pick(errors["serial"], refusals)}
+    return table.assign(session=producer_of(t, sends), **refusal)
+
+
+def is_confirmed(sent: pd.DataFrame) -> Array:
+    """Which rows of `publishes` got a receipt that names an entry. Deduplication answers with -1:-1."""
+    confirmed: Array = ids(sent["entry"]) >= 0
+    return confirmed
 
 
 def _refused(sends: pd.DataFrame, errors: pd.DataFrame) -> Array:

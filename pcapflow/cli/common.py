@@ -72,11 +72,17 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 def print_table(
-    table: "pd.DataFrame", style: str, empty: str, for_scripts: Sequence[str] = (), headings: Sequence[str] = ()
+    table: "pd.DataFrame",
+    style: str,
+    empty: str,
+    for_scripts: Sequence[str] = (),
+    headings: Sequence[str] = (),
+    layout: "Callable[[pd.DataFrame], str] | None" = None,
 ) -> None:
     """`empty` is said where there are no rows.
 
-    In text, the columns `for_scripts` are left out, and the rows stand in blocks under their values of `headings`.
+    In text, the columns `for_scripts` are left out, and the rows stand in blocks under their values of `headings`;
+    or `layout` makes the text.
     """
     from pcapflow.report import tables
 
@@ -96,7 +102,7 @@ def print_table(
     elif table.empty:
         click.echo(printable(nothing) if nothing else empty)
     else:
-        click.echo(tables.as_text(shown.drop(columns=list(for_scripts)), headings))
+        click.echo(layout(shown) if layout else tables.as_text(shown.drop(columns=list(for_scripts)), headings))
         if more := len(table) - len(shown):
             click.echo(f"\n{count(more, 'more row')}. --limit 0 prints all; --sort COLUMN chooses which come first.")
     if nothing and style != "text":

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_ADDRESS_COLUMNS = ("client", "server", "host", "bookie", "broker")
+_ADDRESS_COLUMNS = ("client", "server", "host", "bookie", "broker", "peer")
 
 
 def ordered(table: "pd.DataFrame", columns: str) -> "pd.DataFrame":

@@ -1,0 +1,41 @@
+"""`pcapflow sends`."""
+
+import functools
+
+import click
+
+from pcapflow.cli.common import format_option, print_table
+from pcapflow.cli.inputs import Inputs, reads_captures
+
+
+@click.command()
+@reads_captures
+@click.option("--unconfirmed", is_flag=True, help="Only those that no receipt confirmed, and what became of each.")
+@format_option
+def sends(inputs: Inputs, unconfirmed: bool, style: str) -> None:
+    """List each SEND and its answer, or ask whether data was lost.
+
+    With --unconfirmed a verdict comes first; beside JSON or CSV it goes to standard error.
+
+    \b
+    Example:
+      pcapflow sends broker.pcap --unconfirmed
+    """
+    from pcapflow.analysis.sends import chosen, stray_discards
+    from pcapflow.report.journeys import unconfirmed_text, verdict
+    from pcapflow.rules.overview import undercounts
+
+    capture = inputs.load_for_table()
+    several_files = len(inputs.files) > 1
+    if not unconfirmed:
+        hidden = ["time_ns", "last_sequence_id"] + ["file"] * (not several_files)
+        empty = "No SENDs were seen in this capture."
+        print_table(capture.sends, style, empty, for_scripts=hidden, headings=["topic", "producer"])
+        return
+    table = capture.unconfirmed
+    seen = max(int(chosen(t).sum()) for t in capture.points)
+    partial = any(any(undercounts(t)) for t in capture.points)
+    strays = max(map(stray_discards, capture.points))
+    click.echo(verdict(table, seen, strays, partial), err=style != "text")
+    if len(table) or style != "text":
+        print_table(table, style, "", layout=functools.partial(unconfirmed_text, several_files=several_files))

@@ -1,0 +1,102 @@
+"""Print what became of entries: one entry's trace, and the SENDs that no receipt confirmed."""
+
+import textwrap
+
+import click
+import pandas as pd
+
+from pcapflow.model.text import printable
+from pcapflow.model.words import clock, count
+from pcapflow.report.grid import grid
+from pcapflow.report.tables import plain_rows
+
+_WIDTH = 110
+_ABSENT = {"missing": "Never came", "unseen": "The capture cannot show"}
+# The gravest first.
+_OUTCOMES = {
+    "discarded": "dropped by deduplication; lost, unless the same content was stored before",
+    "refused": "refused by the broker, with no confirmed resend in the capture",
+    "unknown": "the capture does not show what became of them",
+    "written": "on at least one bookie, but no receipt or delivery proves that they were kept",
+    "pending": "still waiting when the capture ended",
+    "resent": "sent again, and confirmed",
+    "stored": "a delivery or another receipt proves that they were stored",
+}
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else printable(str(value))
+
+
+def trace_text(steps: pd.DataFrame) -> str:
+    seen = steps[steps["state"] == "seen"]
+    where = ["file"] * (steps["file"].nunique() > 1) + ["packet", "stream"]
+    columns = [*where, "step", "peer", "message_id", "detail"]
+    rows = [
+        [clock(time_ns, milliseconds=True), f"{since_ms:,.3f} ms", *map(_cell, rest)]
+        for time_ns, since_ms, *rest in plain_rows(seen[["time_ns", "since_ms", *columns]])
+    ]
+    since = "since SEND" if "SEND" in set(seen.loc[seen["since_ms"] == 0, "step"]) else "since first"
+    header, *lines = grid(["time (UTC)", since, *(name.removeprefix("message_") for name in columns)], rows)
+    lines.insert(0, click.style(header, bold=True))
+    for state, heading in _ABSENT.items():
+        absent = steps.loc[steps["state"] == state, ["step", "message_id", "peer", "file", "detail"]]
+        lines += ["", click.style(heading, bold=True)] * (len(absent) > 0)
+        for step, place, peer, file, detail in plain_rows(absent):
+            what = step + f" for {place}" * bool(place) + f" ({peer})" * bool(peer)
+            # The detail of a step that answers a packet begins with that packet's number.
+            link = ", after " + f"{file} " * ("file" in where) if file else ": "
+            lines.append(printable(f"  {what}{link}{detail}"))
+    return "\n".join(lines)
+
+
+def _amount(rows: pd.DataFrame) -> str:
+    entries = count(len(rows), "entry", "entries")
+    # A snap length hides how many messages an entry holds, and only a message's last chunk counts.
+    known = rows["messages"].notna().all() and rows["messages"].sum() > 0
+    messages = rows["messages"].sum()
+    return count(messages, "message") + f" in {entries}" * int(messages != len(rows)) if known else entries
+
+
+def verdict(table: pd.DataFrame, sends: int, strays: int, partial: bool) -> str:
+    """The answer to "did we lose data?".
+
+    `strays` counts discards whose SEND was not captured. `partial`: some SENDs may be absent from the capture.
+    """
+    outcomes = table["outcome"]
+    dropped = table[outcomes.isin(("discarded", "refused"))]
+    doubtful = table[outcomes.isin(("unknown", "written", "pending"))]
+    if len(dropped) or strays:
+        amounts = [_amount(dropped)] * (len(dropped) > 0)
+        amounts += [f"{count(strays, 'entry', 'entries')} whose SEND was not captured"] * (strays > 0)
+        line = f"Data may be lost: the broker discarded or refused {', and '.join(amounts)}."
+    elif not sends:
+        line = "Cannot tell: no SEND could be read in this capture or selection."
+    elif len(doubtful):
+        line = f"No loss is shown, but the capture cannot vouch for {_amount(doubtful)}."
+    elif len(table):
+        line = f"No loss is shown: {_amount(table)} lacked a receipt at first or on the way, and all were stored."
+    else:
+        line = f"No loss is shown: every SEND in the capture ({sends:,}) got a receipt."
+    lines = [click.style(line, bold=True)]
+    lines += ["Part of the traffic could not be read, and may hold more SENDs."] * partial
+    for outcome, meaning in _OUTCOMES.items():
+        if len(own := table[outcomes == outcome]):
+            lines.append(f"  {outcome}: {_amount(own)}; {meaning}")
+    return "\n".join(lines)
+
+
+def unconfirmed_text(table: pd.DataFrame, several_files: bool) -> str:
+    lines = []
+    for (topic, producer), own in table.fillna({"topic": "a topic not captured"}).groupby(
+        ["topic", "producer"], sort=False
+    ):
+        lines += ["", click.style(printable(f"Producer {producer} on {topic}"), bold=True)]
+        columns = ["file", "packet", "time_ns", "sequence_id", "last_sequence_id", "messages", "outcome", "detail"]
+        for file, packet, time_ns, first, last, messages, outcome, detail in plain_rows(own[columns]):
+            numbers = f"ids {first} to {last}" if last and last > first else f"id {first}"
+            size = f" ({count(messages, 'message')})" if messages else ""
+            where = f"{_cell(file)} " * several_files + f"packet {packet}"
+            lines.append(f"  {clock(time_ns, milliseconds=True)}  {where}  sequence {numbers}{size}: {outcome}")
+            lines += textwrap.wrap(_cell(detail), _WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6)
+    return "\n".join(lines)
