@@ -1,34 +1,116 @@
 """`pcapflow frames`."""
 
 import sys
+from datetime import tzinfo
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from pcapflow.cli.common import format_option, warn
+from pcapflow.cli.common import format_option, secrets_option, warn
 from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.tshark_flags import TIME_FORMS, read_layout, read_ports, read_zone
+
+if TYPE_CHECKING:
+    from pcapflow.report.frame_fields import Columns
 
 
 @click.command()
 @reads_captures
+@click.option("-Y", "--filter", "shown", default="", metavar="FILTER", help="A display filter, in Wireshark's syntax.")
+@click.option("-V", "as_tree", is_flag=True, help="Print every field, as a tree.")
+@click.option("-T", "output", type=click.Choice(["text", "fields"]), help="`fields` prints those named by -e.")
+@click.option("-e", "names", multiple=True, metavar="FIELD", help="A column of -T fields. Repeat it for each.")
+@click.option(
+    "-E",
+    "layout",
+    multiple=True,
+    callback=read_layout,
+    metavar="NAME=VALUE",
+    help="For -T fields: header=y, separator=CHAR, quote=d|s|n, occurrence=f|l|a, aggregator=CHAR.",
+)
+@click.option("-c", "most", type=click.IntRange(1, sys.maxsize), metavar="N", help="Stop after printing N frames.")
+@click.option(
+    "-t",
+    "time_form",
+    type=click.Choice(list(TIME_FORMS)),
+    default="a",
+    metavar="FORM",
+    help="Times: a or absolute, ad or date, r or relative, d or delta, dd or displayed, e or epoch, u or utc, ud.",
+)
+@click.option(
+    "--timezone", "zone", default="UTC", callback=read_zone, metavar="ZONE", help="As in Europe/Berlin or +02:00."
+)
+@click.option(
+    "-d",
+    "decode_as",
+    multiple=True,
+    callback=read_ports,
+    metavar="RULE",
+    help="Force a protocol on a port: tcp.port==7650,pulsar.",
+)
+@secrets_option
 @format_option
-def frames(inputs: Inputs, style: str) -> None:
+def frames(
+    inputs: Inputs,
+    shown: str,
+    most: int | None,
+    time_form: str,
+    zone: tzinfo,
+    reveal: bool,
+    **looks: Any,
+) -> None:
     """List the Pulsar and BookKeeper frames, one a line.
 
-    Each line has the packet that completed the frame, its time in UTC, the stream, the hosts, the command and what
-    it says. Packet and stream numbers are Wireshark's. JSON is one object a line, with every field under `wire`.
-    Tokens, payloads and properties are hidden, and keys are shown as hashes.
+    Each line has the packet that completed the frame, its time (UTC by default), the stream, the hosts, the command
+    and what it says. Packet and stream numbers are Wireshark's, and the flags are tshark's; `pcapflow fields` lists
+    the fields. JSON is one object a line, with every field under `wire`. Tokens, payloads and properties are hidden,
+    and keys are shown as hashes.
 
     \b
     Examples:
-      pcapflow frames broker.pcap | less
-      pcapflow frames broker.pcap --format json | jq 'select(.wait_ms > 1000)'
+      pcapflow frames broker.pcap -Y 'pulsar.topic contains "orders" && pulsar.command in {FLOW, ACK}'
+      pcapflow frames broker.pcap -Y 'frame.number == 4153' -V
+      pcapflow frames broker.pcap -Y 'bookkeeper.wait_ms > 100' -T fields -e ip.src -e bookkeeper.wait_ms
     """
+    from pcapflow.filter.matching import frame_filter
     from pcapflow.pipeline.described import described_frames, shortfalls
+    from pcapflow.report.frame_times import Times
     from pcapflow.report.frames import write_frames
 
+    style, passes, times = _style(**looks), frame_filter(shown, reveal, zone), Times(TIME_FORMS[time_form], zone)
     with inputs.pipelines() as pipelines:
-        any_frames = write_frames(described_frames(pipelines), style, len(inputs.files) > 1, sys.stdout)
+        found = inputs.narrowed(described_frames(pipelines, reveal), pipelines)
+        if TIME_FORMS[time_form] == "d":
+            found = filter(passes, times.watch(found))
+        else:
+            found = times.watch(filter(passes, found))
+        any_frames = write_frames(islice(found, most), style, len(inputs.files) > 1, times, sys.stdout)
         sys.stdout.flush()
     warn(warning for pipeline in pipelines for warning in shortfalls(pipeline))
-    if not any_frames:
+    if any_frames:
+        return
+    if any(talk.frames for pipeline in pipelines for talk in pipeline.framer.conversations.values()) and shown:
+        warn(["no frame matches. Packets that complete no frame, such as a SYN, a RST or a resend, are not listed"])
+    else:
         warn(["no Pulsar or BookKeeper frames were found; `pcapflow connections` lists what there is"])
+
+
+def _style(
+    style: str, as_tree: bool, output: str | None, names: tuple[str, ...], layout: dict[str, Any]
+) -> "str | Columns":
+    from pcapflow.filter.fields import field_named
+    from pcapflow.report.frame_fields import Columns
+
+    if as_tree + (output == "fields") + (style != "text") > 1:
+        raise click.UsageError("Choose one of -V, -T fields and --format.")
+    if output != "fields":
+        if names or layout:
+            raise click.UsageError("-e and -E need -T fields.")
+        return "tree" if as_tree else style
+    if not names:
+        raise click.UsageError("-T fields needs at least one -e FIELD. `pcapflow fields` lists them.")
+    try:
+        return Columns([field_named(name) for name in names], **layout)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="'-e'") from None

@@ -1,6 +1,6 @@
 """One frame, described. It holds no secret unless asked to. Its text is the wire's: make it printable to print it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -35,3 +35,12 @@ class Frame:
     target: tuple[str, int]
     protocol: str
     content: Content
+
+
+def value_text(value: Any, join: Callable[[Iterable[str]], str] = ", ".join) -> str:
+    """A field's value, on one line. `join` puts the items of a list together."""
+    if isinstance(value, dict):
+        return "{" + " ".join(f"{name}={value_text(inner, join)}" for name, inner in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{join(value_text(item, join) for item in value)}]"
+    return str(value).lower() if isinstance(value, bool) else str(value)

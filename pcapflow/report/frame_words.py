@@ -1,9 +1,8 @@
 """Say in a few words what matters in a frame."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from pcapflow.model.frame import Fields, Frame
+from pcapflow.model.frame import Fields, Frame, value_text
 from pcapflow.model.words import count, listing, seconds
 
 # Shorter silences are the pauses of ordinary traffic, and would crowd the lines.
@@ -113,12 +112,4 @@ def _rest(frame: Frame) -> Iterator[str]:
         if (name not in _ALREADY_TOLD or (name in ("topic", "subscription") and not isinstance(value, str))) and (
             value != ""
         ):
-            yield f"{name}={_value(value)}"
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + " ".join(f"{name}={_value(inner)}" for name, inner in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{listing(map(_value, value), _MOST_ITEMS)}]"
-    return str(value).lower() if isinstance(value, bool) else str(value)
+            yield f"{name}={value_text(value, lambda items: listing(items, _MOST_ITEMS))}"

@@ -1,13 +1,14 @@
-"""Print frames as they come: a line each."""
+"""Print frames as they come."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import TextIO
 
 from pcapflow.model.frame import Fields, Frame
 from pcapflow.model.text import printable
-from pcapflow.model.words import clock
+from pcapflow.report.frame_fields import Columns, tree_lines
+from pcapflow.report.frame_times import Times
 from pcapflow.report.frame_words import frame_words
 from pcapflow.report.tables import write_csv
 from pcapflow.tcp.roles import endpoint_name
@@ -19,19 +20,22 @@ _CSV_COLUMNS = (
 )
 
 
-def write_frames(frames: Iterable[Frame], style: str, name_files: bool, out: TextIO) -> bool:
-    """Gives whether there were any."""
+def write_frames(frames: Iterable[Frame], style: str | Columns, name_files: bool, times: Times, out: TextIO) -> bool:
+    """`style` is text, tree, json, csv, or the columns to print. Gives whether there were any frames."""
     rest = iter(frames)
     # A file that cannot be read must fail before a header is printed.
     first = list(islice(rest, 1))
     frames = chain(first, rest)
-    if style == "json":
+    if isinstance(style, Columns):
+        out.writelines(line + "\n" for line in style.lines(frames, times.zone))
+    elif style == "json":
         out.writelines(json.dumps(_flat(frame) | {"wire": frame.content.wire()}) + "\n" for frame in frames)
     elif style == "csv":
         rows = (_flat(frame) | {"info": frame_words(frame)} for frame in frames)
         write_csv(_CSV_COLUMNS, ([row.get(name) for name in _CSV_COLUMNS] for row in rows), out)
     else:
-        _write_text(frames, name_files, out)
+        lines = _lines(frames, name_files, times, as_tree=style == "tree")
+        out.writelines(printable(line).rstrip() + "\n" for line in lines)
     return bool(first)
 
 
@@ -49,13 +53,15 @@ def _flat(frame: Frame) -> Fields:
     } | frame.content.fields
 
 
-def _write_text(frames: Iterable[Frame], name_files: bool, out: TextIO) -> None:
+def _lines(frames: Iterable[Frame], name_files: bool, times: Times, *, as_tree: bool) -> Iterator[str]:
     file_width = host_width = 0  # They only grow: what is still to come is unknown.
     for frame in frames:
         place, source, target = frame.place, frame.source[0], frame.target[0]
         file_width, host_width = max(file_width, len(place.file)), max(host_width, len(source), len(target))
         line = (
-            f"{place.packet:4} {clock(place.time_ns, milliseconds=True)} {place.stream:2} "
+            f"{place.packet:4} {times.column(frame)} {place.stream:2} "
             f"{source:{host_width}} > {target:{host_width}} {frame.content.command} {frame_words(frame)}"
         )
-        out.write(printable(f"{place.file:{file_width}} {line}" if name_files else line).rstrip() + "\n")
+        yield f"{place.file:{file_width}} {line}" if name_files else line
+        if as_tree:
+            yield from (*tree_lines(frame, times.zone), "")

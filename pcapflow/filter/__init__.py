@@ -1,0 +1,1 @@
+"""Display filters in Wireshark's syntax, and the fields that they name."""

@@ -1,0 +1,179 @@
+"""The fields of a frame, by name."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from functools import cache, partial
+from typing import Any
+
+from pcapflow.bookkeeper.rows import command_name
+from pcapflow.filter.field import Field, Kind, one_of, suggestion
+from pcapflow.filter.wire_fields import wire_fields
+from pcapflow.model.bookkeeper_tables import Flag, Operation, Status
+from pcapflow.model.frame import Frame
+from pcapflow.pulsar.commands import NAMES, full_topic
+from pcapflow.pulsar.pulsar_pb2 import CommandAck, CommandSubscribe, ServerError
+
+_NUMBER, _TEXT, _FLAG = Kind.NUMBER, Kind.TEXT, Kind.FLAG
+_OF_BOTH = {
+    "size": (_NUMBER, "bytes in the frame"),
+    "captured": (_NUMBER, "bytes captured, of a frame that was cut"),
+    "request_packet": (_NUMBER, "the packet that a reply answers"),
+    "wait_ms": (_NUMBER, "from the request to this reply"),
+    "idle_s": (_NUMBER, "the silence on the connection before this frame"),
+    "malformed": (_FLAG, "it could not be decoded"),
+}
+_OF_PULSAR = {
+    "topic": (_TEXT, "in full, also on frames that carry only an id"),
+    "subscription": (_TEXT, "also on frames that carry only an id"),
+    "subscription_type": (_TEXT, "of a SUBSCRIBE"),
+    "consumer_name": (_TEXT, "also on frames that carry only an id"),
+    "producer_name": (_TEXT, "also on frames that carry only an id"),
+    "consumer_id": (_NUMBER, "unique within a connection"),
+    "producer_id": (_NUMBER, "unique within a connection"),
+    "request_id": (_NUMBER, "ties a reply to its request"),
+    "request": (_TEXT, "the command that a reply answers"),
+    "sequence_id": (_NUMBER, "of a SEND or its reply"),
+    "permits": (_NUMBER, "granted by a FLOW"),
+    "available_permits": (_NUMBER, "left after a FLOW or a MESSAGE"),
+    "redelivery_count": (_NUMBER, "of a MESSAGE"),
+    "unacknowledged": (_NUMBER, "messages of a redelivered batch that are still due"),
+    "ack_type": (_TEXT, "Individual or Cumulative"),
+    "error": (_TEXT, "the error's name"),
+    "reason": (_TEXT, "the error's text"),
+    "batch_size": (_NUMBER, "messages in a batch"),
+    "codec": (_TEXT, "the compression"),
+    "chunk": (_NUMBER, "which chunk, from 0"),
+    "chunks": (_NUMBER, "chunks in the message"),
+    "key": (_TEXT, "the hash of the message key, as in key#1b970125"),
+    "encrypted": (_FLAG, "the payload is encrypted"),
+    "replicated_from": (_TEXT, "the source cluster"),
+    "broker_index": (_NUMBER, "the broker's index of the entry"),
+    "broker_timestamp": (_NUMBER, "the broker's time of the entry, in ms"),
+    "bad_checksum": (_FLAG, "the entry's checksum is wrong"),
+}
+_OF_BOOKKEEPER = {
+    "version": (_NUMBER, "of the protocol: 2 or 3"),
+    "status": (_TEXT, "of a reply, as in EOK"),
+    "flags": (_TEXT, "of a request"),
+}
+_COMMANDS = {
+    "pulsar": set(NAMES.values()),
+    "bookkeeper": {command_name(operation, is_request) for operation in Operation for is_request in (True, False)},
+}
+
+
+def _key_hash(text: str) -> str:
+    if not re.fullmatch(r"key#[0-9a-f]{8}", text):
+        raise ValueError("this is a hash such as key#1b970125; the key itself is pulsar.key_text, with --show-secrets")
+    return text
+
+
+_SPELLINGS: dict[str, Callable[[str], str]] = {
+    "topic": full_topic,
+    "key": _key_hash,
+    "request": one_of(_COMMANDS["pulsar"]),
+    "error": one_of(ServerError.keys()),
+    "ack_type": one_of(CommandAck.AckType.keys()),
+    "subscription_type": one_of(CommandSubscribe.SubType.keys()),
+    "status": one_of(Status.__members__),
+    "flags": one_of([name.lower() for name in Flag.__members__]),
+}
+
+
+@cache
+def common_fields() -> dict[str, Field]:
+    """Wireshark's own, and those that are worked out from the conversation."""
+    pulsar = _of_protocol("pulsar", "message_id", _OF_PULSAR)
+    bookkeeper = _of_protocol("bookkeeper", "entry_id", _OF_BOOKKEEPER)
+    secrets = (
+        Field("pulsar.key_text", _TEXT, _key_text, "the message key", secret=True),
+        Field("pulsar.payload", _TEXT, _payloads, "each message's payload, decompressed", secret=True),
+    )
+    return {field.name: field for field in (*_of_packet(), *pulsar, *secrets, *bookkeeper)}
+
+
+@cache
+def all_fields() -> dict[str, Field]:
+    return common_fields() | {field.name: field for field in wire_fields()}
+
+
+def field_named(name: str) -> Field:
+    """ValueError if there is none."""
+    if field := common_fields().get(name) or all_fields().get(name):
+        return field
+    if name.startswith(("tcp.flags", "tcp.analysis", "tcp.window", "tcp.seq", "tcp.ack", "tcp.len", "frame.len")):
+        raise ValueError(f"{name} belongs to packets, and these are frames; `pcapflow follow` shows what TCP did")
+    near = suggestion(name, all_fields()) or suggestion(f"pulsar.{name}", common_fields()) * ("." not in name)
+    raise ValueError(f"there is no field {name}{near}")
+
+
+def _of_packet() -> Iterator[Field]:
+    yield Field("frame", Kind.PROTOCOL, lambda f: ["frame"], "every frame")
+    yield Field("frame.number", _NUMBER, lambda f: [f.place.packet], "the packet that completed the frame")
+    yield Field("frame.file", _TEXT, lambda f: [f.place.file], "the file that holds that packet")
+    yield Field("frame.time", Kind.TIME, lambda f: [f.place.time_ns], "its date and time")
+    yield Field("frame.time_epoch", Kind.SECONDS, lambda f: _since(0, f), "since 1970")
+    yield Field("frame.time_relative", Kind.SECONDS, lambda f: _since(f.place.start_ns, f), "since the first packet")
+    for name, kind in (("ip", Kind.IPV4), ("ipv6", Kind.IPV6)):
+        yield Field(name, Kind.PROTOCOL, partial(_family, name), f"every frame over {kind}")
+        for end, ends, about in (("addr", (0, 1), "either"), ("src", (0,), "the source"), ("dst", (1,), "the target")):
+            yield Field(f"{name}.{end}", kind, partial(_addresses, name, ends), f"{about} address")
+    yield Field("tcp", Kind.PROTOCOL, lambda f: ["tcp"], "every frame")
+    yield Field("tcp.port", _NUMBER, lambda f: [f.source[1], f.target[1]], "either port")
+    yield Field("tcp.srcport", _NUMBER, lambda f: [f.source[1]], "the source port")
+    yield Field("tcp.dstport", _NUMBER, lambda f: [f.target[1]], "the target port")
+    yield Field("tcp.stream", _NUMBER, lambda f: [f.place.stream], "the connection's number")
+
+
+def _since(start_ns: int, frame: Frame) -> list[Decimal]:
+    return [Decimal(frame.place.time_ns - start_ns).scaleb(-9)]
+
+
+def _family(name: str, frame: Frame) -> list[str]:
+    return [name] if (":" in frame.source[0]) == (name == "ipv6") else []
+
+
+def _addresses(family: str, ends: tuple[int, ...], frame: Frame) -> list[str]:
+    return [(frame.source, frame.target)[end][0] for end in ends] if _family(family, frame) else []
+
+
+def _of_protocol(protocol: str, id_name: str, own: dict[str, tuple[Kind, str]]) -> Iterator[Field]:
+    def field(name: str, kind: Kind, get: Callable[[Frame], Sequence[Any]], about: str) -> Field:
+        spell = one_of(_COMMANDS[protocol]) if name == "command" else _SPELLINGS.get(name, str)
+        return Field(f"{protocol}.{name}", kind, lambda f: get(f) if f.protocol == protocol else (), about, spell=spell)
+
+    yield Field(protocol, Kind.PROTOCOL, lambda f: [protocol] * (f.protocol == protocol), "every frame of it")
+    yield field("command", _TEXT, lambda f: [f.content.command], "as the lines name it")
+    yield field(id_name, _TEXT, _entry_ids, "LEDGER:ENTRY, of each entry that it names")
+    for part in ("ledger", "entry"):
+        yield field(part, _NUMBER, partial(_id_parts, part), f"the {part} id of each entry that it names")
+    for name, (kind, about) in (own | _OF_BOTH).items():
+        yield field(name, kind, partial(_resolved, name), about)
+
+
+def _resolved(name: str, frame: Frame) -> list[Any]:
+    value = frame.content.fields.get(name, [])
+    return value if isinstance(value, list) else [value]
+
+
+def _ids(frame: Frame) -> list[dict[str, Any]]:
+    return _resolved("ids", frame) or [frame.content.fields]
+
+
+def _id_parts(part: str, frame: Frame) -> list[int]:
+    return [one[part] for one in _ids(frame) if part in one]
+
+
+def _entry_ids(frame: Frame) -> list[str]:
+    return [f"{one['ledger']}:{one['entry']}" for one in _ids(frame) if "ledger" in one and "entry" in one]
+
+
+def _key_text(frame: Frame) -> list[str]:
+    return _resolved("key_text", frame) or _resolved("key", frame)
+
+
+def _payloads(frame: Frame) -> list[str]:
+    if frame.content.command not in ("SEND", "MESSAGE"):
+        return []
+    return _resolved("payloads", frame) or list(filter(None, [frame.content.wire().get("payload")]))

@@ -1,0 +1,79 @@
+"""Print a frame's fields: all of them as a tree, or chosen ones as columns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from decimal import Decimal
+from typing import Any
+
+from pcapflow.filter.field import Field, Kind
+from pcapflow.filter.fields import common_fields
+from pcapflow.filter.wire_fields import section, sections
+from pcapflow.model.frame import Frame, value_text
+from pcapflow.report.frame_times import full_time
+from pcapflow.report.tables import csv_cell
+
+_INDENT = "    "
+# Each repeats what other lines of the tree say.
+_NOT_IN_TREE = ("ip.addr", "ipv6.addr", "tcp.port")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """tshark's `-e` and `-E`."""
+
+    fields: Sequence[Field]
+    header: bool = False
+    separator: str = "\t"
+    aggregator: str = ","
+    quote: str = ""
+    occurrence: tuple[int | None, int | None] = (None, None)  # the slice of a field's values to print
+
+    def lines(self, frames: Iterable[Frame], zone: tzinfo) -> Iterator[str]:
+        if self.header:
+            yield self.separator.join(field.name for field in self.fields)
+        for frame in frames:
+            yield self.separator.join(self._cell(field, frame, zone) for field in self.fields)
+
+    def _cell(self, field: Field, frame: Frame, zone: tzinfo) -> str:
+        texts = _texts(field, frame, zone)[slice(*self.occurrence)]
+        if field.kind is Kind.TEXT:
+            texts = [self._inert(text) for text in texts]
+        return self.quote + self.aggregator.join(texts) + self.quote if texts else ""
+
+    def _inert(self, text: str) -> str:
+        """Text from the wire neither starts a new cell nor becomes a formula."""
+        text = str(csv_cell(text))
+        if self.quote:
+            return text.replace(self.quote, self.quote * 2)
+        for mark in (self.separator, '"'):
+            text = text.replace(mark, "".join(f"\\x{byte:02x}" for byte in mark.encode(errors="replace")))
+        return text
+
+
+def tree_lines(frame: Frame, zone: tzinfo) -> Iterator[str]:
+    """Not yet printable. The names along a branch, joined by dots, are a field's name."""
+    for field in common_fields().values():
+        if field.name not in _NOT_IN_TREE and (texts := _texts(field, frame, zone)):
+            is_heading, (_, _, name) = field.kind is Kind.PROTOCOL, field.name.partition(".")
+            yield _INDENT + (field.name if is_heading else f"{_INDENT}{name}: {', '.join(texts)}")
+    for name in sections(frame):
+        yield from _branch(name, section(frame, name) or [], _INDENT * 2)
+
+
+def _branch(name: str, value: Any, indent: str) -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _branch(name, item, indent)
+    elif isinstance(value, dict):
+        yield indent + name
+        for key, inner in value.items():
+            yield from _branch(key, inner, indent + _INDENT)
+    else:
+        yield f"{indent}{name}: {value_text(value)}"
+
+
+def _texts(field: Field, frame: Frame, zone: tzinfo) -> list[str]:
+    if field.kind is Kind.TIME:
+        return [full_time(value, zone) for value in field.values(frame)]
+    return [f"{value:f}" if isinstance(value, Decimal) else value_text(value) for value in field.values(frame)]
