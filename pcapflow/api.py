@@ -9,17 +9,23 @@ import pandas as pd
 
 from pcapflow.analysis import consumer_views, views
 from pcapflow.analysis.latency import latency
+from pcapflow.analysis.naming import named
 from pcapflow.analysis.sends import sends, unconfirmed
 from pcapflow.analysis.timeline import time_axis, timeline
 from pcapflow.analysis.trace import trace
 from pcapflow.capture.files import capture_points
+from pcapflow.model.listed import Listed
+from pcapflow.model.moments import parse_moment
 from pcapflow.model.report import Options, Report, parse_zone
 from pcapflow.model.selection import Wanted
+from pcapflow.names.hosts import read_hosts
+from pcapflow.names.stats import read_stats
 from pcapflow.pipeline.blocks import Reading
 from pcapflow.pipeline.load import load_point
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.catalog import rule_names
 from pcapflow.rules.engine import run_rules
+from pcapflow.rules.narrow import narrowed
 from pcapflow.tls.keylog import read_keylogs
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -34,11 +40,27 @@ class Capture:
     def __repr__(self) -> str:
         return f"Capture({self.points})"
 
-    def showing(self, wanted: Wanted) -> "Capture":
-        """The same capture, with tables and findings narrowed to that selection."""
+    def narrow(
+        self,
+        *,
+        since: str | None = None,
+        until: str | None = None,
+        topic: str | Iterable[str] = (),
+        host: str | Iterable[str] = (),
+        stats: Paths = (),
+        hosts: Paths = (),
+    ) -> "Capture":
+        """The same capture, narrowed and named as by the options of these names. Each call selects from all of it."""
+        start, end = (parse_moment(text) if text else None for text in (since, until))
+        wanted = Wanted(start, end, _each(topic), _each(host), read_hosts(_each(hosts)))
+        return self.showing(wanted, read_stats(_each(stats)))
+
+    def showing(self, wanted: Wanted, listed: list[Listed]) -> "Capture":
+        """`narrow`, for a caller that has checked its arguments before a long read."""
         timed = [t for t in self.points if t.end_ns]
         selection = wanted.resolve(min((t.start_ns for t in timed), default=0), max(t.end_ns for t in self.points))
-        return Capture([replace(t, selection=selection, derived={}) for t in self.points])
+        points = [named(replace(t, given_names={}, derived={}), listed) if listed else t for t in self.points]
+        return Capture([replace(t, selection=selection, derived={}) for t in points])
 
     @property
     def warnings(self) -> list[str]:
@@ -101,6 +123,10 @@ def _each(paths: Paths) -> Iterable[str | os.PathLike[str]]:
     return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
+def _each(given: Paths) -> tuple[str, ...]:
+    return tuple(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))
+
+
 def load(paths: Paths, *, keylog: Paths = (), on_read: Callable[[int], object] | None = None) -> Capture:
     """Read capture files. Raises `InputError` for one that cannot be read. `on_read` is told of the bytes read.
 
@@ -124,4 +150,5 @@ def diagnose(
     Each zone is `NAME=CIDR`. `select` and `ignore` hold names of rules or of their families.
     """
     options = Options(firewall_timeout_s, tuple(map(parse_zone, zones)), rule_names(select), rule_names(ignore))
-    return run_rules((capture if isinstance(capture, Capture) else load(capture)).points, options)
+    points = (capture if isinstance(capture, Capture) else load(capture)).points
+    return narrowed(run_rules(points, options), points)

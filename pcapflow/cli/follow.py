@@ -9,6 +9,7 @@ import click
 from pcapflow.cli.common import secrets_option, warn
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.model.errors import InputError
+from pcapflow.model.tls import hidden_by_tls
 from pcapflow.model.words import count
 
 if TYPE_CHECKING:
@@ -59,6 +60,8 @@ def follow(inputs: Inputs, stream: int, raw: str | None, reveal: bool) -> None:
 def _shortfalls(pipeline: "Pipeline", stream: int, raw: bool) -> Iterator[str]:
     yield from (f"{facts.name}: {warning}" for facts in pipeline.facts for warning in facts.warnings)
     connection, talk = pipeline.tracker.connections[stream], pipeline.framer.conversations.get(stream)
+    if (tls := pipeline.tls_state(stream)) is not None:
+        yield from (line + ". Its bytes are written as captured" * raw for line in hidden_by_tls([tls.name]))
     if connection.copy_of is not None:
         yield f"stream {stream} repeats stream {connection.copy_of} under other addresses; follow that one"
     if missing := connection.missed_bytes + connection.cut_bytes:

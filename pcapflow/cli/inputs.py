@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 _PROGRESS_FROM_BYTES = 8 << 20
 
 _OPTIONS = {
+    "keylog": click.option(
+        "--keylog", "keylogs", multiple=True, metavar="FILE", help="Decrypt TLS with this key log. Repeatable."
+    ),
     "since": click.option(
         "--since",
         type=Time(),
@@ -67,6 +70,8 @@ class Inputs:
     hosts: tuple[str, ...] = ()
     stats: tuple[str, ...] = ()
     host_files: tuple[str, ...] = ()
+    keylogs: tuple[str, ...] = ()
+    decode_as: dict[int, str] | None = None  # from `frames -d`
 
     @functools.cached_property
     def wanted(self) -> Wanted:
@@ -76,16 +81,18 @@ class Inputs:
     def paths(self) -> list[str]:
         """Every file that may be read, which no output may replace."""
         stats = (path for typed in self.stats for path in (typed, typed.partition("=")[2]) if path)
-        return [*self.files, *self.host_files, *stats]
+        return [*self.files, *self.host_files, *self.keylogs, *stats]
 
     def load(self) -> "Capture":
         from pcapflow import api
-        from pcapflow.rules.narrow import extent
+        from pcapflow.names.stats import read_stats
+        from pcapflow.rules.narrow import extent, unnamed
 
-        wanted = self.wanted
+        wanted, listed = self.wanted, read_stats(self.stats)
         with _progress(self.files) as on_read:
-            capture = api.load(self.files, on_read=on_read)
-        capture = capture.showing(wanted)
+            capture = api.load(self.files, keylog=self.keylogs, on_read=on_read)
+        capture = capture.showing(wanted, listed)
+        warn(unnamed(capture.points, listed) if self.stats else ())
         warn(capture.warnings)
         meta = click.get_current_context().meta
         meta[HOST_NAMES] = wanted.host_names
@@ -113,13 +120,15 @@ class Inputs:
         """One for each capture point, for commands that print as they read."""
         from pcapflow.capture.files import capture_points
         from pcapflow.pipeline.blocks import Pipeline, Reading
+        from pcapflow.tls.keylog import read_keylogs
 
+        keys = read_keylogs(self.keylogs)
         # On a terminal the lines are their own progress, and a bar would cut through them.
         with (
             capture_points(self.files) as points,
             nullcontext() if sys.stdout.isatty() else _progress(self.files) as on_read,
         ):
-            yield [Pipeline(point, Reading(on_read)) for point in points]
+            yield [Pipeline(point, Reading(on_read, keys=keys, decode_as=self.decode_as or {})) for point in points]
 
 
 @overload

@@ -3,6 +3,7 @@
 from enum import IntEnum, auto
 
 from pcapflow.model.schema import FROM_CLIENT, Column, table
+from pcapflow.model.tls import Tls
 
 
 class Event(IntEnum):
@@ -61,6 +62,7 @@ CONNECTIONS = table(
     Column("server", "text", "Address and port of the other side."),
     *_each_side("host", "text", "The {side}'s address alone."),
     Column("protocol", "text", "`pulsar`, `bookkeeper`, `zookeeper`, `tls` or `http`, told by content, or else null."),
+    Column("tls", Tls, "Whether TLS was decrypted, or why not. Null without TLS. `protocol` names what was inside."),
     Column("proxy_header", "bool", "Whether it began with a load balancer's PROXY header."),
     Column("opened", "bool", "Whether the capture holds its SYN or SYN-ACK."),
     Column("established", "bool", "Whether it got past the handshake."),

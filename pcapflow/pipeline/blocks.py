@@ -1,7 +1,7 @@
 """Stream one capture point through TCP and framing, a block at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pcapflow.capture.files import File
 from pcapflow.capture.records import FileFacts
@@ -9,10 +9,14 @@ from pcapflow.capture.segments import read_segments
 from pcapflow.columns.frames import Frames
 from pcapflow.model.errors import InputError
 from pcapflow.model.limits import BLOCK_BYTES
+from pcapflow.model.tls import Tls
 from pcapflow.pipeline.framing import Framer
-from pcapflow.tcp.output import Delivery
+from pcapflow.pipeline.secrets import PointSecrets
+from pcapflow.tcp.output import Delivery, Marks, Piece
 from pcapflow.tcp.roles import client_sides
 from pcapflow.tcp.tracker import Tracker
+from pcapflow.tls.keylog import KeyLog
+from pcapflow.tls.layer import TlsLayer
 
 
 @dataclass(frozen=True)
@@ -21,14 +25,18 @@ class Reading:
 
     on_read: Callable[[int], object] | None = None  # told of each number of bytes taken from a file
     block_bytes: int = BLOCK_BYTES
+    keys: KeyLog = field(default_factory=KeyLog)
+    decode_as: dict[int, str] = field(default_factory=dict)  # protocols by port, in place of a guess
 
 
 @dataclass
 class Block:
     """Valid until the next is asked for."""
 
-    delivery: Delivery
+    delivery: Delivery = field(repr=False)  # with plaintext in the place of TLS
     frames: dict[str, Frames]  # by protocol
+    wire: list[Piece] = field(repr=False)  # as captured
+    wire_carriers: Marks  # the packets that carried those
 
 
 class Pipeline:
@@ -36,7 +44,8 @@ class Pipeline:
         self.files, self._reading = files, reading
         self.facts: list[FileFacts] = []
         self.tracker = Tracker([file.unseen for file in files if file.unseen])
-        self.framer = Framer(self.tracker.connections)
+        self.tls = TlsLayer(PointSecrets(reading.keys, files, self.facts).of)
+        self.framer = Framer(self.tracker.connections, self.tls.sides, reading.decode_as)
 
     def blocks(self) -> Iterator[Block]:
         for segments in read_segments(self.files, self.facts, self._reading.on_read, self._reading.block_bytes):
@@ -45,9 +54,24 @@ class Pipeline:
                 delivery = self.tracker.feed(segments, start_ns)
             except InputError as error:
                 raise InputError(f"{self.facts[-1].name}: {error}") from None
-            yield Block(delivery, self.framer.feed(delivery))
+            yield self._block(delivery)
         delivery = self.tracker.finish(max(facts.last_ns or 0 for facts in self.facts))
-        yield Block(delivery, self.framer.feed(delivery))
+        yield self._block(delivery)
+
+    def _block(self, delivery: Delivery) -> Block:
+        plain = self.tls.feed(delivery)
+        return Block(plain, self.framer.feed(plain), delivery.pieces, delivery.carriers)
+
+    def tls_state(self, stream: int) -> Tls | None:
+        if session := self.tls.sessions.get(stream):
+            return session.state
+        talk = self.framer.conversations.get(stream)
+        return Tls.NO_HANDSHAKE if talk and talk.protocol == "tls" else None
+
+    def tls_states(self) -> list[str]:
+        """The name of the state of each connection with TLS."""
+        states = map(self.tls_state, range(len(self.tracker.connections)))
+        return [state.name for state in states if state is not None]
 
     def known_client_side(self, stream: int) -> int | None:
         """By the handshake, or else by who sent requests."""

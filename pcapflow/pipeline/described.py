@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pcapflow.bookkeeper.describe import BookkeeperDescriber
 from pcapflow.columns.frames import Frames
 from pcapflow.model.frame import Frame, Place
+from pcapflow.model.tls import hidden_by_tls
 from pcapflow.model.words import count
 from pcapflow.pipeline.blocks import Block, Pipeline
 from pcapflow.pipeline.framing import DESCRIBED
@@ -74,9 +75,9 @@ class Describer:
 def shortfalls(pipeline: Pipeline) -> Iterator[str]:
     """Why a capture point that has been read may have had more frames than were listed."""
     yield from (f"{file.name}: {warning}" for file in pipeline.facts for warning in file.warnings)
+    yield from (f"{pipeline.facts[0].name}: {line}" for line in hidden_by_tls(pipeline.tls_states()))
     connections, talks = pipeline.tracker.connections, pipeline.framer.conversations.values()
     for number, noun, text in (
-        (sum(talk.protocol == "tls" for talk in talks), "connection", "TLS hides the content of {}"),
         (sum(c.cut_packets for c in connections), "packet", "the snap length cut {}, so frames are cut or missing"),
         (sum(c.missed_bytes for c in connections), "byte", "the capture missed {}, so frames are cut or missing"),
         (sum(talk.skipped_bytes for talk in talks), "byte", "{} between frames could not be decoded"),

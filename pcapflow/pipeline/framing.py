@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +15,7 @@ from pcapflow.pulsar.dialect import PULSAR
 from pcapflow.tcp.connection import Connection
 from pcapflow.tcp.output import Delivery, Marks, Piece, place
 from pcapflow.tcp.roles import client_sides
+from pcapflow.tls.opening import PROXY_HEADER
 from pcapflow.zookeeper.dialect import ZOOKEEPER
 
 DIALECTS = (PULSAR, BOOKKEEPER, ZOOKEEPER)
@@ -26,8 +27,6 @@ _OTHER_PROTOCOLS = re.compile(
     rb"|(?P<http>(?:GET|POST|PUT|HEAD|DELETE|OPTIONS|PATCH|PRI) [/*h]|HTTP/1\.[01] )"
 )
 _TLS_HANDSHAKE = re.compile(rb"\x16\x03[\x01-\x04]")
-# What a load balancer puts first: a line of text, or a signature and the length of the rest.
-_PROXY_HEADER = re.compile(rb"PROXY [ -~]{1,100}\r\n|\r\n\r\n\x00\r\nQUIT\n..(..)", re.DOTALL)
 # A frame that is cut sooner does not even show its command.
 _MIN_CUT_FRAME = 10
 
@@ -68,8 +67,9 @@ class _Found:
 
 
 class Framer:
-    def __init__(self, connections: list[Connection]) -> None:
-        self._connections = connections
+    def __init__(self, connections: list[Connection], decrypted: Container[int], decode_as: Mapping[int, str]) -> None:
+        self._decrypted = decrypted  # halves whose offsets do not tell the size of a hole
+        self._connections, self._decode_as = connections, decode_as
         self.conversations: defaultdict[int, Conversation] = defaultdict(Conversation)
         # Half, serial and time of each place where a frame should have started and did not. The caller empties it.
         self.breaks: list[tuple[int, int, int]] = []
@@ -103,6 +103,8 @@ class Framer:
             return
         if half.parts and offset != half.end:
             self._interrupt(talk, half, piece.half)
+        if offset != half.end and piece.half in self._decrypted:
+            half.in_step = False
         half.end = offset + len(data)
         if not half.parts:
             if half.in_step and offset <= half.start:
@@ -133,7 +135,7 @@ class Framer:
             if half.needed:
                 break
             if talk.dialect is BOOKKEEPER and _TLS_HANDSHAKE.match(data, at):
-                # START_TLS upgrades a bookie's connection in place.
+                # START_TLS upgrades a bookie's connection in place. The TLS layer sees that unless it began late.
                 talk.protocol, half.encrypted, at = "tls", True, len(data)
                 break
             if talk.dialect.name in DESCRIBED:
@@ -149,7 +151,7 @@ class Framer:
             return talk.dialect.find(data, at, True)
         sender = self._connections[number >> 1].halves[number & 1]
         opening = sender.syn and half.start == sender.bytes.start
-        if opening and (header := _PROXY_HEADER.match(data)):
+        if opening and (header := PROXY_HEADER.match(data)):
             half.header_end = half.start + header.end() + int.from_bytes(header[1] or b"")
         behind_header = half.header_end is not None and half.header_end >= half.start
         if other := _OTHER_PROTOCOLS.match(data, max(0, (half.header_end or half.start) - half.start)):
@@ -158,6 +160,10 @@ class Framer:
             if opening or behind_header:
                 talk.search_budget = 0
                 return None
+        for _, port in self._connections[number >> 1].ends:
+            if forced := self._decode_as.get(port):
+                talk.protocol, talk.dialect = forced, next(d for d in DIALECTS if d.name == forced)
+                return talk.dialect.find(data, at, True)
         talk.search_budget -= len(half.parts[-1])
         head = data[:SIGNATURE_BYTES]
         # What ZooKeeper's dialect accepts where it is expected would fit other protocols too.

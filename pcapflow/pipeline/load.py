@@ -11,6 +11,7 @@ from pcapflow.columns.rows import Rows
 from pcapflow.columns.wire import Array
 from pcapflow.model.schema import FLAWS, Flaw
 from pcapflow.model.tcp_tables import CONNECTIONS
+from pcapflow.model.tls import Tls
 from pcapflow.pipeline.blocks import Pipeline, Reading
 from pcapflow.pipeline.framing import DESCRIBED, Conversation
 from pcapflow.pipeline.tables import Tables
@@ -52,13 +53,16 @@ def _connections(pipeline: Pipeline, client_sides: list[int]) -> Rows:
     rows, silent = Rows(CONNECTIONS), Conversation()
     for connection, side in zip(pipeline.tracker.connections, client_sides, strict=True):
         talk = pipeline.framer.conversations.get(connection.stream, silent)
+        tls, session = pipeline.tls_state(connection.stream), pipeline.tls.sessions.get(connection.stream)
+        unread = sum(side.unread_bytes for side in session.sides.values()) if session and talk.frames else 0
         rows.add(
             **connection_row(connection, side),
-            protocol=talk.protocol,
+            protocol=talk.protocol if tls is None or (tls is Tls.DECRYPTED and talk.protocol) else "tls",
+            tls=tls,
             proxy_header=any(half.header_end is not None for half in talk.halves),
             frames=talk.frames,
             cut_frames=talk.cut_frames,
-            skipped_bytes=talk.skipped_bytes,
+            skipped_bytes=talk.skipped_bytes + unread,
         )
     return rows
 

@@ -8,9 +8,11 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.paths import USUAL_PORTS
 from pcapflow.analysis.quality import sight
 from pcapflow.model.finding import NotChecked
+from pcapflow.model.tls import OBSTACLES
 from pcapflow.pipeline.tables import Tables
 
 _NAMES = {"pulsar": "Pulsar", "bookkeeper": "BookKeeper"}
+_TLS = {f"the traffic is encrypted with TLS and {why}": (state, advice) for state, (why, advice) in OBSTACLES.items()}
 
 
 @derived
@@ -62,7 +64,7 @@ def unreadable(t: Tables, protocol: str) -> tuple[NotChecked, ...]:
         "only one direction was captured": sight(t)["one_way"],
         "the snap length cut frames short": c["cut_bytes"] > 0,
         # A server that hangs up on a TLS hello hides nothing.
-        "the traffic is encrypted with TLS": (c["protocol"] == "tls") & (c["server_bytes"] > 0),
+        **{reason: (c["tls"] == state) & (c["server_bytes"] > 0) for reason, (state, _) in _TLS.items()},
         "the capture missed packets": (c["missed_bytes"] > 0) | ((c["skipped_bytes"] > 0) & (c["cut_bytes"] == 0)),
     }
     return tuple(_spot(t, rows & own, own, reason) for reason, rows in causes.items() if (rows & own).any())
@@ -70,7 +72,4 @@ def unreadable(t: Tables, protocol: str) -> tuple[NotChecked, ...]:
 
 def _spot(t: Tables, hidden: pd.Series, among: pd.Series, reason: str) -> NotChecked:
     where = "" if hidden.sum() == among.sum() else f" on {hidden.sum():,} of {among.sum():,} connections"
-    return NotChecked(reason + where, _FOR_TLS if "TLS" in reason else capture_again(t))
-
-
-_FOR_TLS = "Capture where the traffic is not encrypted, such as behind the proxy that ends TLS."
+    return NotChecked(reason + where, _TLS[reason][1] if reason in _TLS else capture_again(t))

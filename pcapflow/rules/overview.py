@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.model.report import PointSummary
+from pcapflow.model.tls import hidden_by_tls
 from pcapflow.model.words import count, listing, percent, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.points import clock_offsets
@@ -71,8 +72,7 @@ def undercounts(t: Tables) -> Iterator[str]:
     """Why there may have been more frames than were found."""
     c = t.connections
     sent = c["client_bytes"].sum() + c["server_bytes"].sum()
-    if encrypted := ((c["protocol"] == "tls") & (c["server_bytes"] > 0)).sum():
-        yield f"TLS hides the content of {count(encrypted, 'connection')}."
+    yield from (f"{line}." for line in hidden_by_tls(c["tls"][c["server_bytes"] > 0].dropna()))
     if cut := c["cut_packets"].sum():
         carrying = c["client_segments"].sum() + c["server_segments"].sum()
         left = max(0, 1 - c["cut_bytes"].sum() / max(sent, 1))

@@ -25,6 +25,10 @@ def place(half: Array, offset: Array) -> Array:
     return (half << _OFFSET_BITS) + (offset & (1 << _OFFSET_BITS) - 1)
 
 
+def half_of(places: Array) -> Array:
+    return places >> _OFFSET_BITS
+
+
 @dataclass
 class Marks(Batch):
     """Packets, each at the place in a half that it reached, in order of place."""
@@ -39,13 +43,17 @@ class Marks(Batch):
         marks = cls(place(rows[:, 0], rows[:, 1]), rows[:, 2], rows[:, 3])
         return marks.take(np.argsort(marks.place, kind="stable"))
 
+    def merged(self, other: "Marks") -> "Marks":
+        marks = self.followed_by(other)
+        return marks.take(np.argsort(marks.place, kind="stable"))
+
     def reaching(self, places: Array) -> tuple[Array, Array]:
         """For each place: the row of the first packet that reached it, and whether there is one."""
         if not len(self):
             return np.zeros(len(places), np.int64), np.zeros(len(places), bool)
         rows = np.minimum(np.searchsorted(self.place, places), len(self) - 1)
         found = self.place[rows]
-        return rows, (found >= places) & (found >> _OFFSET_BITS == places >> _OFFSET_BITS)
+        return rows, (found >= places) & (half_of(found) == half_of(places))
 
 
 @dataclass

@@ -47,9 +47,9 @@ _FIXES = {
 def check(t: Tables, case: Case) -> Results:
     yield from blind.one_way(t)
     c, commands = t.connections, t.commands
-    spoke = c["protocol"].astype("str")
+    spoke = c["protocol"].astype("str").mask(c["tls"].notna(), "tls")
     # Only Pulsar's own frames answer Pulsar: an HTTP server sends a page of complaint.
-    greeted = c["stream"].isin(commands["stream"][commands["command"] == "CONNECT"])
+    greeted = c["stream"].isin(commands["stream"][commands["command"] == "CONNECT"]) & c["tls"].isna()
     unanswered = (greeted & (c["frames"] == 1) & sight(t)["whole"]) | (c["server_bytes"] <= _MAX_ALERT_BYTES)
     tried = spoke.isin(_NAMES) & c["opened"] & c["closed_ns"].notna() & unanswered & ~sight(t)["one_way"]
     if not tried.any():
