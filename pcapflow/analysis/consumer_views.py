@@ -6,6 +6,7 @@ import pandas as pd
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups
+from pcapflow.analysis.narrow import in_time, selected_sessions, until_ns
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.permits import balances
 from pcapflow.analysis.quality import sight
@@ -22,7 +23,8 @@ def consumers(t: Tables) -> pd.DataFrame:
     """One row a consumer and topic partition."""
     s = peers(t)
     row = s.groupby(["topic", "subscription", "label"], dropna=False).ngroup()
-    return _rows(t, row, s["topic"], "lane")
+    row = row.where(selected_sessions(t, s), -1)
+    return _rows(t, row, s["topic"], "lane").drop(-1, errors="ignore")
 
 
 def subscriptions(t: Tables) -> pd.DataFrame:
@@ -32,16 +34,24 @@ def subscriptions(t: Tables) -> pd.DataFrame:
     row = named.groupby(
         ["whole_topic_of_group", "subscription_of_group", "group", "label", "member"], dropna=False
     ).ngroup()
+    row = row.where(selected_sessions(t, s), -1)
     own = s.groupby(row)
     table = _rows(t, row, named["whole_topic_of_group"], "group")
     group = own["group"].first()
     table["subscription"] = groups(t)["subscription"].reindex(group).to_numpy()
-    table.insert(5, "group", pd.factorize(group)[0] + 1)
+    table.insert(
+        5,
+        "group",
+        group.map({one: number for number, one in enumerate(group.drop(-1, errors="ignore").unique(), 1)})
+        .fillna(0)
+        .astype("int64"),
+    )
     table.insert(6, "partitions", own["lane"].nunique().astype("Int64").where(own["announced"].all()))
-    return table
+    return table.drop(-1, errors="ignore")
 
 
 def _rows(t: Tables, row: pd.Series, topic: pd.Series, rivals: str) -> pd.DataFrame:
+    """Sessions outside the selection are in row -1."""
     s, f = _sessions(t), fates(t)
     # Permits die with their session. Of a consumer that has left, the last balance is shown.
     stale = s["ended"] & pd.concat([row, s["lane"]], axis=1).duplicated(keep="last")
@@ -49,8 +59,10 @@ def _rows(t: Tables, row: pd.Series, topic: pd.Series, rivals: str) -> pd.DataFr
     names = {"label": "consumer", "name": "consumer_name", "version": "client_version"}
     table = own[["label", "name", "topic", "subscription", "subscription_type", "host", "version"]].last()
     sums = own[_SUMMED].sum(skipna=False)
-    everyone = s.groupby(rivals)["messages"].transform("sum", skipna=False).groupby(row).first()
-    acked = f["fate"].to_numpy() == Fate.ACKED
+    # A share is of all that the selected partitions sent, to selected hosts or not.
+    sent = s["messages"].where(s["lane"].isin(s["lane"][row >= 0]), 0)
+    everyone = sent.groupby(s[rivals]).transform("sum", skipna=False).groupby(row).first()
+    acked = (f["fate"].to_numpy() == Fate.ACKED) & in_time(t, f["time_ns"], f["time_ns"])
     waits_s = (f["settled_ns"] - f["time_ns"])[acked] / 1e9
     return table.rename(columns=names).assign(
         entries=sums["entries"],
@@ -74,7 +86,10 @@ def _rows(t: Tables, row: pd.Series, topic: pd.Series, rivals: str) -> pd.DataFr
 
 @derived
 def _sessions(t: Tables) -> pd.DataFrame:
-    """`peers`, with each session's figures. One that depends on every frame is null unless all were captured."""
+    """`peers`, with each session's figures. One that depends on every frame is null unless all were captured.
+
+    Counts are of the selected time, and balances are as of its end.
+    """
     s, d, f = peers(t), deliveries(t), fates(t)
 
     def total(values: pd.Series, session: pd.Series) -> pd.Series:
@@ -82,22 +97,25 @@ def _sessions(t: Tables) -> pd.DataFrame:
 
     whole = sight(t)["whole"].to_numpy()[s["stream"]]
     known = s["announced"] & whole
-    granted = flows(t)
+    end_ns, during = until_ns(t), in_time(t, d["time_ns"], d["time_ns"])
+    granted, sent = flows(t)[flows(t)["time_ns"] <= end_ns], d["time_ns"] <= end_ns
+    held = sent & ((f["fate"] == Fate.OPEN) | (f["settled_ns"] > end_ns))
     entry = mix(by_session(t, d, "lane"), d["ledger"], d["entry"])
     # A topic that is not persistent numbers every entry 0:0.
     again = (d["redelivery_count"] > 0) | (pd.Index(entry).duplicated() & ((d["ledger"] > 0) | (d["entry"] > 0)))
     b = balances(t)
-    dry_s = ((b["until_ns"] - b["time_ns"]) / 1e9).where(~b["room"], 0).groupby(b["session"]).sum()
+    lasted_ns = b["until_ns"].clip(upper=end_ns) - b["time_ns"].clip(lower=t.selection.since_ns)
+    dry_s = (lasted_ns.clip(lower=0) / 1e9).where(~b["room"], 0).groupby(b["session"]).sum()
     ranges = "[" + t.hash_ranges["start"].astype("str") + ", " + t.hash_ranges["end"].astype("str") + "]"
     return s.assign(
-        entries=np.bincount(d["session"], minlength=len(s)),
-        messages=total(d["messages"], d["session"]),
+        entries=np.bincount(d["session"][during], minlength=len(s)),
+        messages=total(d["messages"].where(during, 0), d["session"]),
         queue_size=granted.groupby("session")["permits"].first().astype("Int64").reindex(s.index).where(known),
-        available_permits=(total(granted["permits"], granted["session"]) - total(d["permits"], d["session"])).where(
-            known
-        ),
-        unacked_messages=total(_unacked(t).where(f["fate"] == Fate.OPEN, 0), d["session"]).where(whole),
-        redeliveries=total(d["messages"].where(again, 0), d["session"]),
+        available_permits=(
+            total(granted["permits"], granted["session"]) - total(d["permits"].where(sent, 0), d["session"])
+        ).where(known),
+        unacked_messages=total(_unacked(t).where(held, 0), d["session"]).where(whole),
+        redeliveries=total(d["messages"].where(again & during, 0), d["session"]),
         no_permits_s=dry_s.reindex(s.index).where(known),
         key_hash_ranges=ranges.groupby(consumer_of(t, t.hash_ranges)).agg(" ".join).astype("str"),
         why_nothing=reasons(t),
@@ -106,7 +124,7 @@ def _sessions(t: Tables) -> pd.DataFrame:
 
 def _unacked(t: Tables) -> pd.Series:
     """For each delivery, its messages less those that batch-index acks have covered."""
-    d, partial = t.deliveries, t.acks[t.acks["remaining"] > 0]
+    d, partial = t.deliveries, t.acks[(t.acks["remaining"] > 0) & (t.acks["time_ns"] <= until_ns(t))]
     key = ["stream", "consumer_id", "ledger", "entry"]
     left = d[key].join(partial.groupby(key)["remaining"].min(), on=key)["remaining"] if len(partial) else None
     return d["messages"] if left is None else left.astype("Int64").fillna(d["messages"])

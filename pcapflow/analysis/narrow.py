@@ -19,12 +19,16 @@ def selected(t: Tables, table: pd.DataFrame, topics: Any = None) -> Array:
 
 def selected_spans(t: Tables, table: pd.DataFrame, end_ns: pd.Series, topics: Any = None) -> Array:
     """Likewise for rows that last from `time_ns` to `end_ns`. Any overlap will do."""
-    wanted = t.selection
-    keep: Array = (end_ns.to_numpy() >= (wanted.since_ns or 0)) & (table["time_ns"].to_numpy() <= until_ns(t))
+    wanted, keep = t.selection, in_time(t, table["time_ns"], end_ns)
     if wanted.hosts:
         keep &= streams_of_hosts(t)[table["stream"].to_numpy()]
     if wanted.topics and topics is not None:
         keep &= _passing(topics, wanted.has_topic)
+    return keep
+
+
+def in_time(t: Tables, start_ns: pd.Series, end_ns: pd.Series) -> Array:
+    keep: Array = (end_ns.to_numpy() >= (t.selection.since_ns or 0)) & (start_ns.to_numpy() <= until_ns(t))
     return keep
 
 
@@ -70,18 +74,28 @@ def selected_by_ledger(t: Tables, table: pd.DataFrame) -> Array:
 
 
 @derived
+def streams_of_topics(t: Tables) -> Array:
+    """For each stream, whether it names a selected topic or asks a bookie for one of its ledgers."""
+    carrying, test = np.zeros(len(t.connections), bool), t.selection.has_topic
+    for named in (t.commands, consumer_sessions(t), producer_sessions(t)):
+        carrying[named["stream"][_passing(named["topic"], test)]] = True
+    ledgers = ledger_topics(t).index[_passing(ledger_topics(t), test)]
+    carrying[t.bookie_requests["stream"][t.bookie_requests["ledger"].isin(ledgers)]] = True
+    return carrying
+
+
 def selected_streams(t: Tables) -> Array:
     """For each stream, whether it was open in the selected time, has a selected host and carried a selected topic."""
-    c, wanted = t.connections, t.selection
-    keep = selected_spans(t, c, c["last_ns"].where(c["closed_ns"].notna(), t.end_ns))
-    if wanted.topics:
-        carrying = np.zeros(len(c), bool)
-        for named in (t.commands, consumer_sessions(t), producer_sessions(t)):
-            carrying[named["stream"][_passing(named["topic"], wanted.has_topic)]] = True
-        ledgers = ledger_topics(t).index[_passing(ledger_topics(t), wanted.has_topic)]
-        carrying[t.bookie_requests["stream"][t.bookie_requests["ledger"].isin(ledgers)]] = True
-        keep &= carrying
-    return keep
+    c = t.connections
+    since = c.assign(time_ns=c["time_ns"].where(c["opened"], t.start_ns))
+    keep = selected_spans(t, since, c["last_ns"].where(c["closed_ns"].notna(), t.end_ns))
+    return keep & streams_of_topics(t) if t.selection.topics else keep
+
+
+def selected_sessions(t: Tables, sessions: pd.DataFrame) -> Array:
+    """One that was not announced was there from the start."""
+    since = sessions.assign(time_ns=sessions["time_ns"].where(sessions["announced"], t.start_ns))
+    return selected_spans(t, since, sessions["end_ns"], sessions["topic"])
 
 
 def known_topics(t: Tables) -> set[str]:

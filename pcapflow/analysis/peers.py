@@ -28,11 +28,12 @@ def peers(t: Tables) -> pd.DataFrame:
     s["whole_topic"] = s["topic"].astype("str").str.replace(r"-partition-\d+$", "", regex=True)
     named_lane, named_group = (_number(s, topic, "subscription") for topic in ("topic", "whole_topic"))
     # Each session follows a leader: the first one of its lane.
-    leader = np.where(s["announced"], np.unique(named_lane, return_index=True)[1][named_lane], s.index)
-    if not s["announced"].all():
-        _place_unnamed(t, s["announced"].to_numpy(), leader)
+    placed = (s["announced"] | (s["topic"].notna() & s["subscription"].notna())).to_numpy(bool)
+    leader = np.where(placed, np.unique(named_lane, return_index=True)[1][named_lane], s.index)
+    if not placed.all():
+        _place_unnamed(t, placed, leader)
     s["lane"] = pd.factorize(leader)[0]
-    s["group"] = pd.factorize(np.where(s["announced"].to_numpy()[leader], named_group[leader], len(s) + leader))[0]
+    s["group"] = pd.factorize(np.where(placed[leader], named_group[leader], len(s) + leader))[0]
     s["member"] = _number(s.assign(twin=_twins(t, s)), "group", "host", "label", "twin")
     return s
 

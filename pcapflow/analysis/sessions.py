@@ -36,8 +36,9 @@ def consumer_sessions(t: Tables) -> pd.DataFrame:
 def producer_sessions(t: Tables) -> pd.DataFrame:
     """One row a session, labelled by its number.
 
-    `announced` is false where the capture missed the PRODUCER: name and topic are then null, and it starts at its first
-    frame. `label` is the name, or else endpoint and id. `end_ns` is the capture's end unless it has `ended`.
+    `announced` is false where the capture missed the PRODUCER: it then starts at its first frame, and name and
+    topic are null unless stats gave them. `label` is the name, or else endpoint and id.
+    `end_ns` is the capture's end unless it has `ended`.
     """
     asked = _accepted(t, "PRODUCER")
     # The broker names a producer that brings no name.
@@ -90,6 +91,17 @@ def _last_heard_ns(t: Tables) -> Array:
     return heard
 
 
+def _give_names(t: Tables, sessions: pd.DataFrame, id_column: str) -> None:
+    """Fill in what the broker's stats told of sessions that were not announced."""
+    if not t.given_names:
+        return
+    places = sessions[["stream", id_column, "announced"]].itertuples(index=False)
+    listed = [None if seen else t.given_names.get((id_column, stream, own)) for stream, own, seen in places]
+    for column in sessions.columns.intersection(["name", "topic", "subscription", "subscription_type", "version"]):
+        told = pd.Series([one and getattr(one, column) for one in listed], sessions.index, "str")
+        sessions[column] = sessions[column].astype("str").fillna(told)
+
+
 def _sessions(
     t: Tables, id_column: str, opened: pd.DataFrame, traffic: list[pd.DataFrame], closers: list[str]
 ) -> pd.DataFrame:
@@ -106,6 +118,7 @@ def _sessions(
     for column, source in (("client", "client"), ("host", "client_host"), ("broker", "server")):
         sessions[column] = of_connection(t, sessions, source).astype("str")
     sessions["version"] = versions(t)["client"].array.take(sessions["stream"].to_numpy())
+    _give_names(t, sessions, id_column)
     sessions["label"] = sessions["name"].fillna(sessions["client"] + "#" + sessions[id_column].astype("str"))
 
     closes = t.commands[t.commands["command"].isin(closers)]

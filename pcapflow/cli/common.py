@@ -78,21 +78,22 @@ def print_table(
     for_scripts: Sequence[str] = (),
     headings: Sequence[str] = (),
     layout: "Callable[[pd.DataFrame], str] | None" = None,
+    worst: str = "",
 ) -> None:
     """`empty` is said where there are no rows.
 
     In text, the columns `for_scripts` are left out, and the rows stand in blocks under their values of `headings`;
-    or `layout` makes the text.
+    or `layout` makes the text. `worst` is the order, as for `--sort`, of a table too long for a terminal.
     """
     from pcapflow.report import tables
 
     asked = click.get_current_context().meta
     table = tables.with_host_names(table, asked.get(HOST_NAMES, {}), beside=style == "text")
-    if columns := asked.get("pcapflow.sort"):
-        table = tables.ordered(table, columns)
-    limit = asked.get("pcapflow.limit")
-    if limit is None and style == "text" and sys.stdout.isatty():
-        limit = _TERMINAL_ROWS
+    order, limit = asked.get("pcapflow.sort"), asked.get("pcapflow.limit")
+    if limit is None and style == "text" and len(table) > _TERMINAL_ROWS and sys.stdout.isatty():
+        order, limit = order or worst, _TERMINAL_ROWS
+    if order:
+        table = tables.ordered(table, order)
     shown = table.iloc[: limit or None]
     nothing = asked.get(NOTHING_SELECTED) if table.empty else None
     if style == "json":
@@ -102,8 +103,11 @@ def print_table(
     elif table.empty:
         click.echo(printable(nothing) if nothing else empty)
     else:
-        click.echo(layout(shown) if layout else tables.as_text(shown.drop(columns=list(for_scripts)), headings))
+        # Blocks would undo an order that was asked for.
+        blocks = () if asked.get("pcapflow.sort") else headings
+        click.echo(layout(shown) if layout else tables.as_text(shown.drop(columns=list(for_scripts)), blocks))
         if more := len(table) - len(shown):
-            click.echo(f"\n{count(more, 'more row')}. --limit 0 prints all; --sort COLUMN chooses which come first.")
+            first = f"these come first by --sort {order}" if order else "--sort COLUMN chooses which come first"
+            click.echo(f"\n{count(more, 'more row')}. --limit 0 prints all; {first}.")
     if nothing and style != "text":
         warn([nothing])

@@ -18,4 +18,9 @@ def connections(inputs: Inputs, style: str) -> None:
     Example:
       pcapflow connections broker.pcap --format csv
     """
-    print_table(inputs.load_for_table().connections, style, "No TCP connections in this capture.")
+    print_table(
+        inputs.load_for_table().connections,
+        style,
+        "No TCP connections in this capture.",
+        worst="-retransmissions,-bytes",
+    )

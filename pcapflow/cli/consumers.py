@@ -25,4 +25,5 @@ def consumers(inputs: Inputs, style: str) -> None:
         "No consumers were seen in this capture.",
         for_scripts=["consumer_name", "client_version", "ack_p99_ms"],
         headings=["topic", "subscription", "subscription_type"],
+        worst="-unacked_messages,-messages",
     )

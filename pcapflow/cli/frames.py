@@ -1,22 +1,24 @@
 """`pcapflow frames`."""
 
 import sys
+from dataclasses import replace
 from datetime import tzinfo
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from pcapflow.cli.common import format_option, secrets_option, warn
+from pcapflow.cli.common import secrets_option, style_option, warn
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.cli.tshark_flags import TIME_FORMS, read_layout, read_ports, read_zone
+from pcapflow.model.moments import parse_moment
 
 if TYPE_CHECKING:
     from pcapflow.report.frame_fields import Columns
 
 
 @click.command()
-@reads_captures
+@reads_captures(without=("stats",))
 @click.option("-Y", "--filter", "shown", default="", metavar="FILTER", help="A display filter, in Wireshark's syntax.")
 @click.option("-V", "as_tree", is_flag=True, help="Print every field, as a tree.")
 @click.option("-T", "output", type=click.Choice(["text", "fields"]), help="`fields` prints those named by -e.")
@@ -39,7 +41,12 @@ if TYPE_CHECKING:
     help="Times: a or absolute, ad or date, r or relative, d or delta, dd or displayed, e or epoch, u or utc, ud.",
 )
 @click.option(
-    "--timezone", "zone", default="UTC", callback=read_zone, metavar="ZONE", help="As in Europe/Berlin or +02:00."
+    "--timezone",
+    "zone",
+    default="UTC",
+    callback=read_zone,
+    metavar="ZONE",
+    help="For times that are printed or typed, in place of UTC: Europe/Berlin, or +02:00.",
 )
 @click.option(
     "-d",
@@ -50,7 +57,7 @@ if TYPE_CHECKING:
     help="Force a protocol on a port: tcp.port==7650,pulsar.",
 )
 @secrets_option
-@format_option
+@style_option
 def frames(
     inputs: Inputs,
     shown: str,
@@ -75,10 +82,14 @@ def frames(
     """
     from pcapflow.filter.matching import frame_filter
     from pcapflow.pipeline.described import described_frames, shortfalls
+    from pcapflow.pipeline.framing import DESCRIBED
     from pcapflow.report.frame_times import Times
     from pcapflow.report.frames import write_frames
 
     style, passes, times = _style(**looks), frame_filter(shown, reveal, zone), Times(TIME_FORMS[time_form], zone)
+    # A time that is copied from a line must select that line.
+    since, until = (moment and parse_moment(moment.text, times.zone) for moment in (inputs.since, inputs.until))
+    inputs = replace(inputs, since=since, until=until)
     with inputs.pipelines() as pipelines:
         found = inputs.narrowed(described_frames(pipelines, reveal), pipelines)
         if TIME_FORMS[time_form] == "d":
@@ -90,7 +101,8 @@ def frames(
     warn(warning for pipeline in pipelines for warning in shortfalls(pipeline))
     if any_frames:
         return
-    if any(talk.frames for pipeline in pipelines for talk in pipeline.framer.conversations.values()) and shown:
+    talks = (talk for pipeline in pipelines for talk in pipeline.framer.conversations.values())
+    if any(talk.frames and talk.dialect and talk.dialect.name in DESCRIBED for talk in talks):
         warn(["no frame matches. Packets that complete no frame, such as a SYN, a RST or a resend, are not listed"])
     else:
         warn(["no Pulsar or BookKeeper frames were found; `pcapflow connections` lists what there is"])

@@ -25,4 +25,5 @@ def producers(inputs: Inputs, style: str) -> None:
         "No producers were seen in this capture.",
         for_scripts=["producer_name"],
         headings=["topic"],
+        worst="-resends,-messages",
     )

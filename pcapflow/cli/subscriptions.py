@@ -28,4 +28,6 @@ def subscriptions(inputs: Inputs, style: str) -> None:
         else table
     )
     headings = ["topic", "subscription", "subscription_type", "group"]
-    print_table(shown, style, "No consumers were seen in this capture.", hidden, headings)
+    print_table(
+        shown, style, "No consumers were seen in this capture.", hidden, headings, worst="-unacked_messages,-messages"
+    )

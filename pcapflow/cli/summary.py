@@ -7,6 +7,7 @@ import click
 
 from pcapflow.cli.common import style_option
 from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.model.text import printable
 from pcapflow.model.words import count, duration, period
 
 
@@ -32,8 +33,13 @@ def summary(inputs: Inputs, style: str) -> None:
         write_csv(("name", "value"), totals + [(f"{protocol}.{name}", n) for protocol, name, n in frames], sys.stdout)
     else:
         points = f", summed over {facts['capture_points']} capture points" if facts["capture_points"] > 1 else ""
-        tcp = f"{facts['tcp_packets']:,} of them TCP, in {count(facts['connections'], 'connection')}"
-        click.echo(f"{count(facts['packets'], 'packet')}, {tcp}{points}")
+        connections = count(facts["connections"], "connection") + points
+        if "selection" in facts:
+            packets = "" if facts["packets"] is None else f"{count(facts['packets'], 'packet')} in "
+            click.echo(printable(f"Narrowed to {facts['selection']}: {packets}{connections}"))
+            click.echo("The whole capture: " * (facts["first_time_ns"] is not None), nl=False)
+        else:
+            click.echo(f"{count(facts['packets'], 'packet')}, {facts['tcp_packets']:,} of them TCP, in {connections}")
         if (first := facts["first_time_ns"]) is not None:
             click.echo(f"{period(first, facts['last_time_ns'])} ({duration((facts['last_time_ns'] - first) / 1e9)})")
         rows = [(protocol, name, f"{n:,}") for protocol, name, n in sorted(frames, key=lambda row: (row[0], -row[2]))]

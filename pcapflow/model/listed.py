@@ -3,22 +3,22 @@
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Listed:
     """What the stats leave out is None."""
 
-    source: tuple[str, str]  # the file and partition: the same for all that share a topic, named or not
-    name: str | None
-    client: str
+    source: str  # its topic, or else the file: the same for all on one partition
     topic: str | None
+    ledgers: frozenset[int]  # some of that partition's
+    taken_ns: int  # the stats were taken no earlier than this
+    name: str | None
+    client: str | None  # stats that are summed over partitions have no addresses
     version: str | None
     connected_ns: int | None
-    active_ns: int | None  # the stats were taken no earlier than this
-    producer_id: int | None = None
-    subscription: str | None = None  # None for a producer
-    subscription_type: str | None = None
-    last_sent_ns: int | None = None  # 0 if the broker has sent it nothing
-    messages: int | None = None  # sent to it since it connected
-    hash_ranges: tuple[tuple[int, int], ...] = ()
-    message_bytes: float | None = None  # the mean on its topic
-    ledgers: frozenset[int] = frozenset()  # some of its topic's
+    producer_id: int | None
+    subscription: str | None  # None for a producer
+    subscription_type: str | None
+    last_sent_ns: int | None
+    messages: int | None  # sent to it since it connected
+    bytes: int | None
+    hash_ranges: tuple[tuple[int, int], ...]

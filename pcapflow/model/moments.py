@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from typing import Literal
 
@@ -30,12 +30,17 @@ class Moment:
     text: str
     base: Literal["epoch", "midnight", "start", "end"]
     offset_ns: int
+    zone: tzinfo = UTC  # in which to read it, if it names none
 
     def resolve(self, start_ns: int, end_ns: int | None) -> int:
         """In a capture with that first and last packet. The last is unknown to a command that prints as it reads."""
         if self.base == "midnight":
             earliest = start_ns - _LEAD_NS
-            moment = earliest + (self.offset_ns - earliest) % _DAY_NS
+            moment = (
+                earliest
+                + (self.offset_ns - _ahead_ns(datetime.fromtimestamp(start_ns // 10**9, self.zone)) - earliest)
+                % _DAY_NS
+            )
             return moment + _DAY_NS if moment < start_ns and moment + _DAY_NS <= (end_ns or 0) else moment
         base_ns = {"epoch": 0, "start": start_ns, "end": end_ns}[self.base]
         if base_ns is None:
@@ -46,8 +51,8 @@ class Moment:
         return max(0, min(base_ns + self.offset_ns, _LAST_NS))
 
 
-def parse_moment(text: str) -> Moment:
-    """A time without a zone is in UTC, as every time that pcapflow prints."""
+def parse_moment(text: str, zone: tzinfo = UTC) -> Moment:
+    """A time without a zone is in `zone`, the one in which times are printed."""
     typed = text.strip().upper()
     if typed.startswith(("+", "-")) and (seconds := parse_duration(typed[1:])) is not None:
         offset_ns = round(seconds * 1e9)
@@ -55,14 +60,16 @@ def parse_moment(text: str) -> Moment:
     # Ten digits are seconds, as from `date +%s`; 13 are Pulsar's milliseconds, and 19 our own `time_ns`.
     if epoch := re.fullmatch(r"@?((\d{9,10}|\d{13}|\d{16}|\d{19})(\.\d+)?)", typed):
         return Moment(text, "epoch", int(Decimal(epoch[1]).scaleb(min(9, 19 - len(epoch[2])))))
+    zone = UTC if typed.endswith("UTC") else zone
     typed = re.sub(r"^(?=\d:)", "0", re.sub(r"\s*UTC$|\s+(?=[+-]\d)", "", typed))
     # datetime would drop the nanoseconds.
     fraction = re.search(r"(?<=:\d\d:\d\d)[.,](\d+)", typed)
     fraction_ns = int(fraction[1][:9].ljust(9, "0")) if fraction else 0
     with suppress(ValueError, OverflowError):
         if re.match(r"\d\d:", typed):
-            return Moment(text, "midnight", _ns(datetime.combine(_FIRST_DAY, time.fromisoformat(typed))) + fraction_ns)
-        return Moment(text, "epoch", _ns(datetime.fromisoformat(typed)) + fraction_ns)
+            of_day = datetime.combine(_FIRST_DAY, time.fromisoformat(typed))
+            return Moment(text, "midnight", _ns(of_day, UTC) + fraction_ns, UTC if of_day.tzinfo else zone)
+        return Moment(text, "epoch", _ns(datetime.fromisoformat(typed), zone) + fraction_ns)
     raise InputError(
         f"{text!r} is not a time such as 13:19:15, 2026-03-01T13:19:15+01:00, 1772371155, +90s (from the start) "
         "or -5m (from the end)"
@@ -72,5 +79,9 @@ def parse_moment(text: str) -> Moment:
 _FIRST_DAY = datetime.fromtimestamp(0, UTC).date()
 
 
-def _ns(moment: datetime) -> int:
-    return int(moment.replace(microsecond=0, tzinfo=moment.tzinfo or UTC).timestamp()) * 10**9
+def _ahead_ns(moment: datetime) -> int:
+    return int((moment.utcoffset() or timedelta()).total_seconds()) * 10**9
+
+
+def _ns(moment: datetime, zone: tzinfo) -> int:
+    return int(moment.replace(microsecond=0, tzinfo=moment.tzinfo or zone).timestamp()) * 10**9

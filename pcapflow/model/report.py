@@ -1,6 +1,6 @@
 """All that `analyze` found, and all that it looked at."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from pcapflow.model.errors import InputError
@@ -54,6 +54,9 @@ class Report:
     checked: tuple[str, ...]  # rules that could look everywhere
     left_out: tuple[str, ...]  # rules that were not asked for
     captures: tuple[PointSummary, ...]
+    selection: str = ""  # what the findings were narrowed to, in words
+    hidden_findings: int = 0  # by that
+    host_names: dict[str, str] = field(default_factory=dict)  # by address
 
     def when(self, finding: Finding) -> str:
         """A finding's start and end in words. One that touches the capture's edge may reach beyond it."""

@@ -61,7 +61,7 @@ def _address(text: str) -> str | None:
 
 
 def _pods_in_table(lines: list[list[str]]) -> Iterator[_Pod]:
-    """Rows are read by their shape, since `| grep` drops the header: [NAMESPACE] NAME READY STATUS RESTARTS AGE IP NODE."""
+    """`| grep` drops the header, so rows are read by shape: [NAMESPACE] NAME READY STATUS RESTARTS AGE IP NODE."""
     for words in lines:
         ready = next((at for at in (1, 2) if len(words) > at + 5 and re.fullmatch(r"\d+/\d+", words[at])), None)
         if ready and (address := _address(words[ready + 4])):

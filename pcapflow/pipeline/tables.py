@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pcapflow.capture.records import FileFacts
+from pcapflow.model.listed import Listed
 from pcapflow.model.selection import Selection
 
 
@@ -33,6 +34,7 @@ class Tables:
     bookie_replies: pd.DataFrame
     zookeeper_frames: pd.DataFrame
     selection: Selection = field(default_factory=Selection)
+    given_names: dict[tuple[str, int, int], Listed] = field(default_factory=dict)  # by id column, stream and id
     derived: dict[Any, Any] = field(default_factory=dict)  # what `analysis` has worked out so far
 
     def __repr__(self) -> str:

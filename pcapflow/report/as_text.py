@@ -13,6 +13,7 @@ from pcapflow.model.report import PointSummary, Report
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, listing, period
 from pcapflow.report.grid import grid
+from pcapflow.report.host_names import with_host_names
 
 _WIDTH = 100
 _MARGIN = 7
@@ -23,9 +24,14 @@ COLOURS = {Severity.CRITICAL: "red", Severity.WARNING: "yellow", Severity.INFO: 
 
 def render_text(report: Report) -> str:
     """With colour codes, which `click.echo` removes where they are not wanted."""
+    report = with_host_names(report)
     causes = [finding for finding in report.findings if finding.caused_by is None]
     serious = [finding for finding in causes if finding.severity != Severity.INFO]
     blocks = [] if serious else [_no_fault(report)]
+    if report.selection:
+        hidden = count(report.hidden_findings, "finding") if report.hidden_findings else "no finding"
+        said = f"Narrowed to {report.selection}, which hides {hidden}. Figures are of the whole capture."
+        blocks.append(_wrap(printable(said), _WIDTH))
     if len(serious) > 1:
         names = listing((rule + f" ({n})" * (n > 1) for rule, n in Counter(f.rule for f in serious).items()), most=8)
         blocks.append(_wrap(f"{len(serious)} separate faults: {names}.", _WIDTH))
@@ -129,7 +135,9 @@ def _in_brief(findings: list[Finding], report: Report) -> Iterator[str]:
 
 
 def _no_fault(report: Report) -> list[str]:
-    if any(gap.blind for gap in report.not_checked) or not report.checked or report.left_out:
+    if report.hidden_findings:
+        lines = [click.style("NO FAULT SEEN IN THE SELECTION.", fg="yellow", bold=True) + " This is not an all-clear."]
+    elif any(gap.blind for gap in report.not_checked) or not report.checked or report.left_out:
         verdict = click.style("NO FAULT SEEN, BUT NOT EVERYTHING COULD BE CHECKED.", fg="yellow", bold=True)
         lines = [f"{verdict} This is not an all-clear."]
     else:

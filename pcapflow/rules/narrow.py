@@ -1,9 +1,16 @@
-"""What the user's selection leaves, in words."""
+"""What the user's selection and names make of a report. The rules themselves judge the whole capture."""
 
-from pcapflow.analysis.narrow import known_topics
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pcapflow.analysis.narrow import known_topics, streams_of_topics
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
-from pcapflow.model.selection import Extent
+from pcapflow.model.finding import Finding, Scope
+from pcapflow.model.listed import Listed
+from pcapflow.model.report import Report
+from pcapflow.model.selection import Extent, Selection, split_endpoint, whole_topic
 from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.parts import connection_names
 
 
 def extent(points: list[Tables]) -> Extent:
@@ -15,3 +22,76 @@ def extent(points: list[Tables]) -> Extent:
         {end for t in points for side in ("client", "server") for end in t.connections[side].unique()},
         any(own(t)["topic"].isna().any() for t in points for own in (consumer_sessions, producer_sessions)),
     )
+
+
+def unnamed(points: list[Tables], listed: list[Listed]) -> Iterator[str]:
+    """What the stats could not name, and why."""
+    given = sum(len(t.given_names) for t in points)
+    missed = sum((~own(t)["announced"]).sum() for t in points for own in (consumer_sessions, producer_sessions))
+    if given == missed:
+        return
+    clients = {client for t in points for client in t.connections["client"].unique()}
+    if not listed:
+        why = "they list nobody"
+    elif any(one.client is None for one in listed):
+        why = "stats summed over partitions have no addresses, so run `partitioned-stats --per-partition`"
+    elif not any(one.client in clients for one in listed):
+        why = "none of their addresses is in the capture, as after a reconnect or behind a proxy or NAT"
+    else:
+        why = "the others are on other topics, or the match is in doubt"
+    yield f"--stats named {given:,} of the {missed:,} producers and consumers that began before the capture: {why}"
+
+
+def narrowed(report: Report, points: list[Tables]) -> Report:
+    """The findings that touch the selection, with their causes."""
+    wanted = points[0].selection
+    carriers = {
+        name for t in points if wanted.topics for name in connection_names(t, streams_of_topics(t).nonzero()[0])
+    }
+    kept = {finding.id for finding in report.findings if _touches(finding.scope, wanted, carriers)}
+    # A cause stands before what it explains.
+    for finding in reversed(report.findings):
+        if finding.id in kept and finding.caused_by:
+            kept.add(finding.caused_by)
+    findings = tuple(_with_addresses(finding, points) for finding in report.findings if finding.id in kept)
+    hosts = {host for t in points for side in ("client_host", "server_host") for host in t.connections[side].unique()}
+    return replace(
+        report,
+        findings=findings,
+        selection=str(wanted),
+        hidden_findings=len(report.findings) - len(findings),
+        host_names={host: names[0] for host, names in wanted.host_names.items() if host in hosts},
+    )
+
+
+def _touches(scope: Scope, wanted: Selection, carriers: set[str]) -> bool:
+    """`carriers` are the connections that carry a selected topic."""
+    connections = {*scope.connections, *scope.sufferers}
+    ends = {end for connection in connections for end in connection.split(">")}
+    ends |= set(scope.hosts) - {split_endpoint(end)[0] for end in ends}
+    on_host = not wanted.hosts or not ends or any(map(wanted.has_endpoint, ends))
+    # A subscription's trouble is not that of the other topics on its connections.
+    carried = not scope.topics and not scope.subscriptions and not carriers.isdisjoint(connections)
+    on_topic = not wanted.topics or carried or any(map(wanted.has_topic, scope.topics))
+    on_topic = on_topic or any(_is_partition_of(typed, scope.topics) for typed in wanted.topics)
+    return on_host and on_topic and wanted.overlaps(scope.start_ns, scope.end_ns)
+
+
+def _is_partition_of(typed: str, topics: tuple[str, ...]) -> bool:
+    whole = Selection(topics=(whole_topic(typed),))
+    return any(whole.has_topic(topic) for topic in topics if topic == whole_topic(topic))
+
+
+def _with_addresses(finding: Finding, points: list[Tables]) -> Finding:
+    """A name from stats is not in the packets, so the subjects keep the address and id that are."""
+    labels = [
+        f"{t.connections.at[stream, 'client']}#{own}"
+        for t in points
+        for (_, stream, own), listed in t.given_names.items()
+        if listed.name in finding.subjects and (listed.topic is None or _is_about(finding, listed.topic))
+    ]
+    return replace(finding, subjects=tuple(dict.fromkeys((*finding.subjects, *labels))))
+
+
+def _is_about(finding: Finding, topic: str) -> bool:
+    return not finding.scope.topics or whole_topic(topic) in map(whole_topic, finding.scope.topics)

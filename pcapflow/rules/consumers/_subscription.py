@@ -55,7 +55,7 @@ class Subscription:
 
     def who(self, member: int) -> str:
         own = self.member(member)
-        return f"{own.label} ({own.host})" if own.announced else f"Consumer {own.label}"
+        return f"{own.label} ({own.host})" if own.announced or own.host not in own.label else f"Consumer {own.label}"
 
     @property
     def topic(self) -> str | None:

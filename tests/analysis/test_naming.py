@@ -1,0 +1,98 @@
+import json
+
+import pytest
+
+from pcapflow.model.errors import InputError
+from tests.support import pulsar
+from tests.support.network import Network
+
+
+@pytest.fixture(scope="module")
+def late():
+    """Two hosts share mail (ledger 3) as consumer 1, and the second stops early. Each also reads a topic of its own."""
+    network = Network()
+    shop, one, two = (pulsar.connect(network, f"10.1.0.{host}") for host in (100, 101, 102))
+    network.start_capture()
+    for n in range(30):
+        shop.exchange(pulsar.send(n), pulsar.receipt(n, 3, n))
+        (two if n % 2 and n < 10 else one).server.send(pulsar.message(3, n, consumer_id=1))
+        one.server.send(pulsar.message(8, n, consumer_id=0))
+        two.server.send(pulsar.message(9, n, consumer_id=0))
+        network.wait(1)
+    return network.load()
+
+
+@pytest.fixture
+def stats(late):
+    t = late.points[0]
+    size = int(t.deliveries["size"].iloc[0]) - 28
+
+    def consumer(name, stream, last_s):
+        return {
+            "consumerName": name,
+            "address": "/" + t.connections.at[stream, "client"],
+            "connectedSince": "2020-01-01T00:00:00.123456789Z",
+            "msgOutCounter": 100,
+            "bytesOutCounter": 100 * size,
+            "lastConsumedTimestamp": t.start_ns // 10**6 + last_s * 1000,
+        }
+
+    return {
+        "publishers": [{"producerName": "shop", "producerId": 0, "address": "/" + t.connections.at[0, "client"]}],
+        "subscriptions": {"send": {"type": "Shared", "consumers": [consumer("m1", 1, 29), consumer("m2", 2, 9)]}},
+    }
+
+
+@pytest.fixture
+def named(late, tmp_path):
+    def named(stats, topic=""):
+        (tmp_path / "stats").write_text(f'Defaulted container "broker"\n{json.dumps(stats)}\n')
+        return late.narrow(stats=f"{topic}{tmp_path / 'stats'}")
+
+    return named
+
+
+def names(capture):
+    return capture.consumers.dropna(subset="consumer_name").set_index("consumer_name")["entries"].to_dict()
+
+
+def test_the_producers_ledger_tells_which_consumer_of_a_connection_is_meant(named, stats):
+    capture = named(stats, "mail=")
+    assert names(capture) == {"m1": 25, "m2": 5}
+    assert capture.producers[["producer", "topic"]].to_numpy().tolist() == [
+        ["shop", "persistent://public/default/mail"]
+    ]
+    assert capture.consumers["available_permits"].isna().all()
+
+
+def test_without_a_producer_one_is_known_by_its_last_delivery_and_the_other_as_its_peer(named, stats):
+    assert names(named(stats | {"publishers": []})) == {"m1": 25, "m2": 5}
+
+
+def test_partitions_bring_their_own_names(named, stats):
+    topic = "persistent://a/b/mail-partition-0"
+    assert set(named({"subscriptions": {}, "partitions": {topic: stats}}).consumers["topic"].dropna()) == {topic}
+
+
+def test_two_sessions_that_fit_get_no_name(named, stats):
+    del stats["publishers"], stats["subscriptions"]["send"]["consumers"][1]
+    assert names(named(stats)) == {}
+
+
+def test_two_listed_consumers_that_fit_give_no_name(named, stats):
+    consumers = stats["subscriptions"]["send"]["consumers"]
+    consumers.append(consumers[0] | {"consumerName": "twin"})
+    assert names(named(stats)) == {"m2": 5}
+
+
+def test_one_that_inherited_the_port_gives_no_name(named, stats):
+    stats["subscriptions"]["send"]["consumers"][0]["connectedSince"] = "2099-01-01T00:00:00+01:00"
+    assert names(named(stats)) == {"m2": 5}
+
+
+@pytest.mark.parametrize(
+    "other", [{"entriesAddedCounter": 1}, {"subscriptions": ["a"]}, {"publishers": [{"address": "x"}]}]
+)
+def test_other_json_is_refused(named, other):
+    with pytest.raises(InputError, match="is not the JSON of"):
+        named(other)
