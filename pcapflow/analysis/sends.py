@@ -112,6 +112,8 @@ def _outcome(
         story += ["so the first SEND was probably stored"] * (outcome == "unknown")
     else:
         outcome = "pending" if last.awaited else "unknown"
+    if outcome in ("pending", "unknown") and pd.isna(first.checksum) and not first.blind:
+        story.append("it has no checksum by which to find it on the bookies")
     proven = outcome in ("stored", "resent")
     story += ["also " * proven + _storage(at, bookies) for at, bookies in copies.items() if at != place or not proven]
     holders = ", ".join(bookie for bookie, done in copies.get(place or "", {}).items() if done)

@@ -24,6 +24,8 @@ def send_of(t: Tables, calls: pd.DataFrame) -> Array:
     A receipt that names the entry decides. The checksum alone is the last resort: producers may leave it out,
     partitions can be sent the same bytes, and a million SENDs hold about a hundred pairs that share it by chance.
     """
+    if calls.empty:
+        return np.full(0, -1)
     sent, found = publishes(t), np.full(len(calls), -1)
     place, checksum, serial = places(calls), ids(calls["checksum"]), calls["serial"].to_numpy()
     adds = (calls["operation"] == "ADD_ENTRY").to_numpy()

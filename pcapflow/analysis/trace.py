@@ -37,6 +37,8 @@ _COLUMNS = {
     "detail": "str",
 }
 _MOST_LEDGERS = 12
+# An answer that the capture waited less for was not yet due: clients hold acks back for 100 ms.
+_DUE_NS = 10**9
 
 
 @dataclass(frozen=True)
@@ -109,9 +111,10 @@ def _reply(row: Any, step: str, detail: str, peer: str) -> _Step:
     return _Step("seen", step, detail, peer, (row.ledger, row.entry), row.stream, row.reply_serial, time_ns)
 
 
-def _silent(row: Any, step: str, peer: str, place: Place | None = None) -> _Step:
+def _silent(t: Tables, row: Any, step: str, peer: str, place: Place | None = None) -> _Step:
     detail = f"packet {row.packet}: {row.why}"
-    return _Step("unseen" if row.blind else "missing", step, detail, peer, place, row.stream)
+    early = row.awaited and t.end_ns - row.time_ns < _DUE_NS
+    return _Step("unseen" if row.blind or early else "missing", step, detail, peer, place, row.stream)
 
 
 def _publishing(t: Tables, sent: pd.DataFrame, known: set[Place]) -> Iterator[_Step]:
@@ -129,7 +132,7 @@ def _publishing(t: Tables, sent: pd.DataFrame, known: set[Place]) -> Iterator[_S
             error: Any = next(t.commands[t.commands["serial"] == row.error_serial].itertuples())
             yield _seen(error, "SEND_ERROR", row.error, row.label)
         else:
-            yield _silent(row, "SEND_RECEIPT", row.label)
+            yield _silent(t, row, "SEND_RECEIPT", row.label)
     receipts = _at(t.receipts, known)
     for row in receipts[~receipts["serial"].isin(sent["reply_serial"].dropna())].itertuples():
         client = t.connections["client"].iloc[row.stream]
@@ -151,7 +154,7 @@ def _storing(t: Tables, known: set[Place]) -> Iterator[_Step]:
             written[place].add(row.bookie)
         yield _seen(row, row.operation, ", ".join(facts), row.bookie, place)
         if pd.isna(row.reply_serial):
-            yield _silent(row, f"{row.operation}_RESPONSE", row.bookie, place)
+            yield _silent(t, row, f"{row.operation}_RESPONSE", row.bookie, place)
         else:
             done = "stored" if adding else "read"
             said = "answered" if pd.isna(row.status) else done if row.status == "EOK" else f"failed with {row.status}"
@@ -180,7 +183,8 @@ def _consuming(t: Tables, known: set[Place]) -> Iterator[_Step]:
             ending = {Fate.RETURNED: "it was handed back", Fate.ABANDONED: "the consumer left"}
             why = f"{ending.get(row.fate, 'the capture ended')} {seconds((row.settled_ns - row.time_ns) / 1e9)} later"
             why += "; a reader need not acknowledge" * (pd.notna(row.durable) and not row.durable)
-            state, why = ("unseen", row.blind) if row.blind else ("missing", why)
+            early = row.fate == Fate.OPEN and t.end_ns - row.time_ns < _DUE_NS
+            state, why = "unseen" if row.blind or early else "missing", row.blind or why
             yield _Step(state, "ACK", f"packet {row.packet}: {why}", row.label, (row.ledger, row.entry), row.stream)
     for row in acks(t).loc[answers].join(sessions, on="session").itertuples():
         place = None if row.kind == "REDELIVER_ALL" else (row.ledger, row.entry)
@@ -240,12 +244,16 @@ def _absent(points: Sequence[Tables], steps: list[_Step], known: set[Place]) -> 
 
 def _undelivered(points: Sequence[Tables], known: set[Place]) -> _Step:
     for t in points:
+        # On other types of subscription it may have gone to a consumer out of sight.
+        own = consumer_sessions(t)
+        own = own[
+            own["subscription_type"].isin(("Exclusive", "Failover")) & sight(t)["whole"].to_numpy()[own["stream"]]
+        ]
         for ledger, entry in sorted(known):
-            d = t.deliveries[t.deliveries["ledger"] == ledger]
-            around = d["entry"].lt(entry).any() and d["entry"].gt(entry).any()
-            if around and sight(t)["whole"][d["stream"]].all():
-                why = "entries before and after it were delivered; it may have gone to a consumer that was not captured"
-                return _Step("missing", "MESSAGE", why)
+            d = deliveries(t)
+            spans = own.join(d[d["ledger"] == ledger].groupby("session")["entry"].agg(["min", "max"]))
+            if len(passed := spans[(spans["min"] < entry) & (spans["max"] > entry)]):
+                return _Step("missing", "MESSAGE", "it was sent entries before and after", passed["label"].iloc[0])
     if not any(len(consumer_sessions(t)) for t in points):
         return _Step("unseen", "MESSAGE", "the capture holds no consumers")
     return _Step("unseen", "MESSAGE", "none was captured; it may have come later, or gone another way")

@@ -22,15 +22,14 @@ def sends(inputs: Inputs, unconfirmed: bool, style: str) -> None:
       pcapflow sends broker.pcap --unconfirmed
     """
     from pcapflow.analysis.sends import chosen, stray_discards
-    from pcapflow.report.journeys import unconfirmed_text, verdict
+    from pcapflow.report.journeys import sends_text, unconfirmed_text, verdict
     from pcapflow.rules.overview import undercounts
 
     capture = inputs.load_for_table()
     several_files = len(inputs.files) > 1
     if not unconfirmed:
-        hidden = ["time_ns", "last_sequence_id"] + ["file"] * (not several_files)
-        empty = "No SENDs were seen in this capture."
-        print_table(capture.sends, style, empty, for_scripts=hidden, headings=["topic", "producer"])
+        layout = functools.partial(sends_text, several_files=several_files)
+        print_table(capture.sends, style, "No SENDs were seen in this capture.", layout=layout)
         return
     table = capture.unconfirmed
     seen = max(int(chosen(t).sum()) for t in capture.points)

@@ -8,7 +8,7 @@ import pandas as pd
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count
 from pcapflow.report.grid import grid
-from pcapflow.report.tables import plain_rows
+from pcapflow.report.tables import as_text, plain_rows
 
 _WIDTH = 110
 _ABSENT = {"missing": "Never came", "unseen": "The capture cannot show"}
@@ -84,6 +84,12 @@ def verdict(table: pd.DataFrame, sends: int, strays: int, partial: bool) -> str:
         if len(own := table[outcomes == outcome]):
             lines.append(f"  {outcome}: {_amount(own)}; {meaning}")
     return "\n".join(lines)
+
+
+def sends_text(table: pd.DataFrame, several_files: bool) -> str:
+    times = [clock(time_ns, milliseconds=True) for time_ns in table["time_ns"]]
+    table = table.assign(time_ns=times).rename(columns={"time_ns": "time_utc"})
+    return as_text(table.drop(columns=["last_sequence_id"] + ["file"] * (not several_files)), ["topic", "producer"])
 
 
 def unconfirmed_text(table: pd.DataFrame, several_files: bool) -> str:

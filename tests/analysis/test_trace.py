@@ -26,6 +26,9 @@ def test_redeliveries_reads_and_every_kind_of_ack():
     shared.client.send(pulsar.command("ACK", consumer_id=0, ack_type=0, message_id=[place | {"ack_set": [6]}]))
     single.server.send(pulsar.message(LEDGER, 0), pulsar.message(LEDGER, 1))
     single.client.send(pulsar.ack(LEDGER, 1, ack_type="Cumulative"))
+    assert steps(cluster, "missing").empty, "the last ack is not due yet"
+    cluster.network.wait(5)
+    shared.client.send(pulsar.PING)
 
     seen = steps(cluster, "seen")
     assert seen["step"].tolist() == [
@@ -56,6 +59,7 @@ def test_an_add_that_left_the_broker_and_missed_the_bookie():
     cluster = Cluster()
     cluster.publish(0)
     cluster.bookies[0].client.send(bookkeeper.add(LEDGER, 1), lost=True)
+    cluster.network.wait(5)
     cluster.network.connect(BROKER, "10.1.0.21:3181")
     reply, add = steps(cluster, "missing", 1, (BROKER, "10.1.0.21"))["detail"].iloc[:2]
     assert "TCP never acknowledged" in reply
@@ -71,6 +75,14 @@ def test_a_reply_that_the_capture_missed_is_not_called_missing():
     cluster.publish(1)
     assert steps(cluster, "missing").empty
     assert "ADD_ENTRY_RESPONSE" in steps(cluster, "unseen")["step"].tolist()
+
+
+@pytest.mark.parametrize(("kind", "state"), [("Exclusive", "missing"), ("Shared", "unseen")])
+def test_only_a_sole_consumer_shows_that_an_entry_was_passed_over(kind, state):
+    cluster = Cluster()
+    cluster.publish(1)
+    cluster.consumer(kind=kind).server.send(pulsar.message(LEDGER, 0), pulsar.message(LEDGER, 2))
+    assert steps(cluster, state, 1)["step"].tolist() == ["MESSAGE"]
 
 
 def test_a_cursor_entry_and_an_absent_one():
