@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from pcapflow.pipeline.blocks import Block, Pipeline
 from pcapflow.pipeline.described import Describer
 from pcapflow.pipeline.follow import check_stream
 from pcapflow.pipeline.framing import DESCRIBED
-from pcapflow.tcp.output import Delivery, place
+from pcapflow.tcp.output import place
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,13 @@ def steps(pipeline: Pipeline, stream: int, reveal: bool = False) -> Iterator[Ste
         if stream >= len(pipeline.tracker.connections):
             continue
         connection = pipeline.tracker.connections[stream]
-        held += reader.tcp_steps(block.delivery)
+        held += reader.tcp_steps(block)
         own = {name: frames.take(frames.stream == stream) for name, frames in block.frames.items()}
         # Silences are steps of their own, so frames need not tell of them.
-        quiet = Delivery([], block.delivery.carriers, block.delivery.acks)
-        for frame in describer.of_block(Block(quiet, {name: frames for name, frames in own.items() if len(frames)})):
+        quiet = replace(block.delivery, silences=[])
+        for frame in describer.of_block(
+            replace(block, delivery=quiet, frames={n: f for n, f in own.items() if len(f)})
+        ):
             held.append(Step(frame.place.serial, frame.place.time_ns, connection.ends.index(frame.source), frame=frame))
         # A silence is logged once it is answered, and bytes behind a hole once it is filled or given up.
         if not (connection.silences.pending or connection.holds_bytes() or any(h.missing for h in connection.halves)):
@@ -75,7 +77,7 @@ class _Reader:
         self._holes: dict[tuple[int, int], int] = {}  # by side and sequence number: the bytes told of so far
         self._ends = [0, 0]  # by side: the place of the last data
 
-    def tcp_steps(self, delivery: Delivery) -> Iterator[Step]:
+    def tcp_steps(self, block: Block) -> Iterator[Step]:
         log = self._pipeline.tracker.log
         for row in self._new_rows(log.silences):
             yield Step(row["serial"], row["time_ns"], row["from_client"], silence=row)
@@ -88,7 +90,7 @@ class _Reader:
             yield Step(row["serial"], row["time_ns"], row["from_client"], event=row)
         talk = self._pipeline.framer.conversations.get(self._stream)
         if not talk or talk.protocol not in DESCRIBED:
-            yield from (step for side in (0, 1) for step in self._data(delivery, side))
+            yield from (step for side in (0, 1) for step in self._data(block, side))
 
     def _new_rows(self, rows: Rows) -> list[dict[str, Any]]:
         start, self._read[rows.schema.name] = self._read.get(rows.schema.name, 0), len(rows)
@@ -108,14 +110,16 @@ class _Reader:
                 row = {"serial": serial, "time_ns": time_ns, "from_client": side, "kind": Event.HOLE}
                 yield row | {"seq": half.seq(start), "length": end - start}
 
-    def _data(self, delivery: Delivery, side: int) -> Iterator[Step]:
-        half, marks = 2 * self._stream + side, delivery.carriers
-        offsets = [piece.offset for piece in delivery.pieces if piece.half == half]
-        starts = place(np.array(half), np.array(offsets, np.int64)).tolist()
+    def _data(self, block: Block, side: int) -> Iterator[Step]:
+        half, marks = 2 * self._stream + side, block.wire_carriers
+        pieces = [piece for piece in block.wire if piece.half == half]
+        starts = place(np.array(half), np.array([piece.offset for piece in pieces], np.int64)).tolist()
         rows = slice(*np.searchsorted(marks.place, place(np.array([half, half + 1]), np.array(0))))
         columns = (column[rows].tolist() for column in (marks.place, marks.serial, marks.time_ns))
         for end, serial, time_ns in zip(*columns, strict=True):
-            before = bisect.bisect_left(starts, end)
-            start, self._ends[side] = max(self._ends[side], starts[before - 1] if before else end), end
-            if end > start:
-                yield Step(serial, time_ns, side, data_bytes=end - start)
+            at = bisect.bisect_left(starts, end) - 1
+            # A mark beyond its piece is the end of a hole, unless a snap length cut the piece.
+            if at >= 0 and (pieces[at].cut or end <= starts[at] + len(pieces[at].data)):
+                start, self._ends[side] = max(self._ends[side], starts[at]), end
+                if end > start:
+                    yield Step(serial, time_ns, side, data_bytes=end - start)

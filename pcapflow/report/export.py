@@ -8,10 +8,11 @@ from typing import BinaryIO
 
 import pandas as pd
 
-from pcapflow.report.tables import plain_rows, write_csv
+from pcapflow.report.tables import csv_cell, plain_rows, write_csv_cells
 
 # As Python objects, this many rows of the widest table take some tens of megabytes.
 _SLICE_ROWS = 20_000
+_TEXT = ["category", "object", "str"]
 
 
 def write_table(parts: Iterable[pd.DataFrame], style: str, out: BinaryIO) -> None:
@@ -22,15 +23,21 @@ def write_table(parts: Iterable[pd.DataFrame], style: str, out: BinaryIO) -> Non
         _write_parquet(first, slices, out)
         return
     names = list(first.columns)
-    rows = (row for piece in chain([first], slices) for row in plain_rows(_with_short_floats(piece)))
+    pieces = map(_with_short_floats, chain([first], slices))
+    rows = chain.from_iterable(map(plain_rows, map(_with_safe_text, pieces) if style == "csv" else pieces))
     text = io.TextIOWrapper(out, encoding="utf-8", errors="backslashreplace", newline="")
     try:
         if style == "csv":
-            write_csv(names, rows, text)
+            write_csv_cells(names, rows, text)
         else:
             text.writelines(json.dumps(dict(zip(names, row, strict=True))) + "\n" for row in rows)
     finally:
         text.detach()
+
+
+def _with_safe_text(table: pd.DataFrame) -> pd.DataFrame:
+    """A categorical is mapped once for each distinct text, and numbers not at all."""
+    return table.assign(**{name: table[name].map(csv_cell, na_action="ignore") for name in table.select_dtypes(_TEXT)})
 
 
 def _with_short_floats(table: pd.DataFrame) -> pd.DataFrame:
@@ -45,7 +52,7 @@ def _write_parquet(first: pd.DataFrame, rest: Iterator[pd.DataFrame], out: Binar
 
     def convert(table: pd.DataFrame) -> pa.Table:
         # Plain text has one type, whatever a slice holds; that of a categorical depends on its categories.
-        texts = dict.fromkeys(table.select_dtypes(["category", "object", "str"]), "str")
+        texts = dict.fromkeys(table.select_dtypes(_TEXT), "str")
         return pa.Table.from_pandas(table.astype(texts), preserve_index=False)
 
     with pq.ParquetWriter(out, convert(first).schema, compression="zstd") as writer:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import click
+from rich.cells import cell_len
 
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, period
@@ -15,8 +16,8 @@ from pcapflow.tcp.roles import endpoint_name
 _MARGIN = len("1234567 12:34:56.789 ")
 # Between the rails: room for ADD_ENTRY_RESPONSE on an arrow, and for an IPv4 endpoint above.
 _SPAN = 24
-# With less room than this to the right of the rails, a note goes below its arrow.
-_LEAST_NOTE = 24
+# With less room than this to the right of the rails, a long note goes below its arrow.
+_LEAST_NOTE = 45
 
 
 def ladder(steps: Iterable[Step], pipeline: Pipeline, stream: int, canvas: Canvas) -> Iterator[str]:
@@ -68,7 +69,7 @@ def _rung(rung: Rung, packet: int, rightward: bool, canvas: Canvas) -> Iterator[
     strokes = canvas.drawn(strokes)
     arrow = lead.ljust(_MARGIN) + (click.style(strokes, fg=rung.colour) if rung.colour else strokes)
     rails = " " * _MARGIN + canvas.drawn(f"│{' ' * _SPAN}│")
-    if canvas.width - len(rails) - 1 >= _LEAST_NOTE:
+    if canvas.width - len(rails) - 1 >= min(_LEAST_NOTE, max(cell_len(note), 2)):
         first, *rest = list(canvas.wrap(note, len(rails) + 1)) or [""]
         yield f"{arrow} {first}".rstrip()
         yield from (f"{rails} {line}" for line in rest)

@@ -14,13 +14,13 @@ _EVENTS = {
     Event.SYN: ("SYN", None, ""),
     Event.SYN_ACK: ("SYN-ACK", None, ""),
     Event.FIN: ("FIN", "yellow", ""),
-    Event.FIN_ACKED: ("ACK", None, "of the FIN"),
+    Event.FIN_ACKED: ("TCP ACK", None, "of the FIN"),
     Event.RST: ("RST", "red", ""),
     Event.AFTER_RST: ("packet", "yellow", "after the RST"),
     Event.KEEPALIVE: ("keep-alive", None, ""),
     Event.WINDOW_PROBE: ("window probe", "yellow", ""),
     Event.RETRANSMISSION: ("retransmission", "red", ""),
-    Event.RECOVERED: ("ACK", None, ""),
+    Event.RECOVERED: ("TCP ACK", None, ""),
     Event.DSACK: ("D-SACK", None, "got some data twice"),
     Event.REORDERED: ("out of order", None, ""),
     Event.ZERO_WINDOW: ("zero window", "red", "can take no more"),
@@ -38,20 +38,34 @@ class Rung:
     colour: str | None = None
 
 
+@dataclass
+class _Run:
+    first: Rung
+    last: Step
+    times: int = 1
+    longest_silence_s: float = 0
+
+
 def rungs(steps: Iterable[Step], pipeline: Pipeline, stream: int) -> Iterator[Rung]:
-    """A run of the same TCP event becomes one rung."""
-    run: tuple[Rung, Step, int] | None = None  # its first rung, its last step, and its length
+    """A run of the same TCP event becomes one rung. So do keep-alives that fare alike, with the silences between."""
+    run: _Run | None = None
+    pause: Rung | None = None  # a silence that may lie within the run
     for rung in _each(steps, pipeline, stream):
-        if run and _repeats(run[0], rung):
-            run = run[0], rung.step, run[2] + 1
+        silence = rung.step.silence
+        if run and not pause and silence and silence["breaker"] == Breaker.KEEPALIVE:
+            pause = rung
             continue
-        if run:
-            yield _folded(*run, pipeline)
-        run = (rung, rung.step, 1) if rung.step.event else None
-        if not run:
-            yield rung
-    if run:
-        yield _folded(*run, pipeline)
+        if run and _repeats(run.first, rung):
+            run.last, run.times = rung.step, run.times + 1
+            if pause and pause.step.silence:
+                run.longest_silence_s = max(run.longest_silence_s, pause.step.silence["idle_s"])
+        else:
+            yield from filter(None, (_folded(run, pipeline) if run else None, pause))
+            run = _Run(rung, rung.step) if rung.step.event else None
+            if not run:
+                yield rung
+        pause = None
+    yield from filter(None, (_folded(run, pipeline) if run else None, pause))
 
 
 def packet_of(step: Step, pipeline: Pipeline) -> tuple[str, int]:
@@ -63,15 +77,20 @@ def _repeats(first: Rung, rung: Rung) -> bool:
     one, other = first.step.event, rung.step.event
     if not one or not other or one["kind"] != other["kind"] or first.step.side != rung.step.side:
         return False
-    return one["kind"] == Event.RETRANSMISSION or (one["kind"] != Event.HOLE and rung.note in ("", first.note))
+    # Only the first of the packets that wait for one answer is told how they fared.
+    alike = rung.note == first.note or (not rung.note and first.note != _ANSWERS[Answer.ACK])
+    return bool(one["kind"] == Event.RETRANSMISSION or (one["kind"] != Event.HOLE and alike))
 
 
-def _folded(first: Rung, last: Step, times: int, pipeline: Pipeline) -> Rung:
+def _folded(run: _Run, pipeline: Pipeline) -> Rung:
+    first, last, times = run.first, run.last, run.times
     if times == 1:
         return first
     file, packet = packet_of(last, pipeline)
     place = f"{packet}" if file == packet_of(first.step, pipeline)[0] else f"{packet} of {file}"
     span = f"over {seconds((last.time_ns - first.step.time_ns) / 1e9)}, the last is {place} at {clock(last.time_ns)}"
+    if run.longest_silence_s:
+        span += f"; silent between them for up to {seconds(run.longest_silence_s)}"
     note = "" if first.step.event and first.step.event["kind"] == Event.RETRANSMISSION else first.note
     return replace(first, label=f"{first.label} x{times:,}", note="; ".join(filter(None, (note, span))))
 
@@ -97,8 +116,8 @@ def _each(steps: Iterable[Step], pipeline: Pipeline, stream: int) -> Iterator[Ru
             rung = Rung(step, label, ", ".join(filter(None, (note, *_details(step)))), colour)
         else:
             talk = pipeline.framer.conversations.get(stream)
-            rung = Rung(step, f"{talk.protocol.upper()} data" if talk and talk.protocol else "data")
-            rung = replace(rung, note=count(step.data_bytes, "byte"))
+            protocol = "tls" if pipeline.tls_state(stream) is not None else talk.protocol if talk else None
+            rung = Rung(step, f"{protocol.upper()} data" if protocol else "data", count(step.data_bytes, "byte"))
         yield replace(rung, note="; ".join(filter(None, (rung.note, answer)))) if answer else rung
 
 

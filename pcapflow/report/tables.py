@@ -66,10 +66,15 @@ def csv_cell(value: Any) -> Any:
 
 
 def write_csv(header: Sequence[str], rows: Iterable[Sequence[Any]], out: TextIO) -> None:
+    write_csv_cells(header, (map(csv_cell, row) for row in rows), out)
+
+
+def write_csv_cells(header: Sequence[str], rows: Iterable[Iterable[Any]], out: TextIO) -> None:
+    """For rows whose text has been through `csv_cell`."""
     # Text is always quoted: where a spreadsheet splits at semicolons, a bare one would start a new cell.
     out.write(",".join(header) + "\n")
     writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(csv_cell, row) for row in rows)
+    writer.writerows(rows)
 
 
 def as_text(table: "pd.DataFrame", headings: Sequence[str] = ()) -> str:

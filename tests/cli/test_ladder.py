@@ -1,0 +1,109 @@
+import re
+
+import pytest
+from click.testing import CliRunner
+from rich.cells import cell_len
+
+from pcapflow.capture.files import capture_points
+from pcapflow.cli import main
+from pcapflow.pipeline.blocks import Pipeline, Reading
+from pcapflow.pipeline.steps import steps
+from tests.cli.test_commands import HOSTILE, run
+from tests.support import pulsar
+from tests.support.network import Network
+
+SHOWCASE = "captures/firewall-idle.pcap"
+
+
+def ladder(network, *options, width=200, charset="utf-8"):
+    runner = CliRunner(charset, {"COLUMNS": str(width)})
+    result = runner.invoke(main, ["follow", "-", "--stream", "0", *options], network.file(), catch_exceptions=False)
+    assert result.exit_code == 0
+    return result.stdout
+
+
+def arrows(text):
+    found = re.findall(r"[├◄]─* (.+?) ─*(►│|┤) ?(.*)", text)
+    return [f"{'>' if head == '►│' else '<'} {label} {note}".strip() for label, head, note in found]
+
+
+def test_the_idle_drop_is_a_silence_then_one_rung_of_retransmissions():
+    text = run("follow", SHOWCASE, "--stream", 38).stdout
+    marks = ["4.7 ms after 416", "silent 1,260 s", "6:3; never acknowledged", "retransmission x12", "No FIN or RST"]
+    places = [text.index(mark) for mark in marks]
+    assert places == sorted(places)
+    assert text.count("retransmission") == 1
+
+
+def test_a_connection_without_frames_shows_its_data_and_what_tcp_did():
+    network = Network()
+    talk = network.connect("10.1.0.100", "10.1.0.10:99", routers=2)
+    talk.exchange(b"hello", b"welcome")
+    for lost in (False, False, False, True):
+        network.wait(60)
+        talk.client.keepalive(lost)
+    talk.server.rst(ttl=255)
+    text = ladder(network)
+    assert arrows(text)[:4] == ["> SYN", "< SYN-ACK", "> data 5 bytes", "< data 7 bytes"]
+    assert arrows(text)[4].startswith("> keep-alive x3 answered; over 120 s")
+    assert arrows(text)[5:] == ["> keep-alive drew a RST", "< RST TTL 255, but 62 on this side's last packet"]
+
+
+def test_zero_windows_and_holes_stand_in_their_place():
+    network = Network()
+    talk = network.connect("10.1.0.100", "10.1.0.10:99")
+    talk.client.send(b"one")
+    talk.client.packet("PA", b"missed", advance=6)
+    network.packets.pop()
+    talk.client.send(b"three")
+    talk.server.ack(window=0)
+    network.wait(1)
+    talk.server.ack()
+    talk.close()
+    labels = ["data 3", "not captured 6", "data 5", "zero window", "window open", "FIN", "TCP ACK", "FIN", "TCP ACK"]
+    assert [arrow[2:][: len(label)] for arrow, label in zip(arrows(ladder(network))[2:], labels, strict=True)] == labels
+
+
+@pytest.mark.parametrize(("width", "charset"), [(50, "utf-8"), (80, "utf-8"), (80, "ascii"), (120, "latin-1")])
+def test_it_fits_and_wire_text_stays_text(width, charset):
+    network = Network()
+    pulsar.subscribe(pulsar.connect(network, "fd00::100", "[fd00:1234:5678:9abc::10]:6650"), HOSTILE + "注文" * 60)
+    lines = ladder(network, width=width, charset=charset).split("\n")
+    assert max(map(cell_len, lines)) <= width
+    assert all(line.isprintable() for line in lines)
+    assert all(line.isascii() for line in lines) == (charset != "utf-8")
+
+
+def test_payloads_need_the_option_and_time_cuts_the_ladder():
+    network = Network()
+    talk = pulsar.connect(network, "10.1.0.100")
+    network.wait(30)
+    talk.client.send(pulsar.send(0))
+    assert "canary" not in ladder(network)
+    assert "canary-payload" in ladder(network, "--show-secrets")
+    assert [arrow.split()[1] for arrow in arrows(ladder(network, "--since", "+10s"))] == ["SEND"]
+
+
+def test_steps_come_before_the_file_is_read_and_do_not_depend_on_blocks():
+    def read(block_bytes):
+        with capture_points([SHOWCASE]) as (files,):
+            pipeline = Pipeline(files, Reading(block_bytes=block_bytes))
+            return [((s.serial, s.time_ns, s.side), pipeline.facts[0].packets) for s in steps(pipeline, 38)]
+
+    small, large = read(20_000), read(1 << 24)
+    assert [step for step, _ in small] == [step for step, _ in large]
+    assert small[0][1] < small[-1][1] / 2
+
+
+def test_tls_without_a_key_shows_its_packets():
+    network = Network()
+    hello = bytes.fromhex("16030100300100002c0303") + bytes(42)
+    network.connect("10.1.0.100", "10.1.0.10:6651").exchange(hello, bytes.fromhex("15030300020228"))
+    assert arrows(ladder(network))[2:] == ["> TLS data 53 bytes", "< TLS data 7 bytes"]
+
+
+def test_two_capture_points_are_refused():
+    files = [f"captures/pause-then-outage-{host}.pcap.zst" for host in ("app100", "broker1")]
+    result = run("follow", *files, "--stream", 0)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "each has its own stream 0" in result.stderr
