@@ -52,8 +52,8 @@ class Capture:
     ) -> "Capture":
         """The same capture, narrowed and named as by the options of these names. Each call selects from all of it."""
         start, end = (parse_moment(text) if text else None for text in (since, until))
-        wanted = Wanted(start, end, _each(topic), _each(host), read_hosts(_each(hosts)))
-        return self.showing(wanted, read_stats(_each(stats)))
+        wanted = Wanted(start, end, _texts(topic), _texts(host), read_hosts(_texts(hosts)))
+        return self.showing(wanted, read_stats(_texts(stats)))
 
     def showing(self, wanted: Wanted, listed: list[Listed]) -> "Capture":
         """`narrow`, for a caller that has checked its arguments before a long read."""
@@ -123,8 +123,8 @@ def _each(paths: Paths) -> Iterable[str | os.PathLike[str]]:
     return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
-def _each(given: Paths) -> tuple[str, ...]:
-    return tuple(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given))
+def _texts(given: Paths) -> tuple[str, ...]:
+    return tuple(os.fspath(one) for one in _each(given))
 
 
 def load(paths: Paths, *, keylog: Paths = (), on_read: Callable[[int], object] | None = None) -> Capture:

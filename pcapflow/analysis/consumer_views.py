@@ -30,7 +30,7 @@ def consumers(t: Tables) -> pd.DataFrame:
 def subscriptions(t: Tables) -> pd.DataFrame:
     """One row a consumer, across partitions. `group` tells subscriptions apart where their names were not captured."""
     s = peers(t)
-    named = s.join(groups(t)[["whole_topic", "subscription"]], on="group", rsuffix="_of_group")
+    named = s.join(groups(t)[["whole_topic", "subscription"]].add_suffix("_of_group"), on="group")
     row = named.groupby(
         ["whole_topic_of_group", "subscription_of_group", "group", "label", "member"], dropna=False
     ).ngroup()

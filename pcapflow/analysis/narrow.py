@@ -39,7 +39,8 @@ def until_ns(t: Tables) -> int:
 def _passing(values: Any, test: Callable[[str], bool]) -> Array:
     """Each distinct value is tested once. Null fails."""
     codes, distinct = pd.factorize(pd.Series(values))
-    return np.array([*map(test, distinct), False])[codes]
+    passed: Array = np.array([*map(test, distinct), False])[codes]
+    return passed
 
 
 @derived

@@ -23,10 +23,9 @@ def json_object(path: str, text: str) -> dict[str, Any] | None:
     if not (start := re.search(r"^[ \t]*\{", text, re.MULTILINE)):
         return None
     try:
-        found: dict[str, Any]
         found, end = json.JSONDecoder().raw_decode(text, start.end() - 1)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from error
     if re.search(r"^[\s,]*\{", text[end:], re.MULTILINE):
         raise InputError(f"{path} holds several JSON objects. Save each in a file of its own, and repeat the option")
-    return found
+    return dict(found)
