@@ -114,6 +114,12 @@ def test_a_time_in_a_filter_is_in_the_zone_that_is_printed():
     assert frames(FIREWALL, "-Y", text, "--timezone=+01:00", *columns("frame.number")) == "4153\n"
 
 
+@pytest.mark.parametrize("since", ["14:19:15.461", "2026-12-31 14:19:15.461", "13:19:15.461 UTC", "15:19:15.461+02:00"])
+def test_so_is_the_time_of_since(since):
+    flags = ["--timezone=Europe/Berlin", "--since", since, *columns("frame.number")]
+    assert frames(FIREWALL, "-Y", INCIDENT, *flags) == "4153\n"
+
+
 @pytest.mark.parametrize("name", ["firewall-idle.pcap", "mixed-key-batches-zstd.pcap.zst"])
 def test_each_leaf_of_the_tree_is_a_field(name):
     branch, leaves = [], set()
