@@ -12,7 +12,7 @@ class Suite(NamedTuple):
     mac: str = ""
 
 
-_NUMBERS = {
+_NUMBERS: dict[int, dict[Suite, tuple[int, ...]]] = {
     TLS_1_3: {
         Suite("gcm", 16, "sha256"): (0x1301,),
         Suite("gcm", 32, "sha384"): (0x1302,),
