@@ -86,7 +86,7 @@ def test_capture_points_are_merged_by_time_and_named(run):
 
 def test_what_is_missing_is_said_on_standard_error(run):
     network = hostile()
-    network.connect("10.1.0.100", "10.1.0.10:6651").client.send(b"\x16\x03\x01\x02\x00")
+    network.connect("10.1.0.100", "10.1.0.10:6651").client.send(b"\x17\x03\x03\x02\x00")
     result = run(network.file(snap=90)[:-5])
     assert result.exit_code == 0
     assert all(words in result.stderr for words in ("cut short", "snap length", "TLS hides"))
