@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@reads_captures(without=("stats",))
+@reads_captures
 @click.option("-Y", "--filter", "shown", default="", metavar="FILTER", help="A display filter, in Wireshark's syntax.")
 @click.option("-V", "as_tree", is_flag=True, help="Print every field, as a tree.")
 @click.option("-T", "output", type=click.Choice(["text", "fields"]), help="`fields` prints those named by -e.")
@@ -83,6 +83,7 @@ def frames(
     from pcapflow.filter.matching import frame_filter
     from pcapflow.pipeline.described import described_frames, shortfalls
     from pcapflow.pipeline.framing import DESCRIBED
+    from pcapflow.pipeline.named import named_frames
     from pcapflow.report.frame_times import Times
     from pcapflow.report.frames import write_frames
 
@@ -90,8 +91,9 @@ def frames(
     # A time that is copied from a line must select that line.
     since, until = (moment and parse_moment(moment.text, times.zone) for moment in (inputs.since, inputs.until))
     inputs = replace(inputs, since=since, until=until)
+    given = inputs.given_names()
     with inputs.pipelines() as pipelines:
-        found = inputs.narrowed(described_frames(pipelines, reveal), pipelines)
+        found = inputs.narrowed(named_frames(described_frames(pipelines, reveal), given), pipelines)
         if TIME_FORMS[time_form] == "d":
             found = filter(passes, times.watch(found))
         else:

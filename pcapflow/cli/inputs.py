@@ -13,6 +13,7 @@ import click
 
 from pcapflow.cli.common import HOST_NAMES, NOTHING_SELECTED, Command, warn
 from pcapflow.cli.values import Time
+from pcapflow.model.errors import InputError
 from pcapflow.model.moments import Moment
 from pcapflow.model.selection import Wanted
 from pcapflow.names.hosts import read_hosts
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from pcapflow.api import Capture
     from pcapflow.model.frame import Frame
     from pcapflow.pipeline.blocks import Pipeline
+    from pcapflow.pipeline.named import GivenNames
 
 # Smaller files are read before a bar could be noticed.
 _PROGRESS_FROM_BYTES = 8 << 20
@@ -108,6 +110,15 @@ class Inputs:
         capture = self.load()
         warn(f"{t.name}: {line}" for t in capture.points for line in undercounts(t))
         return capture
+
+    def given_names(self) -> "GivenNames":
+        """For a command that prints as it reads. Matching the stats takes a reading of its own."""
+        if not self.stats:
+            return {}
+        if any(file == "-" or Path(file).is_fifo() for file in self.files):
+            raise InputError("with --stats this command reads the capture twice, so it needs a file and not a pipe")
+        points = Inputs(self.files, stats=self.stats, keylogs=self.keylogs).load().points
+        return {file.name: t.given_names for t in points for file in t.files}
 
     def narrowed(self, frames: Iterable["Frame"], pipelines: list["Pipeline"]) -> Iterable["Frame"]:
         """Those of `described_frames(pipelines)` that are selected. Warns of a selection that can match nothing."""

@@ -194,6 +194,18 @@ def test_bad_flags(flags, words):
     assert words in result.stderr
 
 
+def test_stats_name_the_frames_of_a_late_capture(saved, tmp_path):
+    network = Network()
+    network.connect("10.1.0.100", "10.1.0.10:6650").client.send(pulsar.send(0) + pulsar.send(0, producer_id=1))
+    path, stats = saved(network), tmp_path / "stats.json"
+    client = ":".join(frames(path, "-c1", *columns("ip.src", "tcp.srcport")).split())
+    producer = {"producerId": 1, "producerName": "shop", "address": f"/{client}"}
+    stats.write_text(json.dumps({"publishers": [producer], "subscriptions": {}}))
+    flags = [f"--stats=orders={stats}", "--topic=orders", *columns("pulsar.producer_id", "pulsar.producer_name")]
+    assert frames(path, *flags) == "1\tshop\n"
+    assert "not a pipe" in run("frames", "-", *flags).stderr
+
+
 def test_fields_lists_names():
     assert "pulsar.topic " in run("fields").stdout
     assert run("fields", "connect.auth_data").stdout.split()[-1] == "--show-secrets"
