@@ -41,11 +41,11 @@ class Selection:
         return self != Selection()
 
     def __str__(self) -> str:
-        times = (("from", self.since_ns), ("until", self.until_ns))
+        times = (("from", self.since_ns), ("up to", self.until_ns))
         when = " ".join(f"{word} {clock(ns, milliseconds=bool(ns % 10**9))}" for word, ns in times if ns is not None)
         names = (("topic", self.topics), ("host", self.hosts))
         parts = [f"{noun} {' or '.join(typed)}" for noun, typed in names if typed]
-        return ", ".join([*parts, f"{when} UTC"] if when else parts)
+        return ", ".join([*parts, f"the time {when} UTC"] if when else parts)
 
     def overlaps(self, start_ns: int, end_ns: int) -> bool:
         return end_ns >= (self.since_ns or 0) and (self.until_ns is None or start_ns <= self.until_ns)
