@@ -46,6 +46,10 @@ def export(inputs: Inputs, output: str | None, names: tuple[str, ...], style: st
       pcapflow export broker.pcap --table sends --format jsonl | jq .size
     """
     from pcapflow.report.export import write_table
+    from pcapflow.report.tables import with_host_names
+
+    def parts(capture: "Capture", name: str) -> Iterator["pd.DataFrame"]:
+        return (with_host_names(part, inputs.wanted.host_names, beside=False) for part in _parts(capture, name))
 
     if style == "parquet" and not find_spec("pyarrow"):
         raise InputError("Parquet needs pyarrow. Install pcapflow with its `parquet` extra, or use --format csv")
@@ -54,7 +58,7 @@ def export(inputs: Inputs, output: str | None, names: tuple[str, ...], style: st
             raise InputError("name a folder with -o DIR, or one table for standard output with --table NAME")
         if style == "parquet" and sys.stdout.isatty():
             raise InputError("Parquet is binary. Name a folder with -o DIR, or send it to a file")
-        write_table(_parts(inputs.load_for_table(), names[0]), style, sys.stdout.buffer)
+        write_table(parts(inputs.load_for_table(), names[0]), style, sys.stdout.buffer)
         return
     folder = Path(str(output))
     if folder.exists() and not folder.is_dir():
@@ -67,7 +71,7 @@ def export(inputs: Inputs, output: str | None, names: tuple[str, ...], style: st
         drafts = {name: stack.enter_context(replacing(path, inputs.paths)) for name, path in paths.items()}
         for name, draft in drafts.items():
             with draft.open("wb") as out:
-                write_table(_parts(capture, name), style, out)
+                write_table(parts(capture, name), style, out)
     click.echo("\n".join(printable(str(path)) for path in paths.values()))
 
 
@@ -75,7 +79,7 @@ def _parts(capture: "Capture", name: str) -> Iterator["pd.DataFrame"]:
     from pcapflow.analysis.selected_rows import selected_rows
 
     if name in VIEWS:
-        yield getattr(capture, VIEWS[name])
+        yield getattr(capture, VIEWS[name].rpartition("--")[2])
         return
     for t in capture.points:
         # All connections stay, because the rows of every other table name them.

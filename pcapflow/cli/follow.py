@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@reads_captures(without=("topic", "host", "stats", "hosts"))
+@reads_captures(without=("topic", "host", "stats"))
 @click.option(
     "--stream", type=click.IntRange(min=0), required=True, help="The connection, as `connections` numbers it."
 )
@@ -52,7 +52,7 @@ def follow(inputs: Inputs, stream: int, raw: str | None, reveal: bool) -> None:
             sys.stdout.buffer.writelines(sent_bytes(pipeline, stream, raw == "client"))
         else:
             found = between(steps(pipeline, stream, reveal), pipeline, inputs.wanted)
-            for line in ladder(found, pipeline, stream, Canvas.of_stdout()):
+            for line in ladder(found, pipeline, stream, Canvas.of_stdout(), inputs.wanted.host_names):
                 click.echo(line)
     warn(_shortfalls(pipeline, stream, bool(raw)))
 

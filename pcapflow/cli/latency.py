@@ -27,5 +27,6 @@ def latency(inputs: Inputs, style: str) -> None:
     for t in capture.points:
         notes = [f"  {measures}: {why}" for measures, why in unmeasured(t)]
         heading = "Not measured" + f" in {printable(t.name)}" * (len(capture.points) > 1)
+        heading += printable(f" in the selection ({t.selection})") if t.selection else ""
         if notes:
             click.echo("\n".join(["", click.style(heading, bold=True), *notes]), err=style != "text")

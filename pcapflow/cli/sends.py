@@ -37,4 +37,6 @@ def sends(inputs: Inputs, unconfirmed: bool, style: str) -> None:
     strays = max(map(stray_discards, capture.points))
     click.echo(verdict(table, seen, strays, partial), err=style != "text")
     if len(table) or style != "text":
-        print_table(table, style, "", layout=functools.partial(unconfirmed_text, several_files=several_files))
+        names = {host: own[0] for host, own in inputs.wanted.host_names.items()}
+        layout = functools.partial(unconfirmed_text, several_files=several_files, names=names)
+        print_table(table, style, "", layout=layout)

@@ -9,13 +9,15 @@ SCHEMAS = {
     if isinstance(value, schema.Schema)
 }
 
-# The name of each table that a command prints, and that command.
+# The name of each table that a command prints, and that command. `api.Capture` has it under its last word.
 VIEWS = {
     "connection_summary": "connections",
     "consumers": "consumers",
     "subscriptions": "subscriptions",
     "producers": "producers",
     "bookies": "bookies",
+    "latency": "latency",
+    "unconfirmed": "sends --unconfirmed",
 }
 
 # Other tables name the rows of these by number.

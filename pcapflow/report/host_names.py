@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 from pcapflow.model.finding import Finding
 from pcapflow.model.report import Report
@@ -17,18 +18,21 @@ def with_host_names(report: Report) -> Report:
     return replace(report, findings=tuple(_named(finding, report.host_names) for finding in report.findings))
 
 
+def named_text(words: str, names: dict[str, str]) -> str:
+    """Each host is named once, and never inside a command."""
+    unsaid = dict(names)
+
+    def beside(found: re.Match[str]) -> str:
+        line = words[words.rfind("\n", 0, found.start()) + 1 : found.start()]
+        in_command = line.startswith("  ") or line.count("`") % 2
+        name = None if in_command else unsaid.pop(split_endpoint(found[2])[0], None)
+        return found[0] + ("" if name is None else f", {name}" if found[1] else f" ({name})")
+
+    return _ADDRESS.sub(beside, words)
+
+
 def _named(finding: Finding, names: dict[str, str]) -> Finding:
-    def text(words: str) -> str:
-        unsaid = dict(names)
-
-        def beside(found: re.Match[str]) -> str:
-            line = words[words.rfind("\n", 0, found.start()) + 1 : found.start()]
-            in_command = line.startswith("  ") or line.count("`") % 2
-            name = None if in_command else unsaid.pop(split_endpoint(found[2])[0], None)
-            return found[0] + ("" if name is None else f", {name}" if found[1] else f" ({name})")
-
-        return _ADDRESS.sub(beside, words)
-
+    text = partial(named_text, names=names)
     table = finding.table
     return replace(
         finding,

@@ -1,5 +1,6 @@
 """Print what became of entries: one entry's trace, and the SENDs that no receipt confirmed."""
 
+import re
 import textwrap
 
 import click
@@ -8,6 +9,7 @@ import pandas as pd
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count
 from pcapflow.report.grid import grid
+from pcapflow.report.host_names import named_text
 from pcapflow.report.tables import as_text, plain_rows
 
 _WIDTH = 110
@@ -43,7 +45,9 @@ def trace_text(steps: pd.DataFrame) -> str:
         absent = steps.loc[steps["state"] == state, ["step", "message_id", "peer", "file", "detail"]]
         lines += ["", click.style(heading, bold=True)] * (len(absent) > 0)
         for step, place, peer, file, detail in plain_rows(absent):
-            what = step + f" for {place}" * bool(place) + f" ({peer})" * bool(peer)
+            # A named host has brackets of its own.
+            who = re.sub(r" \((.*)\)$", r", \1", peer or "")
+            what = step + f" for {place}" * bool(place) + f" ({who})" * bool(who)
             # The detail of a step that answers a packet begins with that packet's number.
             link = ", after " + f"{file} " * ("file" in where) if file else ": "
             lines.append(printable(f"  {what}{link}{detail}"))
@@ -92,7 +96,7 @@ def sends_text(table: pd.DataFrame, several_files: bool) -> str:
     return as_text(table.drop(columns=["last_sequence_id"] + ["file"] * (not several_files)), ["topic", "producer"])
 
 
-def unconfirmed_text(table: pd.DataFrame, several_files: bool) -> str:
+def unconfirmed_text(table: pd.DataFrame, several_files: bool, names: dict[str, str]) -> str:
     lines = []
     for (topic, producer), own in table.fillna({"topic": "a topic not captured"}).groupby(
         ["topic", "producer"], sort=False
@@ -104,5 +108,8 @@ def unconfirmed_text(table: pd.DataFrame, several_files: bool) -> str:
             size = f" ({count(messages, 'message')})" if messages else ""
             where = f"{_cell(file)} " * several_files + f"packet {packet}"
             lines.append(f"  {clock(time_ns, milliseconds=True)}  {where}  sequence {numbers}{size}: {outcome}")
-            lines += textwrap.wrap(_cell(detail), _WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6)
+            story, indent = printable(named_text(detail or "", names)), " " * 6
+            lines += textwrap.wrap(
+                story, _WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+            )
     return "\n".join(lines)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import click
 from rich.cells import cell_len
 
+from pcapflow.model.selection import HostNames, split_endpoint
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, period
 from pcapflow.pipeline.blocks import Pipeline
@@ -20,20 +21,20 @@ _SPAN = 24
 _LEAST_NOTE = 45
 
 
-def ladder(steps: Iterable[Step], pipeline: Pipeline, stream: int, canvas: Canvas) -> Iterator[str]:
+def ladder(steps: Iterable[Step], pipeline: Pipeline, stream: int, canvas: Canvas, names: HostNames) -> Iterator[str]:
     """With colour codes. The client is on the left."""
     client, file = None, None
     for rung in rungs(steps, pipeline, stream):
         if client is None:
             client = pipeline.client_sides()[stream]
-            yield from _head(pipeline, stream, client, canvas)
+            yield from _head(pipeline, stream, client, canvas, names)
         name, packet = packet_of(rung.step, pipeline)
         if len(pipeline.files) > 1 and name != file:
             file = name
             yield from canvas.wrap(printable(f"In {name}:"))
         yield from _rung(rung, packet, rung.step.side == client, canvas)
     if client is None:
-        yield from _head(pipeline, stream, pipeline.client_sides()[stream], canvas)
+        yield from _head(pipeline, stream, pipeline.client_sides()[stream], canvas, names)
     connection = pipeline.tracker.connections[stream]
     packets = connection.duplicates + sum(half.packets for half in connection.halves)
     end = (
@@ -47,13 +48,20 @@ def ladder(steps: Iterable[Step], pipeline: Pipeline, stream: int, canvas: Canva
     )
 
 
-def _head(pipeline: Pipeline, stream: int, client: int, canvas: Canvas) -> Iterator[str]:
+def _head(pipeline: Pipeline, stream: int, client: int, canvas: Canvas, names: HostNames) -> Iterator[str]:
     ends = pipeline.tracker.connections[stream].ends
     left, right = endpoint_name(ends[client]), endpoint_name(ends[1 - client])
-    line, rail = f"{' Packet UTC':{min(_MARGIN, canvas.width - len(left))}}{left}", _MARGIN + _SPAN + 1
+    titles = [printable(names.get(split_endpoint(end)[0], ("",))[0]) for end in (left, right)]
+    if any(titles):
+        yield from _above_rails("", titles[0], titles[1], canvas)
+    yield from _above_rails(" Packet UTC", left, right, canvas)
+
+
+def _above_rails(lead: str, left: str, right: str, canvas: Canvas) -> Iterator[str]:
+    line, rail = f"{lead.ljust(min(_MARGIN, canvas.width - len(left)))}{left}", _MARGIN + _SPAN + 1
     start = min(rail, canvas.width - len(right))
     lines = [line.ljust(start) + right] if len(line) < start else [line, " " * start + right]
-    yield from (click.style(line, bold=True) for line in lines)
+    yield from (click.style(line.rstrip(), bold=True) for line in lines if line.strip())
 
 
 def _rung(rung: Rung, packet: int, rightward: bool, canvas: Canvas) -> Iterator[str]:

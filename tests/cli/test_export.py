@@ -52,6 +52,8 @@ def test_numbers_stay_exact_and_nulls_null(network, capture, tmp_path, monkeypat
     assert receipt["time_ns"] == number(network.packets[int(receipt["packet"]) - 1][0])
     assert tables["sends"][0]["chunk"] == tables["commands"][0]["topic"] == null
     assert len(tables["commands"]) == len(network.tables().commands) > 2
+    assert [row["sequence_id"] for row in tables["unconfirmed"]] == [number(5)]
+    assert tables["latency"][0]["count"] == number(1)
     assert "canary" not in str(tables)
     name = tables["commands"][2]["name"]
     assert name.startswith("'=") if style == "csv" else name == HOSTILE

@@ -80,3 +80,18 @@ def test_an_empty_capture_vouches_for_nothing(tmp_path):
     assert "No SENDs" in run("sends", file).stdout
     assert "publish: no SEND was seen" in run("latency", file).stdout
     assert run("trace", file, "1:1").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        (("trace", "6:3"), "ADD_ENTRY_RESPONSE for 6:3 (10.2.0.22:3181, bookie-2), after"),
+        (("sends", "--unconfirmed"), "not confirmed by 10.2.0.22:3181 (bookie-2)"),
+        (("follow", "--stream", 38), "bookie-2\n Packet UTC"),
+        (("export", "--table", "latency", "--format", "jsonl"), '"bookie_name": "bookie-2"'),
+        (("latency", "--host", "bookie-2"), "Not measured in the selection (host bookie-2)"),
+    ],
+)
+def test_hosts_are_named(tmp_path, command, shown):
+    (tmp_path / "hosts").write_text("10.2.0.22 bookie-2\n")
+    assert shown in run(command[0], FIREWALL, *command[1:], "--hosts", tmp_path / "hosts").stdout
