@@ -9,7 +9,7 @@ import pandas as pd
 from pcapflow.analysis.attempts import blind_spots
 from pcapflow.analysis.derived import derived, pick
 from pcapflow.analysis.fates import fates
-from pcapflow.analysis.narrow import selected
+from pcapflow.analysis.narrow import selected, selected_by_ledger
 from pcapflow.analysis.pairing import latest
 from pcapflow.analysis.publishes import is_confirmed, publishes
 from pcapflow.analysis.requests import bookie_calls, ids
@@ -31,7 +31,7 @@ def latency(t: Tables) -> pd.DataFrame:
     published = sent[[*_WHERE, "wait_s"]].assign(
         topic=_topics(producer_sessions(t), sent), unanswered=sent["wait_s"].isna() & sent["error"].isna()
     )
-    asked = calls[[*_WHERE, "wait_s", "bookie"]].assign(unanswered=calls["wait_s"].isna())
+    asked = calls[[*_WHERE, "wait_s", "bookie", "ledger"]].assign(unanswered=calls["wait_s"].isna())
     reads = calls["operation"].isin(("READ_ENTRY", "BATCH_READ_ENTRY")) & (calls["flags"] & Flag.LONG_POLL.value == 0)
     consumed = delivered[_WHERE].assign(topic=_topics(consumer_sessions(t), delivered))
     acked_ns = np.append(acks(t)["time_ns"], 0)[delivered["ack"]]
@@ -76,7 +76,7 @@ def _topics(sessions: pd.DataFrame, table: pd.DataFrame) -> Any:
 
 def _rows(t: Tables, measure: str, waits: pd.DataFrame) -> pd.DataFrame:
     by = "topic" if "topic" in waits else "bookie"
-    waits = waits[selected(t, waits, waits.get("topic"))]
+    waits = waits[selected(t, waits, waits["topic"]) if by == "topic" else selected_by_ledger(t, waits)]
     if "unanswered" in waits:
         unanswered = waits["unanswered"].to_numpy(float)
         rows = np.flatnonzero(unanswered)

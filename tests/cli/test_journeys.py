@@ -95,3 +95,10 @@ def test_an_empty_capture_vouches_for_nothing(tmp_path):
 def test_hosts_are_named(tmp_path, command, shown):
     (tmp_path / "hosts").write_text("10.2.0.22 bookie-2\n")
     assert shown in run(command[0], FIREWALL, *command[1:], "--hosts", tmp_path / "hosts").stdout
+
+
+def test_a_topic_narrows_bookie_times_to_its_ledgers():
+    rows = json.loads(run("latency", FIREWALL, "--topic", "orders-1260", "--format", "json").stdout)
+    adds = next(row for row in rows if row["measure"] == "bookie_add")
+    # Three entries reached both bookies; three more reached one, and neither the other nor its replacement.
+    assert (adds["count"], adds["unanswered"]) == (9, 6)
