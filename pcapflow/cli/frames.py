@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     metavar="RULE",
     help="Force a protocol on a port: tcp.port==7650,pulsar.",
 )
+@click.option("-r", "-n", "-nr", is_flag=True, expose_value=False, help="Accepted for those used to tshark; no effect.")
 @secrets_option
 @style_option
 def frames(
@@ -98,7 +99,9 @@ def frames(
             found = filter(passes, times.watch(found))
         else:
             found = times.watch(filter(passes, found))
-        any_frames = write_frames(islice(found, most), style, len(inputs.files) > 1, times, sys.stdout)
+        any_frames = write_frames(
+            islice(found, most), style, len(inputs.files) > 1, times, sys.stdout, inputs.wanted.host_names
+        )
         sys.stdout.flush()
     warn(warning for pipeline in pipelines for warning in shortfalls(pipeline))
     if any_frames:

@@ -1,7 +1,7 @@
 """Print frames as they come."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import TextIO
 
@@ -20,7 +20,14 @@ _CSV_COLUMNS = (
 )
 
 
-def write_frames(frames: Iterable[Frame], style: str | Columns, name_files: bool, times: Times, out: TextIO) -> bool:
+def write_frames(
+    frames: Iterable[Frame],
+    style: str | Columns,
+    name_files: bool,
+    times: Times,
+    out: TextIO,
+    host_names: Mapping[str, str],
+) -> bool:
     """`style` is text, tree, json, csv, or the columns to print. Gives whether there were any frames."""
     rest = iter(frames)
     # A file that cannot be read must fail before a header is printed.
@@ -34,7 +41,7 @@ def write_frames(frames: Iterable[Frame], style: str | Columns, name_files: bool
         rows = (_flat(frame) | {"info": frame_words(frame)} for frame in frames)
         write_csv(_CSV_COLUMNS, ([row.get(name) for name in _CSV_COLUMNS] for row in rows), out)
     else:
-        lines = _lines(frames, name_files, times, as_tree=style == "tree")
+        lines = _lines(frames, name_files, times, host_names, as_tree=style == "tree")
         out.writelines(printable(line).rstrip() + "\n" for line in lines)
     return bool(first)
 
@@ -53,10 +60,16 @@ def _flat(frame: Frame) -> Fields:
     } | frame.content.fields
 
 
-def _lines(frames: Iterable[Frame], name_files: bool, times: Times, *, as_tree: bool) -> Iterator[str]:
+def _lines(
+    frames: Iterable[Frame], name_files: bool, times: Times, host_names: Mapping[str, str], *, as_tree: bool
+) -> Iterator[str]:
     file_width = host_width = 0  # They only grow: what is still to come is unknown.
     for frame in frames:
         place, source, target = frame.place, frame.source[0], frame.target[0]
+        if host_names:
+            source, target = (
+                f"{host} ({host_names[host]})" if host in host_names else host for host in (source, target)
+            )
         file_width, host_width = max(file_width, len(place.file)), max(host_width, len(source), len(target))
         line = (
             f"{place.packet:4} {times.column(frame)} {place.stream:2} "

@@ -210,3 +210,10 @@ def test_fields_lists_names():
     assert "pulsar.topic " in run("fields").stdout
     assert run("fields", "connect.auth_data").stdout.split()[-1] == "--show-secrets"
     assert "pulsar.topic?" in run("fields", "pulsar.topik").stderr
+
+
+def test_tsharks_r_and_host_names(tmp_path):
+    (tmp_path / "hosts").write_text("10.1.0.10 broker-0\n")
+    example = str(Path(__file__).parents[2] / "captures/firewall-idle.pcap")
+    result = CliRunner().invoke(main, ["frames", "-nr", example, "-c", "1", "--hosts", str(tmp_path / "hosts")])
+    assert "> 10.1.0.10 (broker-0) CONNECT" in result.stdout
