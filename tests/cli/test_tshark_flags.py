@@ -2,6 +2,7 @@ import csv
 import json
 import re
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
