@@ -26,7 +26,7 @@ def write_frames(
     name_files: bool,
     times: Times,
     out: TextIO,
-    host_names: Mapping[str, str],
+    host_names: Mapping[str, tuple[str, ...]],
 ) -> bool:
     """`style` is text, tree, json, csv, or the columns to print. Gives whether there were any frames."""
     rest = iter(frames)
@@ -61,14 +61,14 @@ def _flat(frame: Frame) -> Fields:
 
 
 def _lines(
-    frames: Iterable[Frame], name_files: bool, times: Times, host_names: Mapping[str, str], *, as_tree: bool
+    frames: Iterable[Frame], name_files: bool, times: Times, host_names: Mapping[str, tuple[str, ...]], *, as_tree: bool
 ) -> Iterator[str]:
     file_width = host_width = 0  # They only grow: what is still to come is unknown.
     for frame in frames:
         place, source, target = frame.place, frame.source[0], frame.target[0]
         if host_names:
             source, target = (
-                f"{host} ({host_names[host]})" if host in host_names else host for host in (source, target)
+                f"{host} ({host_names[host][0]})" if host in host_names else host for host in (source, target)
             )
         file_width, host_width = max(file_width, len(place.file)), max(host_width, len(source), len(target))
         line = (
