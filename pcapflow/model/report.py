@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from pcapflow.model.errors import InputError
-from pcapflow.model.finding import Finding, NotChecked
+from pcapflow.model.finding import Finding, NotChecked, Scope
 from pcapflow.model.words import clock, duration
 
 SCHEMA_VERSION = 1
@@ -12,6 +12,10 @@ _MOMENT_NS = 10**9
 
 
 Zone = tuple[str, IPv4Network | IPv6Network]
+
+
+def is_moment(scope: Scope) -> bool:
+    return scope.end_ns - scope.start_ns < _MOMENT_NS
 
 
 def parse_zone(text: str) -> Zone:
@@ -48,6 +52,36 @@ class PointSummary:
 
 
 @dataclass(frozen=True)
+class Traffic:
+    """What the busiest capture point saw, in buckets of time, by the clock that the findings' scopes use."""
+
+    file: str
+    start_ns: int
+    interval_ns: int
+    counts: dict[str, tuple[int | None, ...]]  # by column of `pcapflow timeline`. None where it cannot be seen
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    """A capture file as it is stored, compressed or not."""
+
+    name: str
+    sha256: str
+    size_bytes: int
+    first_time_ns: int | None
+    last_time_ns: int | None
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What is needed to repeat an analysis."""
+
+    version: str
+    files: tuple[SourceFile, ...]
+    arguments: tuple[str, ...]  # of `pcapflow analyze`, unquoted: the files, then the options that shape the findings
+
+
+@dataclass(frozen=True)
 class Report:
     findings: tuple[Finding, ...]  # each cause, worst first, followed by what it explains
     not_checked: tuple[NotChecked, ...]
@@ -57,17 +91,25 @@ class Report:
     selection: str = ""  # what the findings were narrowed to, in words
     hidden_findings: int = 0  # by that
     host_names: dict[str, str] = field(default_factory=dict)  # by address
+    provenance: Provenance | None = None
+    traffic: Traffic | None = None
 
     def when(self, finding: Finding) -> str:
         """A finding's start and end in words. One that touches the capture's edge may reach beyond it."""
         start_ns, end_ns = finding.scope.start_ns, finding.scope.end_ns
-        file = finding.evidence[0].file
-        point = next(point for point in self.captures if file in point.files)
-        if end_ns - start_ns < _MOMENT_NS:
+        if is_moment(finding.scope):
             return f"{clock(start_ns)} UTC."
-        early = " (the capture's start)" if start_ns - (point.first_time_ns or 0) < _MOMENT_NS else ""
-        late = " (the capture's end)" if (point.last_time_ns or 0) - end_ns < _MOMENT_NS else ""
+        at_start, at_end = self.at_edges(finding)
+        early, late = " (the capture's start)" * at_start, " (the capture's end)" * at_end
         return f"{clock(start_ns)}{early} to {clock(end_ns)} UTC{late}, {duration((end_ns - start_ns) / 1e9)}."
+
+    def at_edges(self, finding: Finding) -> tuple[bool, bool]:
+        """Whether it touches its capture's start, and its end."""
+        point = next(point for point in self.captures if finding.evidence[0].file in point.files)
+        return (
+            finding.scope.start_ns - (point.first_time_ns or 0) < _MOMENT_NS,
+            (point.last_time_ns or 0) - finding.scope.end_ns < _MOMENT_NS,
+        )
 
     def consequences(self, cause: Finding) -> list[Finding]:
         """What it explains, directly or in turn."""

@@ -49,6 +49,10 @@ def clock(time_ns: int, milliseconds: bool = False) -> str:
     return f"{_moment(time_ns):%H:%M:%S}" + (f".{int(time_ns) // 10**6 % 1000:03}" if milliseconds else "")
 
 
+def day(time_ns: int) -> str:
+    return f"{_moment(time_ns):%Y-%m-%d}"
+
+
 def period(first_ns: int, last_ns: int) -> str:
     first, last = _moment(first_ns), _moment(last_ns)
     return (

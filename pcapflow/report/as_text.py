@@ -2,23 +2,21 @@
 
 import re
 import textwrap
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import PurePath
 
 import click
 
-from pcapflow.model.finding import Evidence, Finding, Severity
+from pcapflow.model.finding import Finding, Severity
 from pcapflow.model.report import PointSummary, Report
 from pcapflow.model.text import printable
-from pcapflow.model.words import clock, count, listing, period
+from pcapflow.model.words import clock, listing
 from pcapflow.report.grid import grid
 from pcapflow.report.host_names import with_host_names
+from pcapflow.report.phrases import all_clear, checked, gaps, narrowing, next_steps, place, read
 
 _WIDTH = 100
 _MARGIN = 7
-# More names of rules than this are counted rather than listed. The JSON has them all.
-_FEW = 14
 COLOURS = {Severity.CRITICAL: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 
@@ -29,9 +27,7 @@ def render_text(report: Report) -> str:
     serious = [finding for finding in causes if finding.severity != Severity.INFO]
     blocks = [] if serious else [_no_fault(report)]
     if report.selection:
-        hidden = count(report.hidden_findings, "finding") if report.hidden_findings else "no finding"
-        said = f"Narrowed to {report.selection}, which hides {hidden}. Figures are of the whole capture."
-        blocks.append(_wrap(printable(said), _WIDTH))
+        blocks.append(_wrap(printable(narrowing(report)), _WIDTH))
     if len(serious) > 1:
         names = listing((rule + f" ({n})" * (n > 1) for rule, n in Counter(f.rule for f in serious).items()), most=8)
         blocks.append(_wrap(f"{len(serious)} separate faults: {names}.", _WIDTH))
@@ -107,21 +103,12 @@ def _headline(finding: Finding) -> list[str]:
     return [label + lines[0][len(finding.severity) :], *lines[1:]]
 
 
-def _place(item: Evidence, report: Report) -> str:
-    """A packet's number, with as much of its file's name as it takes to find it."""
-    files = [file for point in report.captures for file in point.files]
-    if len(files) == 1:
-        return str(item.packet)
-    distinct = len({PurePath(file).name for file in files}) == len(files)
-    return f"{printable(PurePath(item.file).name if distinct else item.file)} {item.packet}"
-
-
 def _proof(finding: Finding, report: Report) -> Iterator[str]:
-    places = [_place(item, report) for item in finding.evidence]
+    places = [printable(place(item, report)) for item in finding.evidence]
     width = max(map(len, ["Packet", *places]))
     yield f"{'Packet':>{width}}  UTC"
-    for place, item in zip(places, finding.evidence, strict=True):
-        lead = f"{place:>{width}}  {clock(item.time_ns, milliseconds=True)}  "
+    for packet, item in zip(places, finding.evidence, strict=True):
+        lead = f"{packet:>{width}}  {clock(item.time_ns, milliseconds=True)}  "
         yield from _wrap(printable(item.note), _WIDTH - _MARGIN, lead, " " * len(lead))
     yield f"Wireshark: {finding.wireshark_filter}"
 
@@ -129,38 +116,24 @@ def _proof(finding: Finding, report: Report) -> Iterator[str]:
 def _in_brief(findings: list[Finding], report: Report) -> Iterator[str]:
     width = max((len(finding.rule) for finding in findings), default=0) + 2
     for finding in findings:
-        packets = "".join(f" (packet {_place(item, report)})" for item in finding.evidence[:1])
+        packets = "".join(f" (packet {printable(place(item, report))})" for item in finding.evidence[:1])
         text = printable(finding.title).removesuffix(".") + packets + "."
         yield from _wrap(text, _WIDTH - _MARGIN, finding.rule.ljust(width), " " * width)
 
 
 def _no_fault(report: Report) -> list[str]:
-    if report.hidden_findings:
-        lines = [click.style("NO FAULT SEEN IN THE SELECTION.", fg="yellow", bold=True) + " This is not an all-clear."]
-    elif any(gap.blind for gap in report.not_checked) or not report.checked or report.left_out:
-        verdict = click.style("NO FAULT SEEN, BUT NOT EVERYTHING COULD BE CHECKED.", fg="yellow", bold=True)
-        lines = [f"{verdict} This is not an all-clear."]
-    else:
-        lines = [click.style("NO FAULT SEEN.", fg="green", bold=True)]
+    verdict, clear = all_clear(report)
+    headline = click.style(verdict.upper(), fg="green" if clear else "yellow", bold=True)
+    lines = [headline if clear else f"{headline} This is not an all-clear."]
     margin = len("Checked") + 2
-    names = f": {listing(report.checked, _FEW)}" if 0 < len(report.checked) <= _FEW else ""
-    rules = f"{count(len(report.checked), 'rule')} could look at all of it{names}."
-    text = "\n".join([*(point.seen for point in report.captures), rules])
+    text = "\n".join([*(point.seen for point in report.captures), checked(report)])
     return [*lines, "", *_labelled("Checked", _wrap(text, _WIDTH - margin), margin)]
 
 
 def _not_checked(report: Report) -> Iterator[str]:
-    rules: defaultdict[tuple[str, str, bool], list[str]] = defaultdict(list)
-    steps: dict[str, None] = {}
-    for gap in sorted(report.not_checked, key=lambda gap: not gap.blind):
-        label = "Partly checked" if any(finding.rule == gap.rule for finding in report.findings) else "Not checked"
-        rules[label, gap.reason, gap.blind].append(gap.rule)
-        steps[gap.next_step] = None
-    for (label, reason, blind), names in rules.items():
-        # What the capture hides is spelt out. What it merely lacks need not be.
-        listed = listing(names, most=len(names) if blind else 4)
-        yield from _wrap(printable(f"{label} ({reason}): {listed}."), _WIDTH, "", "  ")
-    for step in filter(None, steps):
+    for line in gaps(report):
+        yield from _wrap(printable(line), _WIDTH, "", "  ")
+    for step in next_steps(report):
         yield from _wrap(f"Next: {step}", _WIDTH, "", "  ")
 
 
@@ -170,9 +143,5 @@ def _left_out(report: Report) -> list[str]:
 
 
 def _read(point: PointSummary, report: Report) -> Iterator[str]:
-    facts = [count(point.packets, "packet"), count(point.connections, "connection")]
-    if point.first_time_ns is not None and point.last_time_ns is not None:
-        facts.append(period(point.first_time_ns, point.last_time_ns))
-    source = f" {listing(point.files, most=2)}:" if len(report.captures) > 1 or len(point.files) > 1 else ""
-    for line in (f"Read{source} {'; '.join(facts)}.", *point.quality):
+    for line in (read(point, report), *point.quality):
         yield from _wrap(printable(line), _WIDTH, "", "  ")

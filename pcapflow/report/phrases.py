@@ -1,0 +1,63 @@
+"""Sentences that the report for a terminal and the postmortem share. They are not yet printable."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from pcapflow.model.finding import Evidence
+from pcapflow.model.report import PointSummary, Report
+from pcapflow.model.words import count, listing, period
+
+# More names of rules than this are counted rather than listed. The JSON has them all.
+_FEW = 14
+
+
+def all_clear(report: Report) -> tuple[str, bool]:
+    """The verdict where no fault was found, and whether it is an all-clear."""
+    if report.hidden_findings:
+        return "No fault seen in the selection.", False
+    if any(gap.blind for gap in report.not_checked) or not report.checked or report.left_out:
+        return "No fault seen, but not everything could be checked.", False
+    return "No fault seen.", True
+
+
+def checked(report: Report) -> str:
+    names = f": {listing(report.checked, _FEW)}" if 0 < len(report.checked) <= _FEW else ""
+    return f"{count(len(report.checked), 'rule')} could look at all of it{names}."
+
+
+def narrowing(report: Report) -> str:
+    hidden = count(report.hidden_findings, "finding") if report.hidden_findings else "no finding"
+    return f"Narrowed to {report.selection}, which hides {hidden}. Figures are of the whole capture."
+
+
+def place(item: Evidence, report: Report) -> str:
+    """A packet's number, with as much of its file's name as it takes to find it."""
+    files = [file for point in report.captures for file in point.files]
+    if len(files) == 1:
+        return str(item.packet)
+    distinct = len({PurePath(file).name for file in files}) == len(files)
+    return f"{PurePath(item.file).name if distinct else item.file} {item.packet}"
+
+
+def gaps(report: Report) -> Iterator[str]:
+    rules: defaultdict[tuple[str, str, bool], list[str]] = defaultdict(list)
+    for gap in sorted(report.not_checked, key=lambda gap: not gap.blind):
+        label = "Partly checked" if any(finding.rule == gap.rule for finding in report.findings) else "Not checked"
+        rules[label, gap.reason, gap.blind].append(gap.rule)
+    for (label, reason, blind), names in rules.items():
+        # What the capture hides is spelt out. What it merely lacks need not be.
+        yield f"{label} ({reason}): {listing(names, most=len(names) if blind else 4)}."
+
+
+def next_steps(report: Report) -> list[str]:
+    ordered = sorted(report.not_checked, key=lambda gap: not gap.blind)
+    return list(dict.fromkeys(gap.next_step for gap in ordered if gap.next_step))
+
+
+def read(point: PointSummary, report: Report) -> str:
+    facts = [count(point.packets, "packet"), count(point.connections, "connection")]
+    if point.first_time_ns is not None and point.last_time_ns is not None:
+        facts.append(period(point.first_time_ns, point.last_time_ns))
+    source = f" {listing(point.files, most=2)}:" if len(report.captures) > 1 or len(point.files) > 1 else ""
+    return f"Read{source} {'; '.join(facts)}."
