@@ -38,6 +38,8 @@ class Evidence:
     client: str
     server: str
     follow: bool = False  # the whole connection is worth a look
+    from_client: bool | None = None  # who sent it. None where the tables do not say
+    answered: bool | None = None  # by the other side's TCP, with an ACK or a RST. None where that is not known
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,10 @@ class Series:
     y: tuple[float, ...]
 
 
+# The label of an x axis that a report may show as the time of day.
+CAPTURE_TIME = "Seconds into the capture"
+
+
 class Mark(StrEnum):
     POINTS = "points"
     LINES = "lines"
@@ -93,6 +99,7 @@ class Chart:
     series: tuple[Series, ...]
     band: tuple[float, float] | None = None  # a range of y to shade
     band_label: str = ""
+    log: bool = False  # y spans orders of magnitude
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pcapflow.analysis.senders import sent_by_client, was_answered
 from pcapflow.model.finding import Evidence, Scope, Series, Table
 from pcapflow.model.text import printable
 from pcapflow.pipeline.tables import Tables
@@ -22,7 +23,8 @@ def cite(t: Tables, row: Any, note: str, follow: bool = False) -> Evidence:
 def cite_packet(t: Tables, stream: Any, serial: Any, time_ns: Any, note: str, follow: bool = False) -> Evidence:
     file, packet = t.locate(int(serial))
     client, server = (t.connections.at[int(stream), side] for side in ("client", "server"))
-    return Evidence(file, packet, int(time_ns), note, int(stream), client, server, follow)
+    from_client, answered = sent_by_client(t, int(stream), int(serial)), was_answered(t, int(serial))
+    return Evidence(file, packet, int(time_ns), note, int(stream), client, server, follow, from_client, answered)
 
 
 def first_row(table: Any) -> Any:

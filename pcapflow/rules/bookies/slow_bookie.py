@@ -28,7 +28,7 @@ from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.storage import send_of
 from pcapflow.analysis.tcp_events import events
-from pcapflow.model.finding import Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
 from pcapflow.model.words import clock, count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -145,11 +145,12 @@ def _finding(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, during
         "path. A capture on the bookie would tell.",
         charts=(
             Chart(
-                f"The slowest {noun} in each window",
+                f"Each bookie's slowest {noun}, over time",
                 Mark.LINES,
-                "seconds into the capture",
-                "ms",
+                CAPTURE_TIME,
+                "Time to answer (ms)",
                 tuple(series(name, lines.loc[name]["x"], lines.loc[name]["y"] * 1000) for name in shown),
+                log=True,
             ),
         ),
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from pcapflow.analysis.usage import usage
-from pcapflow.model.finding import Chart, Finding, Mark, NotChecked
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Finding, Mark, NotChecked
 from pcapflow.model.words import listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Results
@@ -47,4 +47,4 @@ def one_address(host: str) -> str:
 
 def pile(t: Tables, own: pd.DataFrame, title: str) -> Chart:
     line = series("connections", (own["time_ns"] - t.start_ns) / 1e9, range(1, len(own) + 1))
-    return Chart(title, Mark.STEPS, "seconds into the capture", "connections", (line,))
+    return Chart(title, Mark.STEPS, CAPTURE_TIME, "Connections", (line,))

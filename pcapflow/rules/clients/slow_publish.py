@@ -28,7 +28,7 @@ from pcapflow.analysis.requests import ids
 from pcapflow.analysis.tcp_events import events
 from pcapflow.analysis.waits import bouts, long_waits
 from pcapflow.columns.wire import mix
-from pcapflow.model.finding import Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
 from pcapflow.model.words import count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -111,7 +111,7 @@ def _finding(t: Tables, slow: pd.DataFrame) -> Finding:
             for_good="Cure what holds the publishes up. A longer send timeout only hides it.",
             test="Capture under the same load. `pcapflow producers` should show receipts within milliseconds.",
         ),
-        charts=(Chart("Slow publishes", Mark.POINTS, "Time in the capture (s)", "Wait for the receipt (s)", (line,)),),
+        charts=(Chart("Slow publishes", Mark.POINTS, CAPTURE_TIME, "Wait for the receipt (s)", (line,)),),
     )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.groups import groups
 from pcapflow.columns.wire import Array
-from pcapflow.model.finding import Chart, Mark
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Mark
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.consumers._sight import legible
@@ -33,4 +33,4 @@ def tally_chart(t: Tables, title: str, unit: str, lines: dict[str, pd.Series]) -
         for name, times in lines.items()
         if len(times)
     )
-    return Chart(title, Mark.STEPS, "Seconds into the capture", unit, tuple(series))
+    return Chart(title, Mark.STEPS, CAPTURE_TIME, unit, tuple(series))

@@ -13,7 +13,7 @@ from pcapflow.analysis.peers import peers
 from pcapflow.analysis.permits import balances
 from pcapflow.analysis.sessions import acks, flows, producer_sessions
 from pcapflow.analysis.spans import Axis, level
-from pcapflow.model.finding import Chart, Evidence, Mark, Scope, Series
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Evidence, Mark, Scope, Series
 from pcapflow.model.words import count, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
@@ -162,7 +162,7 @@ class Subscription:
 
 
 def _over_time(title: str, unit: str, lines: list[Series]) -> Chart:
-    return Chart(title, Mark.STEPS, "Seconds into the capture", unit, tuple(lines))
+    return Chart(title, Mark.STEPS, CAPTURE_TIME, unit, tuple(lines))
 
 
 def in_order(*cited: list[Evidence]) -> tuple[Evidence, ...]:

@@ -27,7 +27,7 @@ from pcapflow.analysis.fates import Fate
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.sessions import consumer_of
 from pcapflow.analysis.spans import level
-from pcapflow.model.finding import Chart, Confidence, Finding, Mark, Remedy, Severity
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
 from pcapflow.model.words import count, duration, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
@@ -124,5 +124,5 @@ def _judge(sub: Subscription, visits: pd.DataFrame) -> Finding | None:
             test="In `pulsar-admin topics stats`, connectedSince should stop changing.",
         ),
         doubt="Several deployments in quick succession would look the same.",
-        charts=(Chart("Consumers connected", Mark.STEPS, "Seconds into the capture", "Consumers", (line,)),),
+        charts=(Chart("Consumers connected", Mark.STEPS, CAPTURE_TIME, "Consumers", (line,)),),
     )

@@ -30,7 +30,7 @@ from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.sessions import deliveries
 from pcapflow.analysis.spans import Axis, level
-from pcapflow.model.finding import Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
 from pcapflow.model.words import clock, count, duration, listing, percent
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind, parts
@@ -152,6 +152,6 @@ def _finding(sub: Subscription, found: list[_Gap]) -> Finding:
         ),
         doubt="A consumer whose connection the capture does not hold could own the gap. `pulsar-admin topics stats` "
         "lists them all.",
-        charts=(Chart("Messages that fell into the gap", Mark.STEPS, "Seconds into the capture", "Messages", (piled,)),)
+        charts=(Chart("Messages that fell into the gap", Mark.STEPS, CAPTURE_TIME, "Messages", (piled,)),)
         * bool(len(waiting)),
     )

@@ -21,6 +21,7 @@ NAT that has forgotten it, and a rule on TCP flags.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pandas as pd
 
@@ -92,12 +93,13 @@ def _finding(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
 
 def _evidence(t: Tables, case: Case, lost: pd.DataFrame) -> Iterator[Evidence]:
     row = first_row(lost.sort_values("witness", ascending=False, kind="stable"))
-    yield cite(t, row, f"{row.sender} sends a FIN to {row.receiver} (client port {client_port(row)}).", follow=True)
+    note = f"{row.sender} sends a FIN to {row.receiver} (client port {client_port(row)})."
+    yield replace(cite(t, row, note, follow=True), answered=False)
     if row.repeats:
         note = (
             f"It has sent it {row.repeats + 1} times in {seconds((row.last_ns - row.time_ns) / 1e9)}, with no answer."
         )
-        yield cite_packet(t, row.stream, row.last_serial, row.last_ns, note)
+        yield replace(cite_packet(t, row.stream, row.last_serial, row.last_ns, note), answered=False)
     if row.witness >= 0:
         other = case.others[row.witness]
         twin = first_row(other.connections.loc[[counterparts(t, other)[row.stream]]])

@@ -35,7 +35,18 @@ import pandas as pd
 from pcapflow.analysis.matching import counterparts, seen_from
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.requests import bookie_calls, ids
-from pcapflow.model.finding import Chart, Confidence, Evidence, Finding, Mark, NotChecked, Remedy, Severity, Table
+from pcapflow.model.finding import (
+    CAPTURE_TIME,
+    Chart,
+    Confidence,
+    Evidence,
+    Finding,
+    Mark,
+    NotChecked,
+    Remedy,
+    Severity,
+    Table,
+)
 from pcapflow.model.words import count, duration, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -263,7 +274,6 @@ def _chart(t: Tables, timer: Timer) -> Chart:
         for name, rows in (("answered", timer.alive), ("dead", timer.dead))
     )
     band = (timer.survived_s or 0, timer.killed_s) if timer.killed_s else None
-    axes = ("Time in the capture (s)", "Silence before the packet (s)")
-    return Chart(
-        "Silences that lived and died", Mark.POINTS, *axes, lines, band, "the timeout lies here" if band else ""
-    )
+    bracket = f"the timeout: {seconds(band[0])} to {seconds(band[1])}" if band else ""
+    axes = (CAPTURE_TIME, "Silence before the packet (s)")
+    return Chart("Silences that lived and died", Mark.POINTS, *axes, lines, band, bracket)

@@ -22,7 +22,7 @@ Send keep-alives well inside the timeout, as for `idle-drop`.
 import pandas as pd
 
 from pcapflow.analysis.paths import of_the_cluster, paths
-from pcapflow.model.finding import Chart, Confidence, Finding, Mark, NotChecked, Severity
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, NotChecked, Severity
 from pcapflow.model.words import count, duration, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -104,5 +104,5 @@ def _figures(gaps: pd.DataFrame) -> tuple[object, ...]:
 
 def _chart(t: Tables, gaps: pd.DataFrame, timeout_s: float) -> Chart:
     points = series("silences", (gaps["time_ns"] - t.start_ns) / 1e9, gaps["idle_s"])
-    axes = ("Time in the capture (s)", "Silence (s)")
+    axes = (CAPTURE_TIME, "Silence (s)")
     return Chart("Silences past the timeout", Mark.POINTS, *axes, (points,), (0, timeout_s), "within the timeout")

@@ -26,7 +26,7 @@ import pandas as pd
 
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.waits import bouts
-from pcapflow.model.finding import Chart, Confidence, Finding, Mark, Remedy, Severity
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
 from pcapflow.model.words import clock, count, percent, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -117,7 +117,7 @@ def _loss(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
             test="Capture under the same load. Hardly any segment should be sent again.",
         ),
         doubt="" if place else "The receiving host may drop them itself. Captures at both ends would tell.",
-        charts=(Chart("Lost segments", Mark.STEPS, "Time in the capture (s)", "Segments resent so far", (line,)),),
+        charts=(Chart("Lost segments", Mark.STEPS, CAPTURE_TIME, "Segments resent so far", (line,)),),
     )
 
 

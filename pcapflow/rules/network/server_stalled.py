@@ -29,7 +29,7 @@ from pcapflow.analysis.tcp_events import events
 from pcapflow.analysis.voices import Voices
 from pcapflow.analysis.waits import long_waits
 from pcapflow.model.bookkeeper_tables import Flag
-from pcapflow.model.finding import Chart, Confidence, Finding, Mark, Remedy, Severity
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
 from pcapflow.model.words import clock, count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -168,7 +168,7 @@ def _finding(t: Tables, case: Case, waiting: pd.DataFrame) -> Finding:
             test="Capture under the same load. No request should wait for as long as a second.",
         ),
         doubt=doubt,
-        charts=(Chart("Requests that waited", Mark.POINTS, "Time in the capture (s)", "Wait (s)", (line,)),),
+        charts=(Chart("Requests that waited", Mark.POINTS, CAPTURE_TIME, "Wait (s)", (line,)),),
     )
 
 

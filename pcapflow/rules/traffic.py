@@ -1,0 +1,21 @@
+"""The traffic that a report draws behind its findings."""
+
+import pandas as pd
+
+from pcapflow.analysis.timeline import time_axis, timeline
+from pcapflow.model.report import Traffic
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.points import clock_offsets
+
+
+def traffic(points: list[Tables]) -> Traffic | None:
+    t = max(points, key=lambda point: point.packets)
+    axis = time_axis([t])
+    if not axis.buckets:
+        return None
+    counts = {
+        name: tuple(None if pd.isna(value) else int(value) for value in column)
+        for name, column in timeline(t, axis).select_dtypes("Int64").items()
+        if name != "time_ns" and column.any()
+    }
+    return Traffic(t.name, axis.start_ns - clock_offsets(points)[t][1], axis.interval_ns, counts)
