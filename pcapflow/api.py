@@ -127,12 +127,14 @@ def _texts(given: Paths) -> tuple[str, ...]:
     return tuple(os.fspath(one) for one in _each(given))
 
 
-def load(paths: Paths, *, keylog: Paths = (), on_read: Callable[[int], object] | None = None) -> Capture:
+def load(
+    paths: Paths, *, keylog: Paths = (), on_read: Callable[[int], object] | None = None, hashed: bool = False
+) -> Capture:
     """Read capture files. Raises `InputError` for one that cannot be read. `on_read` is told of the bytes read.
 
-    `keylog` names one or more TLS key logs.
+    `keylog` names one or more TLS key logs. `hashed` takes each file's SHA-256 as it is read.
     """
-    reading = Reading(on_read, keys=read_keylogs(_each(keylog)))
+    reading = Reading(on_read, keys=read_keylogs(_each(keylog)), hashed=hashed)
     with capture_points(_each(paths)) as points:
         return Capture([load_point(files, reading) for files in points])
 

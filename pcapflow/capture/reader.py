@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from pcapflow.capture import pcap, pcapng
 from pcapflow.capture.clock import with_sound_times
+from pcapflow.capture.digest import Digesting
 from pcapflow.capture.records import Damaged, FileFacts, Records
 from pcapflow.capture.source import read_blocks
 from pcapflow.columns.wire import Wire
@@ -54,11 +55,13 @@ def read_records(
     on_read: Callable[[int], object] | None = None,
     block_bytes: int = BLOCK_BYTES,
     in_set: bool = False,
+    hashed: bool = False,
 ) -> Iterator[Records]:
     """Yield a file's records a block at a time. Damage after the first packet is a warning; before it, an error."""
     with open_file(path) as file:
+        digesting = Digesting(file) if hashed else None
         try:
-            yield from with_sound_times(_cut(read_blocks(file, block_bytes, on_read), facts), facts)
+            yield from with_sound_times(_cut(read_blocks(digesting or file, block_bytes, on_read), facts), facts)
         except Damaged as damage:
             if facts.packets:
                 facts.warn(f"the file {damage}. Only its first {facts.packets:,} packets were read")
@@ -67,6 +70,8 @@ def read_records(
                 facts.warn(f"the file {damage}")
             else:
                 raise InputError(f"{facts.name}: the file {damage}") from None
+        if digesting:
+            facts.digest = digesting.finish()
 
 
 def _cut(blocks: Iterator[list[bytes]], facts: FileFacts) -> Iterator[Records]:

@@ -39,6 +39,7 @@ class FileFacts:
     longest_pause_ns: int = 0
     unseen: tuple[int, int] | None = None  # the time before this file that no file of its set covers
     dropped: int = 0  # by the capturing kernel, where the file says so
+    digest: tuple[str, int] | None = None  # SHA-256 and size as stored, if they were asked for
     secrets: list[bytes] = field(default_factory=list, repr=False)  # embedded TLS key logs
     warnings: list[str] = field(default_factory=list)
 

@@ -52,6 +52,7 @@ def read_segments(
     read: list[FileFacts],
     on_read: Callable[[int], object] | None = None,
     block_bytes: int = BLOCK_BYTES,
+    hashed: bool = False,
 ) -> Iterator[Segments]:
     """Yield the segments of consecutive files. Each file's facts join `read` as it is opened."""
     fragments = Fragments()
@@ -65,7 +66,7 @@ def read_segments(
             )
         read.append(facts)
         in_set = any(earlier.packets for earlier in read)
-        for records in read_records(file.path, facts, on_read, block_bytes, in_set):
+        for records in read_records(file.path, facts, on_read, block_bytes, in_set, hashed):
             packets = fragments.join(peel_records(records))
             segments = _tcp_headers(packets.take(packets.header == Next.TCP), facts)
             _warn_of_skipped(records, packets, facts)

@@ -85,14 +85,14 @@ class Inputs:
         stats = (path for typed in self.stats for path in (typed, typed.partition("=")[2]) if path)
         return [*self.files, *self.host_files, *self.keylogs, *stats]
 
-    def load(self) -> "Capture":
+    def load(self, hashed: bool = False) -> "Capture":
         from pcapflow import api
         from pcapflow.names.stats import read_stats
         from pcapflow.rules.narrow import extent, unnamed
 
         wanted, listed = self.wanted, read_stats(self.stats)
         with _progress(self.files) as on_read:
-            capture = api.load(self.files, keylog=self.keylogs, on_read=on_read)
+            capture = api.load(self.files, keylog=self.keylogs, on_read=on_read, hashed=hashed)
         capture = capture.showing(wanted, listed)
         warn(unnamed(capture.points, listed) if self.stats else ())
         warn(capture.warnings)

@@ -27,6 +27,7 @@ class Reading:
     block_bytes: int = BLOCK_BYTES
     keys: KeyLog = field(default_factory=KeyLog)
     decode_as: dict[int, str] = field(default_factory=dict)  # protocols by port, in place of a guess
+    hashed: bool = False  # whether to take the digest of each file
 
 
 @dataclass
@@ -48,7 +49,8 @@ class Pipeline:
         self.framer = Framer(self.tracker.connections, self.tls.sides, reading.decode_as)
 
     def blocks(self) -> Iterator[Block]:
-        for segments in read_segments(self.files, self.facts, self._reading.on_read, self._reading.block_bytes):
+        reading = self._reading
+        for segments in read_segments(self.files, self.facts, reading.on_read, reading.block_bytes, reading.hashed):
             start_ns = min((facts.first_ns for facts in self.facts if facts.first_ns is not None), default=0)
             try:
                 delivery = self.tracker.feed(segments, start_ns)

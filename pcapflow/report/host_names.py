@@ -7,6 +7,7 @@ from functools import partial
 from pcapflow.model.finding import Finding
 from pcapflow.model.report import Report
 from pcapflow.model.selection import split_endpoint
+from pcapflow.model.text import printable
 
 _ADDRESS = re.compile(
     r"(?<![\w.:])(\(?)(\d+(?:\.\d+){3}(?::\d+)?|\[[\da-f:]+\]:\d+|[\da-f]*:[\da-f]*:[\da-f:]*[\da-f])(#\d+)?(?![\w/]|[.:]\d)"
@@ -26,7 +27,7 @@ def named_text(words: str, names: dict[str, str]) -> str:
         line = words[words.rfind("\n", 0, found.start()) + 1 : found.start()]
         in_command = line.startswith("  ") or line.count("`") % 2
         name = None if in_command else unsaid.pop(split_endpoint(found[2])[0], None)
-        return found[0] + ("" if name is None else f", {name}" if found[1] else f" ({name})")
+        return found[0] + printable("" if name is None else f", {name}" if found[1] else f" ({name})")
 
     return _ADDRESS.sub(beside, words)
 

@@ -191,9 +191,9 @@ def _timeline(told: list[_Told], report: Report) -> Iterator[Block]:
     # Starts and ends come before evidence, which each finding's own section repeats.
     events = sorted([*edges, *dict.fromkeys(proofs)][:_ROWS], key=lambda event: event[:2])
     days = len({event[0] // (86_400 * 10**9) for event in events}) > 1
-    rows = (((f"{day(ns)} " if days else "") + clock(ns, True), what, packet) for ns, _, what, packet in events)
+    rows = (((f"{day(ns)} " if days else "") + clock(ns, True), packet, what) for ns, _, what, packet in events)
     yield Overview(tuple(one.finding for one in told))
-    yield from _table(("Time (UTC)", "What happened", "Packet"), rows)
+    yield from _table(("Time (UTC)", "Packet", "What happened"), rows)
 
 
 def _causes(told: list[_Told], report: Report) -> Iterator[Section]:

@@ -11,6 +11,7 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.catalog import Rule, all_rules
 from pcapflow.rules.causes import link_causes
+from pcapflow.rules.one_line import with_one_line_names
 from pcapflow.rules.overview import summarise
 from pcapflow.rules.points import in_common_terms, merge_points
 
@@ -18,6 +19,7 @@ _log = logging.getLogger(__name__)
 
 
 def run_rules(points: list[Tables], options: Options) -> Report:
+    points = [with_one_line_names(t) for t in points]
     findings: list[Finding] = []
     not_checked: list[NotChecked] = []
     checked = []

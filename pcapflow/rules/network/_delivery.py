@@ -10,6 +10,7 @@ from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.resends import resends
 from pcapflow.analysis.tcp_events import events
+from pcapflow.model.text import printable
 from pcapflow.pipeline.tables import Tables
 
 # Timeouts double from 200 ms, so this is about four failures in a row, which chance hardly explains.
@@ -78,7 +79,7 @@ def whereabouts(t: Tables, others: tuple[Tables, ...], resent: pd.DataFrame) -> 
     passed = resent[ids(resent["seen_before"]) == 1]
     for other in others:
         if 2 * (gone := int(vanished(t, other, passed).sum())) > len(passed) and gone >= MIN_TRIES:
-            return (
+            return printable(
                 f"Packets vanish between the capture points of {t.name} and {other.name}: of {len(passed):,} that "
                 f"passed the first and had to be sent again, {gone:,} did not reach the second."
             )

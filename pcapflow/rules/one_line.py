@@ -1,0 +1,30 @@
+"""In a finding's texts a line break is structure. So no name that a rule sees has one, and none can forge a line."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from pcapflow.pipeline.tables import Tables
+
+
+def with_one_line_names(t: Tables) -> Tables:
+    """`t` itself, with all that has been derived from it, unless a name has to change."""
+    changes: dict[str, Any] = {}
+    for name, table in vars(t).items():
+        if isinstance(table, pd.DataFrame):
+            # A file's name has to stay one that can be opened.
+            broken = [column for column in table if column != "file" and _has_break(table[column].dtype)]
+            if broken:
+                spelt = {c: table[c].astype("str").str.replace("\n", r"\n").astype("category") for c in broken}
+                changes[name] = table.assign(**spelt)
+    given = {
+        key: replace(listed, **spelt)
+        for key, listed in t.given_names.items()
+        if (spelt := {k: v.replace("\n", r"\n") for k, v in vars(listed).items() if isinstance(v, str) and "\n" in v})
+    }
+    return replace(t, **changes, given_names=t.given_names | given, derived={}) if changes or given else t
+
+
+def _has_break(dtype: object) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype) and any("\n" in text for text in dtype.categories.tolist())
