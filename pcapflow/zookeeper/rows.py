@@ -11,8 +11,8 @@ _PING_XID = -2
 _CLOSE_TYPE = -11
 _SESSION_EXPIRED = -112
 # With the length prefix, and without or with the read-only flag.
-_CONNECT_REQUEST_BYTES = (48, 49)
-_CONNECT_REPLY_BYTES = (40, 41)
+CONNECT_REQUEST_BYTES = (48, 49)
+CONNECT_REPLY_BYTES = (40, 41)
 
 
 class ZookeeperRows:
@@ -26,7 +26,7 @@ class ZookeeperRows:
         xid, operation, error = (wire.read(">i4", start + at) for at in (4, 8, 16))
         timeout_at = np.where(asks, 16, 8)
         timeout_ms, session = wire.read(">i4", start + timeout_at), wire.i64(start + timeout_at + 4)
-        sized = np.where(asks, np.isin(frames.size, _CONNECT_REQUEST_BYTES), np.isin(frames.size, _CONNECT_REPLY_BYTES))
+        sized = np.where(asks, np.isin(frames.size, CONNECT_REQUEST_BYTES), np.isin(frames.size, CONNECT_REPLY_BYTES))
         connect = (xid == 0) & sized & (frames.captured >= timeout_at + 12)
         kinds = {
             SessionFrame.EXPIRED: ~asks

@@ -1,0 +1,89 @@
+"""`pcapflow extract`."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pcapflow.cli.common import warn
+from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.output import replacing
+from pcapflow.cli.values import Duration
+from pcapflow.model.errors import InputError
+from pcapflow.model.report import parse_zone
+from pcapflow.model.text import printable
+from pcapflow.model.words import count, listing
+
+if TYPE_CHECKING:
+    from pcapflow.extract.search import Extract
+
+
+@click.command()
+@reads_captures(without=("since", "until", "topic", "host", "stats", "hosts"))
+@click.option("--finding", "name", required=True, metavar="ID", help="Its id, or its rule if that has only one.")
+@click.option("-w", "out", required=True, type=click.Path(path_type=Path), metavar="OUT", help="The pcapng to write.")
+@click.option("--firewall-timeout", type=Duration(), help="As given to `analyze`.")
+@click.option("--zone", "zones", multiple=True, metavar="NAME=CIDR", help="As given to `analyze`.")
+@click.option("--show-secrets", is_flag=True, help="Keep tokens, keys and payloads as they were captured.")
+def extract(
+    inputs: Inputs, name: str, out: Path, firewall_timeout: float | None, zones: tuple[str, ...], show_secrets: bool
+) -> None:
+    """Write the packets behind one finding for Wireshark, with comments and without secrets.
+
+    The extract is analysed before it is kept, and widened until it gives the same rule and subjects.
+
+    \b
+    Example:
+      pcapflow extract broker.pcap --finding idle-drop -w evidence.pcapng
+    """
+    from pcapflow.api import Capture, diagnose
+    from pcapflow.extract import search
+
+    if str(out) == "-" or any(file == "-" or Path(file).is_fifo() for file in inputs.files):
+        raise InputError("extract reads the capture and its own output several times, so it needs files and not pipes")
+    for zone in zones:
+        parse_zone(zone)
+    with replacing(out, inputs.paths) as draft, tempfile.TemporaryDirectory() as folder:
+        capture = inputs.load()
+        report = diagnose(capture, firewall_timeout_s=firewall_timeout, zones=zones)
+        finding = search.named_finding(report, name)
+        result = search.extract(
+            capture.points,
+            report,
+            finding,
+            Path(folder),
+            lambda t: diagnose(Capture([t]), firewall_timeout_s=firewall_timeout, zones=zones),
+            show_secrets,
+        )
+        with result.path.open("rb") as source, draft.open("wb") as target:
+            shutil.copyfileobj(source, target)
+    lines = [f"Wrote {out}: {count(result.packets, 'packet')} of {count(result.connections, 'connection')}."]
+    if result.holds:
+        lines.append(f"Analysed by itself, it gives {finding.rule} with the same subjects.")
+    if not show_secrets:
+        lines.append("Credentials, keys, properties and payloads are overwritten. Addresses, names and errors are not.")
+    lines.append("In Wireshark, the filter `frame.comment` shows the evidence.")
+    for line in lines:
+        click.echo(printable(line), err=not out.is_file())
+    warn(_caveats(result, len(capture.points), show_secrets))
+
+
+def _caveats(result: "Extract", points: int, show_secrets: bool) -> Iterator[str]:
+    if not result.holds:
+        yield "the verdict does NOT survive: no extract gives the same rule and subjects. This one has the evidence only"
+    if result.artefacts:
+        yield f"the extract also raises {listing(result.artefacts)}, which the capture does not. Disregard that"
+    if points > 1:
+        yield f"of {points} capture points, the packets are from the one that has the evidence: {result.source}"
+    if show_secrets:
+        yield "the extract holds tokens and messages as they were captured"
+    if result.has_tls:
+        records = "stay encrypted" if show_secrets else "are blanked"
+        yield f"TLS records {records} and no key log is copied, so only TCP can be judged on those connections"
+    for old, new in result.renamed.items():
+        yield f"{old} is {new} in the extract: the key is so short that its hash would give it away"
+    if result.unpacked:
+        yield f"{count(result.unpacked, 'compressed payload')} could not be rebuilt at the same length: left as zeros"

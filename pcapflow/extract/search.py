@@ -1,0 +1,90 @@
+"""Find the smallest extract that, analysed by itself, gives the finding again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pcapflow.capture.files import File
+from pcapflow.extract.context import contexts
+from pcapflow.extract.keys import Keys
+from pcapflow.extract.pulsar import PulsarCleaner
+from pcapflow.extract.writing import write
+from pcapflow.model.errors import InputError
+from pcapflow.model.finding import Finding, Severity
+from pcapflow.model.report import Report
+from pcapflow.pipeline.blocks import Reading
+from pcapflow.pipeline.load import load_point
+from pcapflow.pipeline.tables import Tables
+
+# To be rid of a finding that only the cut causes, an extract may grow this many times over.
+_WORTH_GROWING = 10
+
+
+@dataclass(frozen=True)
+class Extract:
+    path: Path
+    source: str  # the first file of the capture point
+    packets: int
+    connections: int
+    has_tls: bool
+    holds: bool  # it gives the same rule and subjects
+    artefacts: tuple[str, ...]  # rules that fire on it, and not on the capture
+    renamed: dict[str, str]  # see `Keys`
+    unpacked: int  # see `PulsarCleaner`
+
+
+def named_finding(report: Report, name: str) -> Finding:
+    """By its id, or by its rule if that has only one."""
+    found = [finding for finding in report.findings if name in (finding.id, finding.rule)]
+    if len(found) == 1:
+        return found[0]
+    if not report.findings:
+        raise InputError("there is no finding to extract. Give the same --firewall-timeout and --zone as to `analyze`")
+    problem = f"{name} has {len(found)} findings" if found else f"there is no finding {name}"
+    lines = (f"  {f.id}  {' '.join(f.title.split())}" for f in found or report.findings)
+    raise InputError("\n".join((f"{problem}. Name one of these:", *lines)))
+
+
+def extract(
+    points: list[Tables],
+    report: Report,
+    finding: Finding,
+    folder: Path,
+    judge: Callable[[Tables], Report],
+    show_secrets: bool = False,
+) -> Extract:
+    """Write into `folder`, from the point with most of the evidence. If no extract holds, the smallest is given."""
+    cited = {t: tuple(e for e in finding.evidence if e.file in {file.name for file in t.files}) for t in points}
+    t = max(points, key=lambda t: len(cited[t]))
+    finding = replace(finding, evidence=cited[t])
+    bounds = sorted({*t.hash_ranges["start"].tolist(), *(t.hash_ranges["end"] + 1).tolist()})
+    best = None
+    for number, context in enumerate(contexts(t, finding)):
+        path, keys = folder / f"{number}.pcapng", Keys(finding.subjects, bounds)
+        cleaner = PulsarCleaner(keys)
+        write(path, t, finding, context, None if show_secrets else cleaner)
+        written = load_point([File(path.name, str(path))], Reading())
+        again, subjects = judge(written).findings, {keys.renamed.get(name, name) for name in finding.subjects}
+        serious = {f.rule for f in again if f.severity != Severity.INFO}
+        tried = Extract(
+            path,
+            t.name,
+            written.packets,
+            len(written.connections),
+            has_tls=bool(written.connections["tls"].notna().any()),
+            holds=any(f.rule == finding.rule and set(f.subjects) == subjects for f in again),
+            artefacts=tuple(sorted(serious - {f.rule for f in report.findings})),
+            renamed=keys.renamed,
+            unpacked=cleaner.unpacked,
+        )
+        del written
+        if best and best.holds and tried.packets > _WORTH_GROWING * best.packets:
+            break
+        if tried.holds and not tried.artefacts:
+            return tried
+        if best is None or tried.holds > best.holds:
+            best = tried
+        else:
+            path.unlink()
+    assert best is not None
+    return best

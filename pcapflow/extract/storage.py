@@ -1,0 +1,83 @@
+"""Clean the frames of BookKeeper and ZooKeeper."""
+
+import hashlib
+import hmac
+import zlib
+
+import google_crc32c
+
+from pcapflow.bookkeeper import v2
+from pcapflow.bookkeeper.bookkeeper_pb2 import AuthMessage, Request, Response
+from pcapflow.bookkeeper.dialect import BOOKKEEPER
+from pcapflow.bookkeeper.entry import DIGEST_SIZES, ENTRY_HEADER
+from pcapflow.extract.fields import Cleaner, clean_message
+from pcapflow.extract.pulsar import MAGICS
+from pcapflow.zookeeper.rows import CONNECT_REPLY_BYTES, CONNECT_REQUEST_BYTES
+
+# The bytes of a version 2 frame that hold only its length, operation, status and ids.
+_V2_HEAD = 8
+_V2_REQUEST_HEADS = {v2.READ: 24, v2.BATCH_READ: 44}
+_V2_REPLY_HEADS = {v2.ADD: 28, v2.READ: 28, v2.BATCH_READ: 36}
+_LAC_HEADER, _WRITE_LAC_TAG = 16, b"\xba\x06"
+# That of the empty password, which is Pulsar's default. A ledger's own is not on the wire.
+_MAC_KEY = hashlib.sha1(b"mac", usedforsecurity=False).digest()
+
+
+def clean_bookkeeper(data: bytes, size: int, from_client: bool, stored: Cleaner) -> bytes:
+    """`stored` cleans the Pulsar entry inside one of BookKeeper's."""
+
+    def entry(body: bytes, full: int) -> bytes:
+        return _entry(body, full, stored)
+
+    asks = BOOKKEEPER.from_client(data, 0)
+    asks = from_client if asks is None else asks
+    if data[4] != v2.VERSION:
+        writes_lac = data.startswith(_WRITE_LAC_TAG, 6 + data[5])
+        special: dict[str, Cleaner] = {"body": _lac if writes_lac else entry, "lastEntryBody": entry, "lacBody": _lac}
+        return data[:4] + clean_message((Request if asks else Response).DESCRIPTOR, data[4:], special)
+    opcode = data[5]
+    out = data[: (_V2_REQUEST_HEADS if asks else _V2_REPLY_HEADS).get(opcode, _V2_HEAD)]
+    if opcode == v2.AUTH:
+        out += clean_message(AuthMessage.DESCRIPTOR, data[_V2_HEAD:])
+    elif opcode == (v2.ADD if asks else v2.READ):
+        out += bytes(v2.MASTER_KEY * asks)
+        out += entry(data[len(out) :], size - len(out))
+    elif opcode == v2.BATCH_READ and not asks:
+        parts, at = [out], len(out)
+        while at + 4 < len(data) and 0 < (full := int.from_bytes(data[at : at + 4])) <= size - at - 4:
+            parts += data[at : at + 4], entry(data[at + 4 : at + 4 + full], full)
+            at += 4 + full
+        out = b"".join(parts)
+    return out.ljust(len(data), b"\0")[: len(data)]
+
+
+def _lac(data: bytes, size: int) -> bytes:
+    return _entry(data, size, lambda body, _: bytes(len(body)), _LAC_HEADER)
+
+
+def _entry(data: bytes, size: int, stored: Cleaner, header: int = ENTRY_HEADER) -> bytes:
+    head, rest = data[:header], data[header:]
+    proven = (n for n in DIGEST_SIZES if n and rest[:n] == _digest(n, head + rest[n:]))
+    guessed = (n for n in DIGEST_SIZES if rest.startswith(MAGICS, n))
+    digest = next(proven, None) or next(guessed, 0)
+    body = rest[digest:]
+    clean = stored(body, size - header - digest) if body.startswith(MAGICS) else bytes(len(body))
+    return head + _digest(digest, head + clean) + clean
+
+
+def _digest(size: int, covered: bytes) -> bytes:
+    if size == 4:
+        return int(google_crc32c.value(covered)).to_bytes(4)
+    return zlib.crc32(covered).to_bytes(8) if size == 8 else hmac.digest(_MAC_KEY, covered, "sha1")[:size]
+
+
+def clean_zookeeper(data: bytes, size: int, from_client: bool) -> bytes:
+    """Only headers stay: no path, no data, and not the session's password."""
+    if data[4:8] == bytes(4) and size in (CONNECT_REQUEST_BYTES if from_client else CONNECT_REPLY_BYTES):
+        kept = 32 if from_client else 24
+    elif from_client:
+        # The length of a path and its first slash tell the protocol.
+        kept = 17 if data[16:17] == b"/" and data[11] in (3, 4, 8, 12) else 12
+    else:
+        kept = 20
+    return data[:kept].ljust(len(data), b"\0")
