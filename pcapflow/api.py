@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -13,6 +14,9 @@ from pcapflow.analysis.naming import named
 from pcapflow.analysis.sends import sends, unconfirmed
 from pcapflow.analysis.timeline import time_axis, timeline
 from pcapflow.analysis.trace import trace
+from pcapflow.anonymize.keys import without_keys
+from pcapflow.anonymize.mapping import Mapping
+from pcapflow.anonymize.tables import anonymous
 from pcapflow.capture.files import capture_points
 from pcapflow.model.listed import Listed
 from pcapflow.model.moments import parse_moment
@@ -26,6 +30,7 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.catalog import rule_names
 from pcapflow.rules.engine import run_rules
 from pcapflow.rules.narrow import narrowed
+from pcapflow.rules.traffic import busiest_traffic
 from pcapflow.tls.keylog import read_keylogs
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -146,11 +151,19 @@ def diagnose(
     zones: Iterable[str] = (),
     select: Iterable[str] = (),
     ignore: Iterable[str] = (),
+    traffic: bool = False,
+    mapping: Mapping | None = None,
 ) -> Report:
     """Run the rules, on a loaded capture or on files. The result has `findings` and `not_checked`.
 
     Each zone is `NAME=CIDR`. `select` and `ignore` hold names of rules or of their families.
+    `traffic` adds the counts over time that the HTML report draws. With a `mapping` the report is anonymized.
     """
     options = Options(firewall_timeout_s, tuple(map(parse_zone, zones)), rule_names(select), rule_names(ignore))
     points = (capture if isinstance(capture, Capture) else load(capture)).points
-    return narrowed(run_rules(points, options), points)
+    if mapping:
+        points, options = anonymous(points, options, mapping)
+        report = replace(run_rules(points, options, partial(without_keys, mapping)), anonymized=mapping.identity)
+    else:
+        report = run_rules(points, options)
+    return replace(narrowed(report, points), traffic=busiest_traffic(points) if traffic else None)

@@ -12,6 +12,8 @@ from pcapflow.analysis.sessions import consumer_sessions, producer_of, producer_
 from pcapflow.pipeline.tables import Tables
 
 _TEXT = ["command", "topic", "name", "subscription", "error", "reason"]
+# A broker's words for an error that passes once a topic has moved.
+UNLOADING = "unload|fenced|temporarily unavailable|already closed|is closed"
 WISH = ["client_host", "topic", "wish"]
 
 

@@ -6,26 +6,20 @@ from pathlib import Path
 
 import click
 
-from pcapflow.cli.common import drop_output
+from pcapflow.cli.anonymity import anonymity_options, stand_ins
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.cli.output import replacing
 from pcapflow.cli.provenance import provenance
-from pcapflow.cli.values import Duration
-from pcapflow.model.errors import InputError
+from pcapflow.cli.reporting import chosen_style, knowledge_options, output_options, write_report
 from pcapflow.model.finding import Severity
 from pcapflow.model.report import Report, parse_zone
 
-_STYLES = {".txt": "text", ".json": "json", ".md": "markdown"}
+_STYLES = {".txt": "text", ".html": "html", ".htm": "html", ".json": "json", ".md": "markdown"}
 
 
 @click.command()
 @reads_captures
-@click.option(
-    "--firewall-timeout", type=Duration(), help="Report connections that stay silent for longer (20m, 1200s)."
-)
-@click.option(
-    "--zone", "zones", multiple=True, metavar="NAME=CIDR", help="Where bookies are. Repeat it for each network."
-)
+@knowledge_options
 @click.option("--select", multiple=True, metavar="RULES", help="Run only these rules or families, separated by commas.")
 @click.option("--ignore", multiple=True, metavar="RULES", help="Do not run these. It wins over --select.")
 @click.option(
@@ -33,19 +27,8 @@ _STYLES = {".txt": "text", ".json": "json", ".md": "markdown"}
     type=click.Choice([severity.value for severity in Severity], case_sensitive=False),
     help="Exit with 1 if a finding is at least this severe.",
 )
-@click.option(
-    "--format",
-    "style",
-    type=click.Choice(list(_STYLES.values())),
-    help="Text by default. JSON is for scripts; Markdown and HTML are for a postmortem.",
-)
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(path_type=Path, readable=False),
-    metavar="FILE",
-    help=f"Write to this file, whose suffix picks the format: {', '.join(_STYLES)}.",
-)
+@anonymity_options
+@output_options(_STYLES, "Text by default. JSON is for scripts; Markdown and HTML are for a postmortem.")
 def analyze(
     inputs: Inputs,
     firewall_timeout: float | None,
@@ -53,6 +36,8 @@ def analyze(
     select: tuple[str, ...],
     ignore: tuple[str, ...],
     fail_on: str | None,
+    anonymize: bool,
+    mapping_file: Path | None,
     style: str | None,
     output: Path | None,
 ) -> None:
@@ -64,6 +49,7 @@ def analyze(
     Examples:
       pcapflow analyze broker.pcap
       pcapflow analyze broker.pcap -o postmortem.md
+      pcapflow analyze broker.pcap --anonymize -o for-vendor.html
       pcapflow analyze bookie.pcap.gz --firewall-timeout 20m
       pcapflow analyze broker.pcap --ignore consumers,idle-gap --fail-on critical
     """
@@ -74,28 +60,26 @@ def analyze(
     for zone in zones:
         parse_zone(zone)
     rule_names((*select, *ignore))
-    style = _style(style, output)
+    style = chosen_style(_STYLES, style, output)
     timeout = [f"{firewall_timeout:f}".rstrip("0").rstrip(".") + "s"] if firewall_timeout else []
     options = {"--firewall-timeout": timeout, "--zone": zones, "--select": select, "--ignore": ignore}
     with replacing(output, inputs.paths) if output else nullcontext() as draft:
-        capture = inputs.load(hashed=style != "text")
-        report = diagnose(capture, firewall_timeout_s=firewall_timeout, zones=zones, select=select, ignore=ignore)
-        if style != "text":
-            report = replace(report, provenance=provenance(capture, inputs, options))
-        _write(_render(report, style), style, draft)
+        with stand_ins(anonymize, mapping_file, inputs.paths, output) as mapping:
+            capture = inputs.load(hashed=style != "text")
+            report = diagnose(
+                capture,
+                firewall_timeout_s=firewall_timeout,
+                zones=zones,
+                select=select,
+                ignore=ignore,
+                mapping=mapping,
+                traffic=style in ("html", "json"),
+            )
+            if style != "text":
+                report = replace(report, provenance=provenance(capture, inputs, options, mapping))
+        write_report(_render(report, style), style, draft)
     if fail_on and any(finding.severity.rank <= Severity(fail_on).rank for finding in report.findings):
         click.get_current_context().exit(1)
-
-
-def _style(asked: str | None, output: Path | None) -> str:
-    if output is None:
-        return asked or "text"
-    named = _STYLES.get(output.suffix.lower())
-    if named is None:
-        raise InputError(f"{output}: the suffix picks the format, and must be one of {', '.join(_STYLES)}")
-    if asked not in (None, named):
-        raise InputError(f"{output} is a name for {named}, but --format asks for {asked}; drop one or the other")
-    return named
 
 
 def _render(report: Report, style: str) -> str:
@@ -103,15 +87,9 @@ def _render(report: Report, style: str) -> str:
     from pcapflow.report.as_markdown import render_markdown
     from pcapflow.report.as_text import render_text
 
+    if style == "html":
+        # matplotlib takes most of a second to import.
+        from pcapflow.report.as_html import render_html
+
+        return render_html(report)
     return {"text": render_text, "json": render_json, "markdown": render_markdown}[style](report)
-
-
-def _write(text: str, style: str, draft: Path | None) -> None:
-    """Only a terminal's text follows the locale: a document is the same bytes everywhere."""
-    if draft:
-        draft.write_bytes(click.unstyle(text).encode())
-        return
-    try:
-        click.echo(text if style == "text" else text.encode(), nl=False)
-    except BrokenPipeError:
-        drop_output()

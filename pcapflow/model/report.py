@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
+from pcapflow.model.coverage import Coverage
 from pcapflow.model.errors import InputError
 from pcapflow.model.finding import Finding, NotChecked, Scope
 from pcapflow.model.words import clock, duration
 
 SCHEMA_VERSION = 1
+UNSAVED_MAPPING = "unsaved"
 _MOMENT_NS = 10**9
 
 
@@ -92,6 +94,8 @@ class Report:
     hidden_findings: int = 0  # by that
     host_names: dict[str, str] = field(default_factory=dict)  # by address
     provenance: Provenance | None = None
+    coverage: Coverage | None = None
+    anonymized: str = ""  # the id of the mapping that gave the stand-ins, or `UNSAVED_MAPPING`. Empty for real names
     traffic: Traffic | None = None
 
     def when(self, finding: Finding) -> str:
@@ -113,5 +117,9 @@ class Report:
 
     def consequences(self, cause: Finding) -> list[Finding]:
         """What it explains, directly or in turn."""
-        direct = [finding for finding in self.findings if finding.caused_by == cause.id]
-        return [finding for first in direct for finding in (first, *self.consequences(first))]
+        explained, effects = {cause.id}, []
+        for finding in self.findings:  # each stands after its cause
+            if finding.caused_by in explained:
+                explained.add(finding.id)
+                effects.append(finding)
+        return effects

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from pcapflow.model.finding import Table
 from pcapflow.model.report import Report
-from pcapflow.report.document import Block, Code, Items, Paragraph
+from pcapflow.report.document import Block, Code, Document, Items, Paragraph
 from pcapflow.report.outline import outline
 
 # A command between backticks, or a word, apart from the sentence's punctuation around it.
@@ -29,8 +29,11 @@ _WIDEST_PADDING = 40
 
 
 def render_markdown(report: Report) -> str:
+    return document_as_markdown(outline(report))
+
+
+def document_as_markdown(document: Document) -> str:
     """Lines are not wrapped: a ticket would show each break."""
-    document = outline(report)
     parts = [f"# {_inline(document.title)}"]
     for section in document.sections:
         parts.append(f"{'#' * section.level} {_inline(section.title)}")

@@ -45,6 +45,10 @@ def render_text(report: Report) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
+def wrapped(text: str, first: str = "", rest: str = "") -> list[str]:
+    return _wrap(text, _WIDTH, first, rest)
+
+
 def _wrap(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
     """A line that starts with two spaces is a setting or a command, and stays whole."""
     lines: list[str] = []

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from pcapflow.model.finding import Finding, NotChecked
@@ -11,6 +11,7 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.catalog import Rule, all_rules
 from pcapflow.rules.causes import link_causes
+from pcapflow.rules.coverage import coverage
 from pcapflow.rules.one_line import with_one_line_names
 from pcapflow.rules.overview import summarise
 from pcapflow.rules.points import in_common_terms, merge_points
@@ -18,7 +19,8 @@ from pcapflow.rules.points import in_common_terms, merge_points
 _log = logging.getLogger(__name__)
 
 
-def run_rules(points: list[Tables], options: Options) -> Report:
+def run_rules(points: list[Tables], options: Options, edit: Callable[[Finding], Finding] | None = None) -> Report:
+    """`edit` changes each finding before it gets its id."""
     points = [with_one_line_names(t) for t in points]
     findings: list[Finding] = []
     not_checked: list[NotChecked] = []
@@ -31,13 +33,15 @@ def run_rules(points: list[Tables], options: Options) -> Report:
             for t, own in zip(points, results, strict=True)
         ]
         gaps = _gaps([[result for result in own if isinstance(result, NotChecked)] for own in results])
-        findings += _identified(rule, merge_points(found), single_file=sum(len(t.files) for t in points) == 1)
+        merged = [edit(finding) if edit else finding for finding in merge_points(found)]
+        findings += _identified(rule, merged, single_file=sum(len(t.files) for t in points) == 1)
         not_checked += (replace(gap, rule=rule.name) for gap in gaps)
         if not gaps:
             checked.append(rule.name)
     ordered = tuple(_causes_first(link_causes(findings), None))
     left_out = tuple(rule.name for rule in all_rules() if rule not in chosen)
-    return Report(ordered, tuple(not_checked), tuple(checked), left_out, tuple(summarise(t, points) for t in points))
+    captures = tuple(summarise(t, points) for t in points)
+    return Report(ordered, tuple(not_checked), tuple(checked), left_out, captures, coverage=coverage(points))
 
 
 def _run(rule: Rule, t: Tables, case: Case) -> Results:

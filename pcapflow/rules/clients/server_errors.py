@@ -25,7 +25,7 @@ from typing import Any
 import pandas as pd
 
 from pcapflow.analysis.bouts import bouts
-from pcapflow.analysis.refusals import WISH, holder, refusals
+from pcapflow.analysis.refusals import UNLOADING, WISH, holder, refusals
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, duration, listing
@@ -43,7 +43,6 @@ _MAX_GAP_S = 70
 _CLEARS_S = 10
 # An unload is over well within a client's operation timeout.
 _UNLOAD_S = 30
-_UNLOADING = "unload|fenced|temporarily unavailable|already closed|is closed"
 _MAX_REASON = 200
 
 
@@ -56,7 +55,7 @@ def check(t: Tables, case: Case) -> Results:
     absent = (r["error"] == "TopicNotFound") & (r["command"] == "PARTITIONED_METADATA")
     optional = r["topic"].str.contains("-DLQ|-RETRY|/__") | r["topic"].isin(_in_use(t))
     r = r[(r["command"] != "GET_SCHEMA") & ~(absent & optional)]
-    passing = r["error"].isin(("ServiceNotReady", "TooManyRequests")) | r["reason"].str.contains(_UNLOADING, case=False)
+    passing = r["error"].isin(("ServiceNotReady", "TooManyRequests")) | r["reason"].str.contains(UNLOADING, case=False)
     passing &= r["error"] != "ProducerFenced"
     # Each success ends a run of errors that pass, or many unloads would add up.
     r = r.assign(passing=passing, run=r["granted_ns"].where(passing | r["error"].isin(BUSY)))

@@ -1,0 +1,44 @@
+"""What `diff` found."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from pcapflow.model.finding import Severity
+from pcapflow.model.report import PointSummary
+
+
+class Status(StrEnum):
+    """In the order of a report."""
+
+    REMAINING = "remaining"
+    NEW = "new"
+    UNTESTED = "untested"  # not found again, by a capture that could not have shown it
+    GONE = "gone"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One of a finding's metrics. None on a side that has no such finding."""
+
+    name: str
+    before: float | None
+    after: float | None
+
+
+@dataclass(frozen=True)
+class Change:
+    status: Status
+    rule: str
+    severity: Severity  # this and the title are the later finding's, if there is one
+    title: str
+    before_id: str | None
+    after_id: str | None
+    figures: tuple[Figure, ...]
+    notes: tuple[str, ...]  # what the status rests on, in a sentence each
+
+
+@dataclass(frozen=True)
+class Comparison:
+    changes: tuple[Change, ...]
+    before: tuple[PointSummary, ...]
+    after: tuple[PointSummary, ...]

@@ -1,0 +1,92 @@
+"""A comparison as text, Markdown or JSON."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from pcapflow.model.comparison import Change, Comparison, Status
+from pcapflow.model.finding import Severity
+from pcapflow.model.report import SCHEMA_VERSION, PointSummary
+from pcapflow.model.text import printable
+from pcapflow.model.words import count, duration, listing, period
+from pcapflow.report.as_markdown import document_as_markdown
+from pcapflow.report.as_text import wrapped
+from pcapflow.report.document import Document, Items, Paragraph, Section
+
+_HEADINGS = {
+    Status.REMAINING: "Remaining",
+    Status.NEW: "New",
+    Status.UNTESTED: "Untested: the second capture could not have shown these",
+    Status.GONE: "Gone",
+}
+
+
+def comparison_as_json(comparison: Comparison) -> str:
+    return json.dumps({"schema_version": SCHEMA_VERSION, **asdict(comparison)}, indent=1) + "\n"
+
+
+def comparison_as_text(comparison: Comparison) -> str:
+    blocks = [wrapped(_verdict(comparison))]
+    for heading, changes in _groups(comparison):
+        blocks.append([heading])
+        for change in changes:
+            details = (line for detail in _details(change) for line in wrapped(detail, "    - ", "      "))
+            blocks.append([*wrapped(f"{_label(change)} {printable(change.title)}", "  ", "    "), *details])
+    blocks.append([line for side in _sides(comparison) for line in wrapped(side, "", "  ")])
+    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def comparison_as_markdown(comparison: Comparison) -> str:
+    sections = [Section("Summary", 2, "summary", (Paragraph(_verdict(comparison)), Items(tuple(_sides(comparison)))))]
+    for heading, changes in _groups(comparison):
+        pairs = ((Paragraph(printable(c.title), _label(c)), Items(tuple(_details(c)))) for c in changes)
+        sections.append(Section(heading, 2, changes[0].status, tuple(block for pair in pairs for block in pair)))
+    return document_as_markdown(Document("Before and after", tuple(sections)))
+
+
+def _verdict(comparison: Comparison) -> str:
+    faults = Counter(change.status for change in comparison.changes if change.severity is not Severity.INFO)
+    if not faults:
+        return "No fault was found in either capture."
+    tally = listing(f"{faults[status]:,} {status}" for status in Status if faults[status])
+    return f"Faults: {tally}." + " An untested fault may still be there." * (Status.UNTESTED in faults)
+
+
+def _groups(comparison: Comparison) -> Iterator[tuple[str, list[Change]]]:
+    for status, heading in _HEADINGS.items():
+        if changes := [change for change in comparison.changes if change.status is status]:
+            yield heading, changes
+
+
+def _label(change: Change) -> str:
+    return printable(f"{change.rule} ({change.severity}):")
+
+
+def _details(change: Change) -> Iterator[str]:
+    yield from map(printable, change.notes)
+    moved = [
+        f"{figure.name} " + " to ".join(_number(value) for value in (figure.before, figure.after) if value is not None)
+        for figure in change.figures
+        if figure.before != figure.after
+    ]
+    lead = {Status.REMAINING: "Moved", Status.NEW: "Now"}.get(change.status, "Was")
+    if moved:
+        yield printable(f"{lead}: {'; '.join(moved)}.")
+    elif change.figures:
+        yield "No figure moved."
+
+
+def _number(value: float) -> str:
+    return f"{value:,}".removesuffix(".0")
+
+
+def _sides(comparison: Comparison) -> Iterator[str]:
+    for side, points in (("Before", comparison.before), ("After", comparison.after)):
+        yield from (printable(f"{side}: {_point(point)}") for point in points)
+
+
+def _point(point: PointSummary) -> str:
+    first, last = point.first_time_ns, point.last_time_ns
+    when = f" in {duration((last - first) / 1e9)}, {period(first, last)}" if first and last else ""
+    return " ".join((f"{listing(point.files, most=3)}, {count(point.packets, 'packet')}{when}.", *point.quality))

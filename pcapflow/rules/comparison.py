@@ -1,0 +1,69 @@
+"""Compare two reports. A fault is gone only where the second capture could have shown it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pcapflow.model.comparison import Change, Comparison, Figure, Status
+from pcapflow.model.errors import InputError
+from pcapflow.model.finding import Finding, Severity
+from pcapflow.model.report import UNSAVED_MAPPING, Report
+from pcapflow.model.selection import split_endpoint, whole_topic
+from pcapflow.rules.chances import chance
+
+
+def compare(before: Report, after: Report) -> Comparison:
+    if before.anonymized != after.anonymized or before.anonymized == UNSAVED_MAPPING:
+        raise InputError(
+            "the two sides do not use the same stand-ins, so their hosts and topics cannot be matched. "
+            "Make both reports with one `--anonymize --mapping FILE`, or neither"
+        )
+    changes: dict[str, Change] = {}
+    matched = set()
+    for finding in before.findings:
+        if heirs := sorted(_heirs(finding, after), key=lambda heir: heir.id != finding.id):
+            matched |= {heir.id for heir in heirs if heir is heirs[0] or heir.id == finding.id}
+            changes[finding.id] = _change(Status.REMAINING, finding, heirs[0])
+            continue
+        doubts, signs = chance(finding, before, after)
+        cause = changes.get(finding.caused_by or "")
+        if cause and cause.status is Status.UNTESTED and not doubts:
+            doubts = [f"It came of {cause.rule}, which the second capture did not put to the test."]
+        status = Status.UNTESTED if doubts else Status.GONE
+        changes[finding.id] = replace(_change(status, finding, None), notes=tuple(doubts or signs))
+    fresh = [_new(finding, before, after) for finding in after.findings if finding.id not in matched]
+    ordered = sorted([*changes.values(), *fresh], key=lambda change: list(Status).index(change.status))
+    return Comparison(tuple(ordered), before.captures, after.captures)
+
+
+def _new(finding: Finding, before: Report, after: Report) -> Change:
+    change = _change(Status.NEW, None, finding)
+    if any(_heirs(finding, before)):
+        return replace(change, notes=("The first capture had a like fault on some of the same hosts or topics.",))
+    if finding.severity is not Severity.INFO and chance(finding, after, before)[0]:
+        return replace(change, notes=("It may be older: the first capture could not have shown it.",))
+    return change
+
+
+def _heirs(finding: Finding, other: Report) -> Iterator[Finding]:
+    return (heir for heir in other.findings if heir.rule == finding.rule and _same_place(finding, heir))
+
+
+def _same_place(one: Finding, other: Finding) -> bool:
+    """Clients get new ports and names when they restart, so a fault goes by its subscription, topic or hosts."""
+    ours, theirs = ({name for name in f.scope.subscriptions if not name.startswith("? ")} for f in (one, other))
+    if ours and theirs:
+        return not ours.isdisjoint(theirs)
+    if one.scope.subscriptions or other.scope.subscriptions:
+        return not set(one.scope.hosts).isdisjoint(other.scope.hosts)
+    ours, theirs = ({whole_topic(split_endpoint(name)[0]) for name in f.subjects} for f in (one, other))
+    return one.id == other.id or not ours.isdisjoint(theirs)
+
+
+def _change(status: Status, old: Finding | None, new: Finding | None) -> Change:
+    latest = new or old
+    assert latest
+    earlier, later = (finding.metrics if finding else {} for finding in (old, new))
+    figures = tuple(Figure(name, earlier.get(name), later.get(name)) for name in earlier | later)
+    notes = (f"It was {old.severity} before.",) if old and old.severity != latest.severity else ()
+    ids = (old.id if old else None, new.id if new else None)
+    return Change(status, latest.rule, latest.severity, latest.title, *ids, figures, notes)

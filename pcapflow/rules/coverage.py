@@ -1,0 +1,85 @@
+"""Note what the captures had the chance to show."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.paths import paths
+from pcapflow.analysis.peers import peers
+from pcapflow.analysis.sessions import deliveries, producer_of, producer_sessions
+from pcapflow.analysis.tcp_events import events
+from pcapflow.model.coverage import Coverage, PathSeen
+from pcapflow.model.selection import whole_topic
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.network._idle import wakeups
+
+# Of each kind. It keeps a saved report within some hundred kilobytes.
+_MOST = 500
+
+
+def coverage(points: list[Tables]) -> Coverage:
+    hosts: Counter[str] = Counter()
+    topics: Counter[str] = Counter()
+    subscriptions: Counter[str] = Counter()
+    for t in points:
+        # Two points may see the same packets, so the larger count stands.
+        for total, own in zip((hosts, topics, subscriptions), (_hosts(t), *_entries(t)), strict=True):
+            for name, number in own.items():
+                total[name] = max(total[name], number)
+    every = pd.concat(_paths(t, tuple(other for other in points if other is not t)) for t in points)
+    busiest = every.groupby(level=[0, 1]).max().sort_values("packets", ascending=False, kind="stable")
+    seen = tuple(
+        PathSeen(*row.Index, _known(row.longest), _known(row.survived), int(row.probes), *map(_known, row[-2:]))
+        for row in busiest.head(_MOST).itertuples()
+    )
+    kept = (dict(total.most_common(_MOST)) for total in (hosts, topics, subscriptions))
+    complete = max(map(len, (busiest, hosts, topics, subscriptions))) <= _MOST
+    return Coverage(seen, next(kept), next(kept), next(kept), complete)
+
+
+def _known(seconds: float) -> float | None:
+    return None if pd.isna(seconds) else round(float(seconds), 1)
+
+
+def _hosts(t: Tables) -> Counter[str]:
+    sent: Counter[str] = Counter()
+    for side in ("client", "server"):
+        spoke = t.connections[t.connections[f"{side}_packets"] > 0]
+        sent.update(spoke.groupby(f"{side}_host")[f"{side}_segments"].sum().to_dict())
+    return sent
+
+
+def _entries(t: Tables) -> tuple[Counter[str], Counter[str]]:
+    topics: Counter[str] = Counter()
+    producers, consumers = producer_sessions(t), peers(t)
+    sent = pd.Series(np.bincount(producer_of(t, t.sends), minlength=len(producers)))
+    got = pd.Series(np.bincount(deliveries(t)["session"], minlength=len(consumers)))
+    for entries, sessions in ((sent, producers), (got, consumers)):
+        for topic, number in entries.groupby(sessions["topic"]).sum().to_dict().items():
+            topics[whole_topic(topic)] += number
+    names = consumers["whole_topic"] + " " + consumers["subscription"].astype("str")
+    return topics, Counter(got.groupby(names).sum().to_dict())
+
+
+def _paths(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
+    silences, probes = wakeups(t, others), events(t, "KEEPALIVE")
+    alive = silences[silences["fate"] == "alive"]
+    by_stream = t.connections[["packets"]].assign(
+        longest=np.fmax(
+            t.connections["max_idle_s"], t.silences.groupby("stream")["idle_s"].max().reindex(t.connections.index)
+        ),
+        survived=alive.groupby("stream")["idle_s"].max(),
+        probes=probes.groupby("stream").size().reindex(t.connections.index, fill_value=0),
+        probe_interval=_intervals_s(probes),
+        ping_interval=_intervals_s(t.commands[t.commands["command"] == "PING"]),
+    )
+    how = {"packets": "sum", "longest": "max", "survived": "max", "probes": "sum"}
+    how |= {"probe_interval": "median", "ping_interval": "median"}
+    return by_stream.groupby([paths(t)["client_host"], paths(t)["server"]]).agg(how)
+
+
+def _intervals_s(rows: pd.DataFrame) -> pd.Series:
+    """For each stream, the usual pause of the side that sends these more often."""
+    sides = [rows["stream"], rows["from_client"]]
+    return rows["time_ns"].groupby(sides).diff().groupby(sides).median().groupby(level=0).min() / 1e9
