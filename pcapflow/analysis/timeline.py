@@ -54,7 +54,7 @@ class Axis:
 
 def time_axis(points: Sequence[Tables], interval_s: float | None = None, most: int = 100) -> Axis:
     """Over the selected time of all points. With no interval: the shortest round one that gives `most` buckets."""
-    spans = [(start, end) for start, end in (_span(t) for t in points if t.end_ns) if start <= end]
+    spans = [(start, end) for start, end in (selected_span(t) for t in points if t.end_ns) if start <= end]
     if not spans:
         return Axis(0, 10**9, 0)
     start, end = min(span[0] for span in spans), max(span[1] for span in spans)
@@ -75,14 +75,14 @@ def time_axis(points: Sequence[Tables], interval_s: float | None = None, most: i
     return asked
 
 
-def _span(t: Tables) -> tuple[int, int]:
+def selected_span(t: Tables) -> tuple[int, int]:
     return max(t.start_ns, t.selection.since_ns or 0), min(t.end_ns, until_ns(t))
 
 
 def timeline(t: Tables, axis: Axis, findings: Sequence[Finding] = ()) -> pd.DataFrame:
     """One row a bucket. Numbers are null where no file covers it, or where the capture hides a whole kind."""
     table = pd.DataFrame({"time_ns": axis.starts_ns, "interval_s": axis.interval_ns / 1e9})
-    seen = axis.covered(*_span(t))
+    seen = axis.covered(*selected_span(t))
     for start, end in (file.unseen for file in t.files if file.unseen):
         seen &= (axis.starts_ns <= start) | (axis.starts_ns + axis.interval_ns > end)
     c, streams = t.connections, selected_streams(t)

@@ -14,7 +14,7 @@ from pcapflow.cli.reporting import chosen_style, knowledge_options, output_optio
 from pcapflow.model.finding import Severity
 from pcapflow.model.report import Report, parse_zone
 
-_STYLES = {".txt": "text", ".html": "html", ".htm": "html", ".json": "json", ".md": "markdown"}
+_STYLES = {".txt": "text", ".html": "html", ".json": "json", ".md": "markdown"}
 
 
 @click.command()

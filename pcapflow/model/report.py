@@ -60,6 +60,7 @@ class Traffic:
     file: str
     start_ns: int
     interval_ns: int
+    seen_ns: tuple[int, int]  # from when to when: the first and last bucket are partly outside
     counts: dict[str, tuple[int | None, ...]]  # by column of `pcapflow timeline`. None where it cannot be seen
 
 

@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from pcapflow.analysis.timeline import time_axis, timeline
+from pcapflow.analysis.timeline import selected_span, time_axis, timeline
 from pcapflow.model.report import Traffic
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.points import clock_offsets
 
 
-def traffic(points: list[Tables]) -> Traffic | None:
+def busiest_traffic(points: list[Tables]) -> Traffic | None:
     t = max(points, key=lambda point: point.packets)
     axis = time_axis([t])
     if not axis.buckets:
@@ -18,4 +18,5 @@ def traffic(points: list[Tables]) -> Traffic | None:
         for name, column in timeline(t, axis).select_dtypes("Int64").items()
         if name != "time_ns" and column.any()
     }
-    return Traffic(t.name, axis.start_ns - clock_offsets(points)[t][1], axis.interval_ns, counts)
+    start_ns, first_ns, last_ns = (ns - clock_offsets(points)[t][1] for ns in (axis.start_ns, *selected_span(t)))
+    return Traffic(t.name, start_ns, axis.interval_ns, (first_ns, last_ns), counts)

@@ -168,7 +168,11 @@ def finding(
         evidence=_evidence(sub, worst),
         remedy=remedy,
         doubt=doubt,
-        charts=(sub.held_chart([*hoarders, *worst.idlers]), sub.shares_chart(present)),
+        charts=(
+            sub.held_chart([*hoarders, *worst.idlers]),
+            *sub.permits_charts([*hoarders, *worst.idlers]),
+            sub.shares_chart(present),
+        ),
     )
 
 

@@ -140,7 +140,10 @@ class Subscription:
             times, held = level(own["time_ns"].to_numpy(), own["settled_ns"].to_numpy(), own["messages"])
             # What is open at the end was not given back.
             held[times == self.t.end_ns] = own["messages"][own["fate"] == Fate.OPEN].sum()
-            lines.append(self._line(member, np.append(self.member(member).start_ns, times), np.append(0, held)))
+            stay = self.member(member)
+            times, held = np.append(stay.start_ns, times), np.append(0, held)
+            # One that gets nothing is a line along 0, for as long as it stays.
+            lines.append(self._line(member, np.append(times, max(stay.end_ns, times[-1])), np.append(held, held[-1])))
         return _over_time("Messages held by each consumer", "Unacknowledged messages", lines)
 
     def permits_charts(self, first: Iterable[int]) -> list[Chart]:

@@ -271,7 +271,7 @@ def _doubt(t: Tables, timer: Timer, sound: bool, witnessed: bool) -> str:
 def _chart(t: Tables, timer: Timer) -> Chart:
     lines = tuple(
         series(name, (rows["time_ns"] - t.start_ns) / 1e9, rows["idle_s"])
-        for name, rows in (("answered", timer.alive), ("dead", timer.dead))
+        for name, rows in (("answered", timer.alive.sort_values("time_ns")), ("dead", timer.dead))
     )
     band = (timer.survived_s or 0, timer.killed_s) if timer.killed_s else None
     bracket = f"the timeout: {seconds(band[0])} to {seconds(band[1])}" if band else ""
