@@ -16,12 +16,12 @@ from pcapflow.report.phrases import all_clear, checked, gaps, narrowing, next_st
 
 # Nobody reads more than this, and a page must fit a ticket. What is left out is counted, and the JSON has it all.
 _CAUSES = 8
-_CONSEQUENCES = 16  # of all causes together
-_ROWS = 40
+_CONSEQUENCES = 12  # of all causes together
+_ROWS = 2 * (_CAUSES + _CONSEQUENCES)  # so that the timeline has every start and end
 _CHARACTERS = 1500
 _SURE = {
     Confidence.CERTAIN: "the packets allow no other reading",
-    Confidence.LIKELY: "another reading exists",
+    Confidence.LIKELY: "another reading exists, and is named below",
     Confidence.POSSIBLE: "another reading fits as well",
 }
 
@@ -49,7 +49,7 @@ def outline(report: Report) -> Document:
         _section("Impact", _impact(told)),
         _section("Timeline", _timeline(told, report)),
         *_causes(told, report),
-        _section("What to do now", _advice(told, "now")),
+        _section("What to do now", [*_advice(told, "now")] or [Paragraph("No stopgap is known.")] * bool(told)),
         _section("What fixes it for good", _advice(told, "for_good")),
         _section("How to test the fix", _advice(told, "test")),
         _section("What is still in doubt", _each_once(told, [one.finding.doubt for one in told])),
@@ -127,11 +127,15 @@ def _summary(told: list[_Told], faults: list[Finding], report: Report) -> Iterat
             finding = one.finding
             label = f"Fault {one.number}, {finding.severity}:"
             yield Paragraph(_line(finding.title), label, finding.severity)
+            effects = [other.finding.title for other in told if other.cause is finding]
+            more = len(report.consequences(finding)) - 1
             facts = {
                 "When": report.when(finding),
                 "Impact": _opening(finding.harm),
-                "First step": _opening(finding.remedy.now or finding.remedy.for_good),
-                "Confidence": f"{finding.confidence.capitalize()}: {_SURE[finding.confidence]}.",
+                "Led to": effects[0] + f" {count(more, 'more effect')} followed." * (more > 0) if effects else "",
+                "Now": _opening(finding.remedy.now),
+                "For good": _opening(finding.remedy.for_good),
+                "Confidence": f"{finding.confidence.capitalize()} ({_SURE[finding.confidence]}).",
             }
             yield Items(_few(f"{name}: {text}" for name, text in facts.items() if text))
     if report.selection:
@@ -180,20 +184,22 @@ def _timeline(told: list[_Told], report: Report) -> Iterator[Block]:
     edges, proofs = [], []
     for one in told:
         scope, early, late = one.finding.scope, *report.at_edges(one.finding)
+        title = f": {one.finding.title}" if one.cause else "."
         if is_moment(scope):
-            edges.append((scope.start_ns, 0, f"{one.name} occurs.", ""))
+            edges.append((scope.start_ns, 0, one.name, "", f"Occurs{title}"))
         else:
-            start = "is there from the capture's start" if early else "begins"
-            end = "is still there at the capture's end" if late else "is last seen"
-            edges += [(scope.start_ns, 0, f"{one.name} {start}.", ""), (scope.end_ns, 2, f"{one.name} {end}.", "")]
+            start = "Present from the capture's start" if early else "Begins"
+            end = "Lasts to the capture's end." if late else "Last seen."
+            edges += [(scope.start_ns, 0, one.name, "", start + title), (scope.end_ns, 2, one.name, "", end)]
         if one.cause is None:
-            proofs += [(item.time_ns, 1, item.note, place(item, report)) for item in one.finding.evidence]
-    # Starts and ends come before evidence, which each finding's own section repeats.
-    events = sorted([*edges, *dict.fromkeys(proofs)][:_ROWS], key=lambda event: event[:2])
-    days = len({event[0] // (86_400 * 10**9) for event in events}) > 1
-    rows = (((f"{day(ns)} " if days else "") + clock(ns, True), packet, what) for ns, _, what, packet in events)
+            proofs += [(item.time_ns, 1, one.name, place(item, report), item.note) for item in one.finding.evidence]
+    events = sorted([*edges, *proofs][:_ROWS], key=lambda event: event[:2])
+    days = len({day(event[0]) for event in events}) > 1
+    rows = ((f"{day(ns)} " * days + clock(ns, milliseconds=True), *rest) for ns, _, *rest in events)
     yield Overview(tuple(one.finding for one in told))
-    yield from _table(("Time (UTC)", "Packet", "What happened"), rows)
+    yield from _table(("Time (UTC)", "Finding", "Packet", "What happened"), rows)
+    if len(edges) + len(proofs) > _ROWS:
+        yield Paragraph("More packets are cited under Cause and evidence.")
 
 
 def _causes(told: list[_Told], report: Report) -> Iterator[Section]:
@@ -208,7 +214,8 @@ def _finding(one: _Told, report: Report) -> Iterator[Block]:
     finding = one.finding
     yield Paragraph(_line(finding.title), f"{finding.severity.capitalize()}, {finding.confidence}:", finding.severity)
     if one.cause:
-        yield from _prose(finding.harm)
+        same = finding.harm == one.cause.harm
+        yield from _prose("Its harm is that of its cause, under Impact." if same else finding.harm)
     yield from _prose(finding.why)
     if finding.table:
         yield from _table(finding.table.header, finding.table.rows)
