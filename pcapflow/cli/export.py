@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pcapflow.cli.anonymity import refuses_to_anonymize
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.cli.output import replacing
 from pcapflow.model.catalog import NUMBERED, SCHEMAS, VIEWS
@@ -35,10 +36,11 @@ _NAMES = (*SCHEMAS, *VIEWS)
     help=f"Write only this table; repeat it for more. One of: {', '.join(_NAMES)}.",
 )
 @click.option("--format", "style", type=click.Choice(["csv", "jsonl", "parquet"]), default="csv", show_default=True)
+@refuses_to_anonymize
 def export(inputs: Inputs, output: str | None, names: tuple[str, ...], style: str) -> None:
     """Write the tables beneath the verdicts, for a spreadsheet, jq or DuckDB.
 
-    They hold no tokens, payloads, properties or message keys.
+    They hold no tokens, payloads, properties or message keys. They are not anonymized: addresses and names are real.
 
     \b
     Examples:

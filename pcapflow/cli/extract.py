@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from pcapflow.cli.anonymity import refuses_to_anonymize
 from pcapflow.cli.common import warn
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.cli.output import replacing
@@ -28,12 +29,14 @@ if TYPE_CHECKING:
 @click.option("--firewall-timeout", type=Duration(), help="As given to `analyze`.")
 @click.option("--zone", "zones", multiple=True, metavar="NAME=CIDR", help="As given to `analyze`.")
 @click.option("--show-secrets", is_flag=True, help="Keep tokens, keys and payloads as they were captured.")
+@refuses_to_anonymize
 def extract(
     inputs: Inputs, name: str, out: Path, firewall_timeout: float | None, zones: tuple[str, ...], show_secrets: bool
 ) -> None:
     """Write the packets behind one finding for Wireshark, with comments and without secrets.
 
     The extract is analysed before it is kept, and widened until it gives the same rule and subjects.
+    It is not anonymized: addresses and names are real.
 
     \b
     Example:
@@ -55,7 +58,7 @@ def extract(
             report,
             finding,
             Path(folder),
-            lambda t: diagnose(Capture([t]), firewall_timeout_s=firewall_timeout, zones=zones),
+            lambda t, rules: diagnose(Capture([t]), firewall_timeout_s=firewall_timeout, zones=zones, select=rules),
             show_secrets,
         )
         with result.path.open("rb") as source, draft.open("wb") as target:
@@ -73,7 +76,7 @@ def extract(
 
 def _caveats(result: "Extract", points: int, show_secrets: bool) -> Iterator[str]:
     if not result.holds:
-        yield "the verdict does NOT survive: no extract gives the same rule and subjects. This one has the evidence only"
+        yield "the verdict does NOT survive: no extract gives the same rule and subjects. This is the evidence alone"
     if result.artefacts:
         yield f"the extract also raises {listing(result.artefacts)}, which the capture does not. Disregard that"
     if points > 1:

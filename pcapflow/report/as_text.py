@@ -13,7 +13,7 @@ from pcapflow.model.text import printable
 from pcapflow.model.words import clock, listing
 from pcapflow.report.grid import grid
 from pcapflow.report.host_names import with_host_names
-from pcapflow.report.phrases import all_clear, checked, gaps, narrowing, next_steps, place, read
+from pcapflow.report.phrases import all_clear, anonymity, checked, gaps, narrowing, next_steps, place, read
 
 _WIDTH = 100
 _MARGIN = 7
@@ -39,6 +39,7 @@ def render_text(report: Report) -> str:
         [
             *_not_checked(report),
             *_left_out(report),
+            *anonymity(report),
             *(line for point in report.captures for line in _read(point, report)),
         ]
     )

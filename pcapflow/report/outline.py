@@ -12,7 +12,7 @@ from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, day, listing, period
 from pcapflow.report.document import Block, Code, Document, Items, Overview, Paragraph, Pictures, Section
 from pcapflow.report.host_names import with_host_names
-from pcapflow.report.phrases import all_clear, checked, gaps, narrowing, next_steps, place, read
+from pcapflow.report.phrases import all_clear, anonymity, checked, gaps, narrowing, next_steps, place, read
 
 # Nobody reads more than this, and a page must fit a ticket. What is left out is counted, and the JSON has it all.
 _CAUSES = 8
@@ -45,7 +45,7 @@ def outline(report: Report) -> Document:
     faults = [f for f in report.findings if f.caused_by is None and f.severity != Severity.INFO]
     told = list(_chosen(faults, report))
     sections = [
-        _section("Summary", _summary(told, faults, report)),
+        _section("Summary", [*_summary(told, faults, report), *map(Paragraph, anonymity(report))]),
         _section("Impact", _impact(told)),
         _section("Timeline", _timeline(told, report)),
         *_causes(told, report),

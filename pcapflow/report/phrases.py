@@ -31,6 +31,12 @@ def narrowing(report: Report) -> str:
     return f"Narrowed to {report.selection}, which hides {hidden}. Figures are of the whole capture."
 
 
+def anonymity(report: Report) -> list[str]:
+    return ["Anonymized: addresses and names are stand-ins. Times, ports and counts are real."] * bool(
+        report.anonymized
+    )
+
+
 def place(item: Evidence, report: Report) -> str:
     """A packet's number, with as much of its file's name as it takes to find it."""
     files = [file for point in report.captures for file in point.files]

@@ -93,29 +93,30 @@ def _silences(finding: Finding, own: Report, other: Report) -> tuple[list[str], 
     doubts: defaultdict[str, list[str]] = defaultdict(list)
     signs: defaultdict[str, list[str]] = defaultdict(list)
     for key in sorted({(split_endpoint(client)[0], server) for client, _, server in ends}):
-        path, name = now.get(key), " to ".join(key)
+        path, name = now.get(key), " > ".join(key)
         if path is None:
-            doubts[f"{_lacks(other)} the path from {{}}."].append(name)
+            doubts[f"{_lacks(other)} the path {{}}."].append(name)
         elif killed_s and (path.survived_silence_s or 0) >= killed_s - _SLACK_S:
             lived = f"{seconds(path.survived_silence_s or 0)} of silence, where {seconds(killed_s)} killed"
-            signs[f"A connection from {{}} now works after {lived}."].append(name)
+            signs[f"On {{}}, a connection now works after {lived}."].append(name)
         elif keeper := _keeper(path, was.get(key), safe_s):
-            signs[f"{keeper} from {{}}: no silence lasts over {seconds(path.longest_silence_s or 0)}."].append(name)
+            signs[f"{keeper} on {{}}. No silence there is longer than one that is survived."].append(name)
         else:
             killer = f" ({seconds(killed_s)})" if killed_s else ", whose length is unknown"
             untried = f"no traffic followed a silence as long as the one that killed{killer}"
-            doubts[f"From {{}}, {untried}, and nothing is seen to keep all connections awake."].append(name)
+            doubts[f"On {{}}, {untried}, and nothing is seen to keep all connections awake."].append(name)
     doubted, shown = ([text.format(listing(names)) for text, names in said.items()] for said in (doubts, signs))
     return doubted, shown
 
 
 def _keeper(path: PathSeen, earlier: PathSeen | None, safe_s: float) -> str:
     """What keeps every connection of the path from a silence that is not known to be safe. Mere traffic may stop."""
+    safe_s = max(safe_s, path.survived_silence_s or 0)
     if (path.longest_silence_s or 0) > safe_s + _SLACK_S:
         return ""
     if path.probe_interval_s and path.probe_interval_s <= safe_s + _SLACK_S:
         verb = "now come" if earlier and earlier.probes else "now appear,"
-        return f"Keep-alive probes {verb} every {seconds(path.probe_interval_s)}, on the path"
+        return f"Keep-alive probes {verb} every {duration(path.probe_interval_s)},"
     if path.ping_interval_s and path.ping_interval_s <= safe_s + _SLACK_S:
-        return f"Pulsar's pings now come every {seconds(path.ping_interval_s)} on the path"
+        return f"Pulsar's pings now come every {seconds(path.ping_interval_s)}"
     return ""

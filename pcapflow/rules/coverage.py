@@ -65,13 +65,15 @@ def _entries(t: Tables) -> tuple[Counter[str], Counter[str]]:
 def _paths(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
     silences, probes = wakeups(t, others), events(t, "KEEPALIVE")
     alive = silences[silences["fate"] == "alive"]
+    # The timer shows in the silence before a probe, unless probes are too frequent to leave one.
+    waits_s = alive[(alive["breaker"] == "KEEPALIVE") & alive["exact"]].groupby("stream")["idle_s"].median()
     by_stream = t.connections[["packets"]].assign(
         longest=np.fmax(
             t.connections["max_idle_s"], t.silences.groupby("stream")["idle_s"].max().reindex(t.connections.index)
         ),
         survived=alive.groupby("stream")["idle_s"].max(),
         probes=probes.groupby("stream").size().reindex(t.connections.index, fill_value=0),
-        probe_interval=_intervals_s(probes),
+        probe_interval=waits_s.combine_first(_intervals_s(probes)),
         ping_interval=_intervals_s(t.commands[t.commands["command"] == "PING"]),
     )
     how = {"packets": "sum", "longest": "max", "survived": "max", "probes": "sum"}
