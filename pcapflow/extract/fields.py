@@ -7,15 +7,13 @@ from typing import Any
 from pcapflow.model.secrets import secret_kind
 
 # Numbers are kept, but text and bytes only under these names: a field that joins the schema starts out blank.
-_PLAIN = frozenset(
-    """
+_PLAIN = """
     topic topics partitions new_topics deleted_topics topics_pattern topics_hash namespace subscription
     initial_subscription_name producer_name producerName consumer_name consumerName client_version server_version
     proxy_version proxy_to_broker_url brokerServiceUrl brokerServiceUrlTls assignedBrokerServiceUrl
     assignedBrokerServiceUrlTls advertised_listener_name auth_method_name original_auth_method authPluginName message
     error_message schema_version replicated_from replicate_to uuid
-    """.split()
-)
+"""
 _KEY_HASHES = ("entry_hash_min", "entry_hash_max")
 _VARINT, _SIZED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
@@ -59,13 +57,13 @@ def _filler(tag: int, size: int) -> bytes:
 @functools.cache
 def _known_fields(descriptor: Any) -> dict[int, tuple[str, Any, bool]]:
     """By tag: the name, the type of a nested message, and whether it may be kept."""
-    known = {}
+    known: dict[int, tuple[str, Any, bool]] = {}
     for field in descriptor.fields:
         plain = not secret_kind(descriptor.name, field.name) and field.name not in _KEY_HASHES
         if field.message_type:
             kinds = [_SIZED]
         elif field.type in (field.TYPE_STRING, field.TYPE_BYTES):
-            kinds, plain = [_SIZED], plain and field.name in _PLAIN
+            kinds, plain = [_SIZED], plain and field.name in _PLAIN.split()
         else:
             kinds = [1 if field.type == field.TYPE_DOUBLE else _VARINT] + [_SIZED] * field.is_repeated
         known |= {field.number << 3 | kind: (field.name, field.message_type, plain) for kind in kinds}

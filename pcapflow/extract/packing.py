@@ -11,16 +11,19 @@ from pcapflow.model.pulsar_tables import Codec
 
 _SKIPPABLE_FRAME = struct.Struct("<II")
 # Each try moves the length by about what was missing, so a few are usually enough.
-_TRIES = 48
+_TRIES, _TRIES_IN_ONE_PLACE = 96, 8
 
 
 def pack(codec: int, parts: list[tuple[bytes, int]], size: int) -> bytes | None:
     """Each part is bytes to keep, and a count of free bytes behind them. Noise in those takes up the slack."""
     free, noisy = sum(count for _, count in parts), 0
     for attempt in range(_TRIES):
-        noise, plain, at = random.Random(attempt // 8).randbytes(noisy), [], 0
+        # Codecs skip some lengths. Noise in another place makes them skip others.
+        rng, plain, at = random.Random(attempt // _TRIES_IN_ONE_PLACE), list[bytes](), 0
+        turn, noise = int(rng.random() * free), rng.randbytes(noisy).ljust(free, b"\0")
+        noise = noise[turn:] + noise[:turn]
         for kept, count in parts:
-            plain += kept, noise[at : at + count].ljust(count, b"\0")
+            plain += kept, noise[at : at + count]
             at += count
         packed = _compress(codec, b"".join(plain))
         slack = size - len(packed)

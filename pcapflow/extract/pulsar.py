@@ -49,7 +49,7 @@ class PulsarCleaner:
         clean = self._message(covered, size - at - 6)
         if len(data) == size:
             # One that was wrong stays wrong.
-            checksum = google_crc32c.value(clean) ^ (google_crc32c.value(covered) != int.from_bytes(stated))
+            checksum: int = google_crc32c.value(clean) ^ (google_crc32c.value(covered) != int.from_bytes(stated))
         else:
             checksum = self._cut_checksums.setdefault(stated, len(self._cut_checksums))
         return head + _CHECKSUM + checksum.to_bytes(4)[: len(stated)] + clean

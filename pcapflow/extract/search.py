@@ -50,10 +50,13 @@ def extract(
     report: Report,
     finding: Finding,
     folder: Path,
-    judge: Callable[[Tables], Report],
+    judge: Callable[[Tables, tuple[str, ...]], Report],
     show_secrets: bool = False,
 ) -> Extract:
-    """Write into `folder`, from the point with most of the evidence. If no extract holds, the smallest is given."""
+    """Write into `folder`, from the point with most of the evidence. If no extract holds, the smallest is given.
+
+    `judge` runs the named rules, or all of them.
+    """
     cited = {t: tuple(e for e in finding.evidence if e.file in {file.name for file in t.files}) for t in points}
     t = max(points, key=lambda t: len(cited[t]))
     finding = replace(finding, evidence=cited[t])
@@ -64,15 +67,16 @@ def extract(
         cleaner = PulsarCleaner(keys)
         write(path, t, finding, context, None if show_secrets else cleaner)
         written = load_point([File(path.name, str(path))], Reading())
-        again, subjects = judge(written).findings, {keys.renamed.get(name, name) for name in finding.subjects}
-        serious = {f.rule for f in again if f.severity != Severity.INFO}
+        subjects = {keys.renamed.get(name, name) for name in finding.subjects}
+        holds = any(set(f.subjects) == subjects for f in judge(written, (finding.rule,)).findings)
+        serious = {f.rule for f in judge(written, ()).findings if f.severity != Severity.INFO} if holds else set()
         tried = Extract(
             path,
             t.name,
             written.packets,
             len(written.connections),
             has_tls=bool(written.connections["tls"].notna().any()),
-            holds=any(f.rule == finding.rule and set(f.subjects) == subjects for f in again),
+            holds=holds,
             artefacts=tuple(sorted(serious - {f.rule for f in report.findings})),
             renamed=keys.renamed,
             unpacked=cleaner.unpacked,

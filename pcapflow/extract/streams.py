@@ -56,8 +56,8 @@ class CleanStreams:
         return bytes(out)
 
     def _take(self, delivery: Delivery) -> None:
-        for protocol, frames in self._framer.feed(delivery).items():
-            self._frames(protocol, frames.take(frames.time_ns >= self._from_ns))
+        for dialect, frames in self._framer.feed(delivery).items():
+            self._frames(dialect, frames.take(frames.time_ns >= self._from_ns))
         for half, offset, data, _ in delivery.pieces:
             self._ends[half] = offset + len(data)
             protocol = self._framer.conversations[half >> 1].protocol

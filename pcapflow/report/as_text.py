@@ -116,6 +116,7 @@ def _proof(finding: Finding, report: Report) -> Iterator[str]:
         lead = f"{packet:>{width}}  {clock(item.time_ns, milliseconds=True)}  "
         yield from _wrap(printable(item.note), _WIDTH - _MARGIN, lead, " " * len(lead))
     yield f"Wireshark: {finding.wireshark_filter}"
+    yield f"To share:  pcapflow extract FILE --finding {finding.id} -w OUT.pcapng"
 
 
 def _in_brief(findings: list[Finding], report: Report) -> Iterator[str]:
