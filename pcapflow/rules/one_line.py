@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from pcapflow.model.listed import Listed
 from pcapflow.pipeline.tables import Tables
 
 
@@ -18,12 +19,13 @@ def with_one_line_names(t: Tables) -> Tables:
             if broken:
                 spelt = {c: table[c].astype("str").str.replace("\n", r"\n").astype("category") for c in broken}
                 changes[name] = table.assign(**spelt)
-    given = {
-        key: replace(listed, **spelt)
-        for key, listed in t.given_names.items()
-        if (spelt := {k: v.replace("\n", r"\n") for k, v in vars(listed).items() if isinstance(v, str) and "\n" in v})
-    }
+    given = {key: replace(listed, **spelt) for key, listed in t.given_names.items() if (spelt := _spelt(listed))}
     return replace(t, **changes, given_names=t.given_names | given, derived={}) if changes or given else t
+
+
+def _spelt(listed: Listed) -> dict[str, Any]:
+    texts = {field: value for field, value in vars(listed).items() if isinstance(value, str)}
+    return {field: text.replace("\n", r"\n") for field, text in texts.items() if "\n" in text}
 
 
 def _has_break(dtype: object) -> bool:

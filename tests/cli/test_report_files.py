@@ -24,7 +24,9 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize(("name", "style"), [("r.md", "markdown"), ("r.JSON", "json"), ("r.txt", "text")])
+@pytest.mark.parametrize(
+    ("name", "style"), [("r.md", "markdown"), ("r.JSON", "json"), ("r.txt", "text"), ("r.html", "html")]
+)
 def test_the_suffix_picks_the_format_and_the_bytes_are_the_same(name, style):
     result = analyze(EXAMPLE, "-o", name, "--fail-on", "warning")
     assert (result.exit_code, result.stdout) == (1, "")
