@@ -15,6 +15,8 @@ _PLAIN = """
     error_message schema_version replicated_from replicate_to uuid
 """
 _KEY_HASHES = ("entry_hash_min", "entry_hash_max")
+# A message id may nest without end. Real commands are four deep.
+_MAX_DEPTH = 16
 _VARINT, _SIZED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 
@@ -22,7 +24,7 @@ _FIXED_SIZES = {1: 8, 5: 4}
 Cleaner = Callable[[bytes, int], bytes]
 
 
-def clean_message(descriptor: Any, data: bytes, special: Mapping[str, Cleaner] | None = None) -> bytes:
+def clean_message(descriptor: Any, data: bytes, special: Mapping[str, Cleaner] | None = None, depth: int = 0) -> bytes:
     """`data` may be cut short. `special` has cleaners for fields by their names."""
     out, known = bytearray(len(data)), _known_fields(descriptor)
     for tag, start, value, end in _fields(data):
@@ -31,8 +33,10 @@ def clean_message(descriptor: Any, data: bytes, special: Mapping[str, Cleaner] |
         body = data[value:end]
         if special and name in special:
             body = special[name](body, end - value)
+        elif inner and depth == _MAX_DEPTH:
+            body = bytes(len(body))
         elif inner:
-            body = clean_message(inner, body, special) if plain else blank_message(inner, body)
+            body = clean_message(inner, body, special, depth + 1) if plain else blank_message(inner, body)
         elif not plain or end > len(data):
             body = _filler(tag, len(body))
         out[value:end] = body
