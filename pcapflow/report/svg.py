@@ -52,15 +52,17 @@ def inline_svg(draw: Drawing, width: int, prefix: str) -> str:
             out, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )
     root = ElementTree.fromstring(out.getvalue())
+    # matplotlib's ids hash unrounded positions, whose last digits vary from run to run.
+    ids = {part.get("id"): f"{prefix}{n}" for n, part in enumerate(root.iterfind(".//defs/*[@id]"))}
     for element in root.iter():
-        _adapt(element, prefix)
+        _adapt(element, ids)
     for parent in root.findall(".//style/.."):
         parent.clear()
     root.attrib = {"viewBox": root.attrib["viewBox"], "aria-hidden": "true", "stroke-linejoin": "round"}
     return ElementTree.tostring(root, "unicode")
 
 
-def _adapt(element: ElementTree.Element, prefix: str) -> None:
+def _adapt(element: ElementTree.Element, ids: dict[str | None, str]) -> None:
     """Styles become attributes, which a strict Content-Security-Policy allows and a style sheet can select."""
     element.tag, element.tail = element.tag.rpartition("}")[2], None
     if element.tag != "text":
@@ -72,9 +74,9 @@ def _adapt(element: ElementTree.Element, prefix: str) -> None:
         given.pop("id", None)
     for name, value in given.items():
         if name == "id":
-            given[name] = prefix + value
+            given[name] = ids[value]
         elif name in ("href", "clip-path"):
-            given[name] = value.replace("#", f"#{prefix}")
+            given[name] = re.sub(r"(?<=#)\w+", lambda old: ids[old[0]], value)
         elif name in ("d", "x", "y"):
             given[name] = " ".join(re.sub(r"(\.\d\d)\d+", r"\1", value).split())
     element.attrib = given
