@@ -53,7 +53,7 @@ def inline_svg(draw: Drawing, width: int, prefix: str) -> str:
         )
     root = ElementTree.fromstring(out.getvalue())
     # matplotlib's ids hash unrounded positions, whose last digits vary from run to run.
-    ids = {part.get("id"): f"{prefix}{n}" for n, part in enumerate(root.iterfind(".//defs/*[@id]"))}
+    ids = {part.get("id"): f"{prefix}{n}" for n, part in enumerate(root.iterfind(".//{*}defs/*[@id]"))}
     for element in root.iter():
         _adapt(element, ids)
     for parent in root.findall(".//style/.."):

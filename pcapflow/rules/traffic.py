@@ -9,7 +9,7 @@ from pcapflow.rules.points import clock_offsets
 
 
 def busiest_traffic(points: list[Tables]) -> Traffic | None:
-    t = max(points, key=lambda point: point.packets)
+    t = max(points, key=lambda point: (point.connections["frames"].sum(), point.packets))
     axis = time_axis([t])
     if not axis.buckets:
         return None
