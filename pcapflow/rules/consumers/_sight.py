@@ -29,7 +29,7 @@ def gaps(t: Tables, needs_s: float = 0) -> Iterator[NotChecked]:
         reason = "SUBSCRIBE was missed, which hides names, permits and every consumer that got nothing"
         yield NotChecked(reason, blind.capture_again(t))
     if len(t.deliveries) and t.duration_s < needs_s:
-        yield NotChecked(f"the capture is shorter than {needs_s:.0f} s", "Capture for a minute or more.")
+        yield NotChecked(f"the capture is shorter than {needs_s:.0f} s", "Capture for a minute or more.", blind=False)
 
 
 @derived
