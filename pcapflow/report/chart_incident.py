@@ -1,6 +1,7 @@
 """Draw the whole incident: when each finding lasted, above the traffic of that time."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -86,7 +87,11 @@ def _spans(findings: dict[str, Finding], axes: Axes) -> None:
         ends_s = finding.scope.start_ns / 1e9, finding.scope.end_ns / 1e9
         axes.axhline(row, color=GRID, linewidth=1)
         # The markers keep a moment visible.
-        look = {"linewidth": 4 if finding.caused_by else 8, "solid_capstyle": "butt", "markeredgewidth": 2}
+        look: dict[str, Any] = {
+            "linewidth": 4 if finding.caused_by else 8,
+            "solid_capstyle": "butt",
+            "markeredgewidth": 2,
+        }
         axes.plot(ends_s, (row, row), color=_COLOURS[finding.severity], marker="|", markersize=11, **look)
         weight = "normal" if finding.caused_by else "bold"
         label = axes.text(0, row - 0.25, name, transform=axes.get_yaxis_transform(), weight=weight)

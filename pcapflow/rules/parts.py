@@ -74,12 +74,12 @@ def _cell(value: object) -> str:
 
 
 def series(name: str, x: Any, y: Any) -> Series:
-    """Thinned to what a chart can show, keeping both ends, and the lowest and highest `y` of each stretch."""
+    """Thinned to what a chart can show, keeping the lowest, highest and last `y` of each stretch."""
     xs, ys = np.asarray(x), np.asarray(y, float)
     known = np.isfinite(ys)
     xs, ys = xs[known], ys[known]
     if len(ys) > _MAX_POINTS:
-        stretches = np.array_split(np.arange(len(ys)), _MAX_POINTS // 2 - 1)
-        rows = np.union1d([0, len(ys) - 1], [own[[ys[own].argmin(), ys[own].argmax()]] for own in stretches])
+        stretches = np.array_split(np.arange(len(ys)), _MAX_POINTS // 3)
+        rows = np.union1d([0], [own[[ys[own].argmin(), ys[own].argmax(), -1]] for own in stretches])
         xs, ys = xs[rows], ys[rows]
     return Series(name, tuple((xs.round(3) if xs.dtype.kind == "f" else xs).tolist()), tuple(ys.round(4).tolist()))

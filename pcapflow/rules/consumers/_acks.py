@@ -27,9 +27,12 @@ def entry_id(t: Tables, delivery: Any) -> str:
 
 
 def tally_chart(t: Tables, title: str, unit: str, lines: dict[str, pd.Series]) -> Chart:
-    """Each line counts up its times."""
+    """Each line counts up its times. One that stops early goes on level."""
+    end_ns = max((times.max() for times in lines.values() if len(times)), default=0)
     series = (
-        parts.series(name, (np.sort(times) - t.start_ns) / 1e9, np.arange(len(times)) + 1)
+        parts.series(
+            name, (np.append(np.sort(times), end_ns) - t.start_ns) / 1e9, np.r_[1 : len(times) + 1, len(times)]
+        )
         for name, times in lines.items()
         if len(times)
     )

@@ -1,0 +1,176 @@
+import functools
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from playwright.sync_api import sync_playwright
+
+import pcapflow
+from pcapflow.cli import main
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Mark, Series, Table
+from pcapflow.report import as_html
+from pcapflow.report.as_html import render_html
+from tests.support import pulsar
+from tests.support.network import Network
+
+CAPTURES = Path(__file__).parents[2] / "captures"
+HOSTILE = '_</text></svg><img src=x onerror=alert(1)>"$\\bad{$ 漢\x1b\u202e'
+# Of each picture that is shown: its size, that of its smallest letters on the screen, and the words that stick out.
+MEASURE = """() => [...document.querySelectorAll('svg')].filter(svg => svg.checkVisibility()).map(svg => {
+    const box = svg.getBoundingClientRect(), texts = [...svg.querySelectorAll('text')];
+    const scale = box.width / svg.viewBox.baseVal.width;
+    const outside = b => b.left < box.left - 2 || b.right > box.right + 2 || b.bottom > box.bottom + 2;
+    return {
+        width: box.width, height: box.height, marks: svg.querySelectorAll('path').length,
+        letters: Math.min(...texts.map(t => parseFloat(getComputedStyle(t).fontSize))) * scale,
+        cut: texts.filter(t => outside(t.getBoundingClientRect())).map(t => t.textContent),
+    };
+})"""
+
+
+@functools.cache
+def report(name="firewall-idle.pcap"):
+    return pcapflow.diagnose(CAPTURES / name, traffic=True)
+
+
+@functools.cache
+def html(name="firewall-idle.pcap"):
+    return render_html(report(name))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("needs Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a page offline, and fails if it complains, asks for anything or opens a dialog."""
+    context, noise, path = browser.new_context(offline=True), [], tmp_path / "report.html"
+
+    def opened(text, width=1000):
+        path.write_bytes(text.encode())
+        page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 800})
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: noise.append(what))
+        page.on("request", lambda request: request.url == path.as_uri() or noise.append(request.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield opened
+    context.close()
+    assert noise == []
+
+
+@pytest.mark.parametrize("width", [375, 1000])
+@pytest.mark.parametrize(
+    ("name", "figures"),
+    [("firewall-idle.pcap", 7), ("prefetch-three-tasks.pcap.zst", 5), ("healthy-mixed.pcap.zst", 1)],
+)
+def test_every_picture_is_drawn_and_legible(show, name, figures, width):
+    page = show(html(name), width)
+    pictures = page.evaluate(MEASURE)
+    assert len(pictures) == page.locator("figure [role=img][aria-label]").count() == figures
+    for picture in pictures:
+        assert picture["width"] > 300 and picture["height"] > 50 and picture["marks"] > 2
+        assert picture["letters"] >= 11
+        assert picture["cut"] == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_colours_follow_the_screen_and_print_is_dark_on_white(show):
+    page = show(html())
+
+    def brightness(**media):
+        page.emulate_media(**media)
+        colours = page.evaluate(
+            "[getComputedStyle(document.body).backgroundColor, getComputedStyle(document.querySelector('text')).fill]"
+        )
+        return ["light" if int(re.search(r"\d+", colour)[0]) > 128 else "dark" for colour in colours]
+
+    assert brightness(color_scheme="light") == ["light", "dark"]
+    assert brightness(color_scheme="dark") == ["dark", "light"]
+    assert brightness(color_scheme="dark", media="print") == ["light", "dark"]
+
+
+def test_hostile_names_stay_text(show):
+    network = Network()
+    connection = pulsar.connect(network, "10.2.0.100", routers=1)
+    pulsar.create_producer(connection, topic=HOSTILE + "x" * 300)
+    connection.client.send(pulsar.send(0), lost=True)
+    connection.server.rst(ttl=64)
+    found = network.diagnose()
+    first = found.findings[0]
+    charts = (
+        Chart(HOSTILE, Mark.STEPS, CAPTURE_TIME, "Messages", (Series(HOSTILE, (0, 1), (1, 2)),)),
+        Chart("Shares", Mark.BARS, "Consumer", "Messages", (Series("", ("$\\bad{$<b>",), (1,)),)),
+    )
+    first = replace(first, charts=charts, evidence=(replace(first.evidence[0], note=HOSTILE),))
+    page = show(render_html(replace(found, findings=(first,))), 375)
+    assert page.locator("img, script, b").count() == 0
+    assert '<img src=x onerror=alert(1)>"$\\bad{$ 漢\\x1b\\u202e' in page.locator("#impact").inner_text()
+    drawn = page.locator(".wide text").all_text_contents()
+    assert "$\\bad{$<b>" in drawn
+    assert sum(text.startswith("_</text>") for text in drawn) == 2
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_the_policy_stops_a_script_that_got_in(browser):
+    page = browser.new_page(offline=True)
+    page.set_content(html().replace("<main>", "<main><script>document.title = 'ran'</script>"))
+    assert page.title().startswith("Packet capture analysis")
+
+
+def test_the_same_report_gives_the_same_bytes_and_no_id_twice():
+    assert render_html(report()).split("<") == html().split("<")
+    ids = re.findall(r' id="([^"]+)"', html())
+    assert len(ids) == len(set(ids))
+    assert set(re.findall(r'(?:href="|url\()#([^")]+)', html())) <= set(ids)
+
+
+def test_the_pictures_say_what_they_show():
+    assert ">the timeout: 1,140 s to 1,260 s</text>" in html()
+    assert "Packet 4153 goes from 10.1.0.10:45376 to 10.2.0.22:3181, with no answer." in html()
+    assert "Packet 3788 goes from 10.2.0.22:3181 to" in html()
+
+
+def test_an_unknown_direction_gets_no_arrow():
+    first = report().findings[0]
+    first = replace(first, charts=(), evidence=(replace(first.evidence[0], from_client=None),))
+    page = render_html(replace(report(), findings=(first,), traffic=None))
+    ladder = page[page.index('class="ladder"') :]
+    assert "direction not known" in ladder
+    assert "<use" not in ladder
+
+
+def test_a_page_stays_small_and_says_what_it_left_out(monkeypatch):
+    monkeypatch.setattr(as_html, "inline_svg", lambda *_: f"<svg>{' ' * 100_000}</svg>")
+    first = report().findings[0]
+    wordy = replace(first, table=Table(("Name",) * 5, (("<" * 1500,) * 5,) * 8), harm="&" * 1500)
+    many = [replace(wordy, id=f"f{n}", caused_by=f"f{n % 10}" if n >= 10 else None) for n in range(30)]
+    page = render_html(replace(report(), findings=tuple(many)))
+    assert 1_000_000 < len(page.encode()) < 2_000_000
+    assert "Left out to keep this page small" in page
+
+
+def test_analyze_writes_a_page_with_traffic(tmp_path):
+    out = tmp_path / "report.html"
+    result = CliRunner().invoke(main, ["analyze", str(CAPTURES / "prefetch-three-tasks.pcap.zst"), "-o", str(out)])
+    assert result.exit_code == 0
+    assert ">Messages/s</text>" in out.read_text("utf-8")
+
+
+def test_a_text_report_does_not_import_the_charting_library():
+    argv = [sys.executable, "-X", "importtime", "-m", "pcapflow", "analyze", CAPTURES / "prefetch-three-tasks.pcap.zst"]
+    imported = subprocess.run(argv, capture_output=True, text=True, check=True).stderr
+    assert "pandas" in imported
+    assert "matplotlib" not in imported and "jinja2" not in imported
