@@ -67,7 +67,7 @@ def _finding(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
         kept = "A Pulsar peer holds such a connection until its next pings fail, 30 to 60 s later."
     if witnessed:
         confidence, doubt = Confidence.CERTAIN, ""
-    elif signs_of_life(t, lost).empty:
+    elif signs_of_life(t, lost).empty and not _others_answered(t, lost):
         confidence, doubt = Confidence.POSSIBLE, f"Nothing more is heard from {first.receiver}: it may simply be gone."
     else:
         confidence = Confidence.LIKELY
@@ -89,6 +89,12 @@ def _finding(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
         ),
         doubt=doubt,
     )
+
+
+def _others_answered(t: Tables, lost: pd.DataFrame) -> bool:
+    """Whether other closes on these paths were answered at that time. A bookie's answer is a RST and nothing more."""
+    fins = closes(t)
+    return bool((fins["answered"] & fins["path"].isin(lost["path"]) & (fins["time_ns"] >= lost["time_ns"].min())).any())
 
 
 def _evidence(t: Tables, case: Case, lost: pd.DataFrame) -> Iterator[Evidence]:

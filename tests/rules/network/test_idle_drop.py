@@ -55,7 +55,7 @@ def test_the_recorded_incident():
     }
     assert [item.packet for item in finding.evidence] == [3788, 4153, 4174]
     assert "10.1.0.21:3181 stored all 6" in finding.harm
-    assert only(report, "fin-lost").caused_by == finding.id
+    assert (only(report, "fin-lost").caused_by, only(report, "fin-lost").confidence) == (finding.id, "likely")
 
 
 def test_a_silent_drop_is_bracketed():
