@@ -13,7 +13,7 @@ from pcapflow.model.text import printable
 from pcapflow.model.words import clock, listing
 from pcapflow.report.grid import grid
 from pcapflow.report.host_names import with_host_names
-from pcapflow.report.phrases import all_clear, anonymity, checked, gaps, narrowing, next_steps, place, read
+from pcapflow.report.phrases import all_clear, anonymity, checked, gaps, narrowing, next_steps, of_point, place, read
 
 _WIDTH = 100
 _MARGIN = 7
@@ -132,7 +132,7 @@ def _no_fault(report: Report) -> list[str]:
     headline = click.style(verdict.upper(), fg="green" if clear else "yellow", bold=True)
     lines = [headline if clear else f"{headline} This is not an all-clear."]
     margin = len("Checked") + 2
-    text = "\n".join([*(point.seen for point in report.captures), checked(report)])
+    text = "\n".join([*(of_point(point.seen, point, report) for point in report.captures), checked(report)])
     return [*lines, "", *_labelled("Checked", _wrap(text, _WIDTH - margin), margin)]
 
 

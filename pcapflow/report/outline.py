@@ -12,7 +12,7 @@ from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, day, listing, period
 from pcapflow.report.document import Block, Code, Document, Items, Overview, Paragraph, Pictures, Section
 from pcapflow.report.host_names import with_host_names
-from pcapflow.report.phrases import all_clear, anonymity, checked, gaps, narrowing, next_steps, place, read
+from pcapflow.report.phrases import all_clear, anonymity, checked, gaps, narrowing, next_steps, of_point, place, read
 
 # Nobody reads more than this, and a page must fit a ticket. What is left out is counted, and the JSON has it all.
 _CAUSES = 8
@@ -118,7 +118,8 @@ def _summary(told: list[_Told], faults: list[Finding], report: Report) -> Iterat
     if not faults:
         verdict, clear = all_clear(report)
         yield Paragraph("" if clear else "This is not an all-clear.", verdict)
-        yield Paragraph(_line(" ".join([*(point.seen for point in report.captures), checked(report)])))
+        yield from map(Paragraph, _few(of_point(point.seen, point, report) for point in report.captures))
+        yield Paragraph(_line(checked(report)))
     elif len(faults) > 1:
         shown = f" {_CAUSES} are told in full, and the rest counted under Other findings." * (len(faults) > _CAUSES)
         yield Paragraph(f"The capture shows {len(faults):,} separate faults.{shown}")
@@ -241,7 +242,8 @@ def _others(told: list[_Told], report: Report) -> Iterator[Block]:
 
 
 def _not_checked(report: Report) -> Iterator[Block]:
-    lines = [*(line for point in report.captures for line in point.quality), *gaps(report)]
+    lines = [of_point(line, point, report) for point in report.captures for line in point.quality]
+    lines += gaps(report, under_heading=True)
     if report.left_out:
         lines.append(f"Left out by --select or --ignore: {listing(report.left_out, most=6)}.")
     yield Items(_few(dict.fromkeys(lines))) if lines else Paragraph("Every rule could look at all of the capture.")

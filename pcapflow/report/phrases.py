@@ -46,14 +46,22 @@ def place(item: Evidence, report: Report) -> str:
     return f"{PurePath(item.file).name if distinct else item.file} {item.packet}"
 
 
-def gaps(report: Report) -> Iterator[str]:
+def of_point(text: str, point: PointSummary, report: Report) -> str:
+    """With the point's files in front, where there are several points."""
+    return f"{listing(point.files, most=2)}: {text}" if len(report.captures) > 1 else text
+
+
+def gaps(report: Report, under_heading: bool = False) -> Iterator[str]:
+    """Under a heading that says "not checked", the lines need not."""
     rules: defaultdict[tuple[str, str, bool], list[str]] = defaultdict(list)
     for gap in sorted(report.not_checked, key=lambda gap: not gap.blind):
         label = "Partly checked" if any(finding.rule == gap.rule for finding in report.findings) else "Not checked"
         rules[label, gap.reason, gap.blind].append(gap.rule)
     for (label, reason, blind), names in rules.items():
         # What the capture hides is spelt out. What it merely lacks need not be.
-        yield f"{label} ({reason}): {listing(names, most=len(names) if blind else 4)}."
+        listed = listing(names, most=len(names) if blind else 4)
+        bare = under_heading and label == "Not checked"
+        yield f"{listed}: {reason}." if bare else f"{label} ({reason}): {listed}."
 
 
 def next_steps(report: Report) -> list[str]:

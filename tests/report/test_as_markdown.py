@@ -171,3 +171,18 @@ def test_the_search_for_secrets_would_find_one():
     assert b"canary-" in (CAPTURES / "firewall-idle.pcap").read_bytes()
     for lead in (b"", b"x", b"xy"):
         assert any(secret in base64.b64encode(lead + b"canary-key").decode() for secret in spellings(b"canary-"))
+
+
+def test_several_points_are_each_named_with_what_they_saw_and_lack():
+    point = firewall().captures[0]
+    points = tuple(replace(point, files=(name,), seen="Saw much.", quality=("Lacks some.",)) for name in ("a", "b"))
+    report = replace(firewall(), findings=(), captures=points)
+    lines = render_markdown(report).splitlines()
+    assert {"a: Saw much.", "b: Saw much.", "- a: Lacks some.", "- b: Lacks some."} <= set(lines)
+    assert "b: Saw much." in render_text(report)
+
+
+def test_the_list_of_what_was_not_checked_does_not_repeat_its_heading():
+    text = render_markdown(firewall())
+    assert "Not checked" not in text
+    assert "metadata-session-lost: no ZooKeeper traffic in this capture." in text
