@@ -30,8 +30,8 @@ def coverage(points: list[Tables]) -> Coverage:
     every = pd.concat(_paths(t, tuple(other for other in points if other is not t)) for t in points)
     busiest = every.groupby(level=[0, 1]).max().sort_values("packets", ascending=False, kind="stable")
     seen = tuple(
-        PathSeen(*row.Index, _known(row.longest), _known(row.survived), int(row.probes), *map(_known, row[-2:]))
-        for row in busiest.head(_MOST).itertuples()
+        PathSeen(host, server, _known(longest), _known(survived), int(probes), _known(probe_s), _known(ping_s))
+        for (host, server), _, longest, survived, probes, probe_s, ping_s in busiest.head(_MOST).itertuples()
     )
     kept = (dict(total.most_common(_MOST)) for total in (hosts, topics, subscriptions))
     complete = max(map(len, (busiest, hosts, topics, subscriptions))) <= _MOST
