@@ -17,7 +17,6 @@ from pcapflow.analysis.trace import trace
 from pcapflow.anonymize.keys import without_keys
 from pcapflow.anonymize.mapping import Mapping
 from pcapflow.anonymize.tables import anonymous
-from pcapflow.capture.files import capture_points
 from pcapflow.model.listed import Listed
 from pcapflow.model.moments import parse_moment
 from pcapflow.model.report import Options, Report, parse_zone
@@ -25,7 +24,8 @@ from pcapflow.model.selection import Wanted
 from pcapflow.names.hosts import read_hosts
 from pcapflow.names.stats import read_stats
 from pcapflow.pipeline.blocks import Reading
-from pcapflow.pipeline.load import load_point
+from pcapflow.pipeline.collect import collect_points
+from pcapflow.pipeline.load import as_tables
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.catalog import rule_names
 from pcapflow.rules.engine import run_rules
@@ -140,8 +140,7 @@ def load(
     `keylog` names one or more TLS key logs. `hashed` takes each file's SHA-256 as it is read.
     """
     reading = Reading(on_read, keys=read_keylogs(_each(keylog)), hashed=hashed)
-    with capture_points(_each(paths)) as points:
-        return Capture([load_point(files, reading) for files in points])
+    return Capture(list(map(as_tables, collect_points(_each(paths), reading))))
 
 
 def diagnose(

@@ -47,10 +47,13 @@ def refuses_to_anonymize(command: Command) -> Command:
 @contextmanager
 def stand_ins(asked: bool, path: Path | None, inputs: Iterable[str], output: Path | None) -> Iterator["Mapping | None"]:
     """The mapping to use, if any. It is saved when the block ends without an error."""
+    if not asked and path is None:
+        yield None
+        return
     from pcapflow.anonymize.mapping import Mapping, read_mapping
 
     if path is None:
-        yield Mapping() if asked else None
+        yield Mapping()
         return
     if output and output.resolve() == path.resolve():
         raise InputError(f"{path} is named for both the report and the mapping; name two files")

@@ -1,6 +1,7 @@
 """The arguments that say what to read. Commands get them as one `inputs`."""
 
 import functools
+import importlib
 import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -27,10 +28,11 @@ if TYPE_CHECKING:
 # Smaller files are read before a bar could be noticed.
 _PROGRESS_FROM_BYTES = 8 << 20
 
+keylog_option = click.option(
+    "--keylog", "keylogs", multiple=True, metavar="FILE", help="Decrypt TLS with this key log. Repeatable."
+)
 _OPTIONS = {
-    "keylog": click.option(
-        "--keylog", "keylogs", multiple=True, metavar="FILE", help="Decrypt TLS with this key log. Repeatable."
-    ),
+    "keylog": keylog_option,
     "since": click.option(
         "--since",
         type=Time(),
@@ -86,14 +88,19 @@ class Inputs:
         return [*self.files, *self.host_files, *self.keylogs, *stats]
 
     def load(self, hashed: bool = False) -> "Capture":
-        from pcapflow import api
         from pcapflow.names.stats import read_stats
+        from pcapflow.pipeline.blocks import Reading
+        from pcapflow.pipeline.collect import collect_points
+        from pcapflow.tls.keylog import read_keylogs
+
+        wanted, listed, keys = self.wanted, read_stats(self.stats), read_keylogs(self.keylogs)
+        with _progress(self.files) as on_read:
+            points = collect_points(self.files, Reading(on_read, keys=keys, hashed=hashed), _import_the_rest)
+        from pcapflow.api import Capture
+        from pcapflow.pipeline.load import as_tables
         from pcapflow.rules.narrow import extent, unnamed
 
-        wanted, listed = self.wanted, read_stats(self.stats)
-        with _progress(self.files) as on_read:
-            capture = api.load(self.files, keylog=self.keylogs, on_read=on_read, hashed=hashed)
-        capture = capture.showing(wanted, listed)
+        capture = Capture(list(map(as_tables, points))).showing(wanted, listed)
         warn(unnamed(capture.points, listed) if self.stats else ())
         warn(capture.warnings)
         meta = click.get_current_context().meta
@@ -140,6 +147,12 @@ class Inputs:
             nullcontext() if sys.stdout.isatty() else _progress(self.files) as on_read,
         ):
             yield [Pipeline(point, Reading(on_read, keys=keys, decode_as=self.decode_as or {})) for point in points]
+
+
+def _import_the_rest() -> None:
+    """pandas and the rules take a second, which a large file can spend being read."""
+    importlib.import_module("pcapflow.api")
+    importlib.import_module("pcapflow.rules.catalog").all_rules()
 
 
 @overload

@@ -46,10 +46,12 @@ class _Buffer:
             values = [null if value is None else value for value in values]
         elif values is None:
             values = 0 if self._kind == "bool" else self._null
-        if self._nullable:
-            limits = np.iinfo(self._dtype)
-            values = np.clip(np.asarray(values, np.int64), limits.min, limits.max)
-        self._bytes += np.broadcast_to(values, count).astype(self._dtype).data
+        if self._nullable and self._dtype.itemsize < 8:
+            limit = 1 << 8 * self._dtype.itemsize - 1
+            values = np.minimum(np.maximum(values, np.int64(-limit)), limit - 1)
+        stored = np.empty(count, self._dtype)
+        stored[:] = np.asarray(values)
+        self._bytes += stored.data
 
     def view(self) -> Array:
         return np.frombuffer(self._bytes, self._dtype)
@@ -65,7 +67,11 @@ class _Buffer:
             texts = pd.Index(list(self._codes.texts), dtype="str")
             return pd.Categorical.from_codes(values, texts).reorder_categories(texts.sort_values())
         if self._nullable:
-            return pd.arrays.IntegerArray(values, values == np.iinfo(self._dtype).min)
+            null = np.iinfo(self._dtype).min
+            # Zeros that are never written take no memory.
+            return pd.arrays.IntegerArray(
+                values, values == null if values.min(initial=0) == null else np.zeros(len(values), bool)
+            )
         return values
 
 

@@ -7,9 +7,12 @@ import pkgutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pcapflow.model.errors import InputError
-from pcapflow.rules.case import Check
+
+if TYPE_CHECKING:
+    from pcapflow.rules.case import Check
 
 HEADINGS = ("What was seen", "Why it matters", "What else looks the same", "How to confirm it", "What to change")
 
@@ -20,7 +23,7 @@ class Rule:
     family: str
     summary: str
     sections: dict[str, str]  # by heading, in Markdown
-    check: Check
+    check: "Check"
 
 
 @functools.cache
