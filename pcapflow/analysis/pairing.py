@@ -14,15 +14,29 @@ def pair(request_keys: Array, request_serials: Any, reply_keys: Array, reply_ser
     answers = np.full(count, -1, np.int32)
     if not count or not len(reply_keys):
         return answers
-    codes = pd.factorize(np.concatenate((request_keys, reply_keys)))[0]
-    if codes[:count].max() == count - 1:
-        # No key is asked twice, which is the usual case. Then the first reply that follows counts.
-        known = np.flatnonzero(codes[count:] < count)[::-1]
-        known = known[np.asarray(reply_serials)[known] >= np.asarray(request_serials)[codes[count:][known]]]
-        answers[codes[count:][known]] = known
-        return answers
+    asked, answered = np.asarray(request_serials), np.asarray(reply_serials)
+    ours, known = pd.factorize(request_keys)
+    theirs = pd.Index(known).get_indexer(reply_keys)
+    repeated = np.append(np.bincount(ours) > 1, False)
+    # Most keys are asked once. Then the first reply that follows counts.
+    request = np.full(len(known) + 1, -1, np.int32)
+    request[ours] = np.arange(count, dtype=np.int32)
+    request = np.where(repeated[theirs], -1, request[theirs])
+    simple = np.flatnonzero((request >= 0) & (answered >= asked[request]))[::-1]
+    answers[request[simple]] = simple
 
-    order = np.argsort(codes << 32 | np.concatenate((request_serials, reply_serials)), kind="stable")
+    requests, replies = np.flatnonzero(repeated[ours]), np.flatnonzero(repeated[theirs])
+    if len(replies):
+        codes = np.concatenate((ours[requests], theirs[replies]))
+        found = _in_turn(codes, np.concatenate((asked[requests], answered[replies])), len(requests))
+        answers[requests] = np.append(replies, -1)[found]
+    return answers
+
+
+def _in_turn(codes: Array, serials: Array, count: int) -> Array:
+    """As `pair`, for `count` requests followed by their replies."""
+    answers = np.full(count, -1)
+    order = np.argsort(codes << 32 | serials, kind="stable")
     starts = changes(codes[order])
     step = np.where(order < count, 1, -1)
     # The count of open requests, lowered by a stride for each key so that one running minimum serves all keys.
