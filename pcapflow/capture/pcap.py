@@ -7,6 +7,7 @@ import numpy as np
 
 from pcapflow.capture.records import Damaged, FileFacts, Records
 from pcapflow.columns.wire import Wire
+from pcapflow.model.left_out import record_claim
 from pcapflow.model.limits import MAX_RECORD_BYTES
 
 _FILE_HEADER = 24
@@ -38,7 +39,7 @@ class PcapReader:
             if size is None:
                 return at
             if wire.data[at : at + 4] not in MAGICS:
-                raise Damaged(f"is damaged: a packet claims to be {size:,} bytes long")
+                raise Damaged(f"is damaged: a packet {record_claim(size)}")
 
     def _walk(self, wire: Wire, at: int) -> tuple[list[int], int, int | None]:
         """Record offsets up to the buffer's end, or up to an impossible size, which is returned too."""
@@ -56,8 +57,8 @@ class PcapReader:
         return starts, starts.pop() if at > wire.size else at, None
 
     def _records(self, wire: Wire, starts: list[int]) -> Records:
-        at = np.array(starts)
-        seconds, ticks, captured, length = (wire.read(f"{self._order}u4", at + 4 * n) for n in range(4))
+        at = np.fromiter(starts, np.int64, len(starts))
+        seconds, ticks, captured, length = wire.words(f"{self._order}u4", at, 4)
         first = self._facts.last_number + 1
         self._facts.last_number += len(at)
         return Records(

@@ -8,6 +8,7 @@ import numpy as np
 
 from pcapflow.capture.records import NO_TIME, Damaged, FileFacts, Records
 from pcapflow.columns.wire import Array, Wire
+from pcapflow.model.left_out import record_claim
 from pcapflow.model.limits import MAX_RECORD_BYTES
 
 MAGIC = b"\n\r\r\n"
@@ -60,7 +61,7 @@ class PcapngReader:
                 self._order = order
             kind, size = struct.unpack_from(f"{self._order}II", wire.data, at)
             if not 12 <= size <= MAX_RECORD_BYTES or size % 4:
-                raise Damaged(f"is damaged: a block claims to be {size:,} bytes long")
+                raise Damaged(f"is damaged: a block {record_claim(size)}")
             if at + size > wire.size:
                 return at
             try:
@@ -118,7 +119,7 @@ class PcapngReader:
             at += 4 + size + -size % 4
 
     def _records(self, wire: Wire, at: Array) -> Iterator[Records]:
-        kind, size, word, high, low, captured, length = (wire.read(f"{self._order}u4", at + 4 * n) for n in range(7))
+        kind, size, word, high, low, captured, length = wire.words(f"{self._order}u4", at, 7)
         simple = kind == _SIMPLE_PACKET
         interface = np.select([simple, kind == _OLD_PACKET], [0, wire.read(f"{self._order}u2", at + 8)], word)
         header = np.where(simple, 12, 28)

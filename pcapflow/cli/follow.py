@@ -64,7 +64,7 @@ def _shortfalls(pipeline: "Pipeline", stream: int, raw: bool) -> Iterator[str]:
         yield from (line + ". Its bytes are written as captured" * raw for line in hidden_by_tls([tls.name]))
     if connection.copy_of is not None:
         yield f"stream {stream} repeats stream {connection.copy_of} under other addresses; follow that one"
-    if missing := connection.missed_bytes + connection.cut_bytes:
+    if missing := connection.missed_bytes - pipeline.tracker.log.abandoned[stream] + connection.cut_bytes:
         result = "what it has is written without gaps" if raw else "frames are cut or missing"
         yield f"the capture lacks {count(missing, 'byte')} of this connection; {result}"
     elif talk and talk.skipped_bytes and not raw:

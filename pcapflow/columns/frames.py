@@ -53,6 +53,7 @@ class Sink:
     def __init__(self) -> None:
         self.tables: dict[str, Rows] = {}
         self.counts: Counter[tuple[str, str]] = Counter()  # frames, by protocol and command
+        self.large_batches: Counter[int] = Counter()  # too large to open, by stream
         self.requests: list[tuple[Rows, int, Frames]] = []
 
     def rows(self, schema: Schema) -> Rows:

@@ -47,6 +47,7 @@ _OF_PULSAR = {
     "chunks": (_NUMBER, "chunks in the message"),
     "key": (_TEXT, "the hash of the message key, as in key#1b970125"),
     "encrypted": (_FLAG, "the payload is encrypted"),
+    "too_large": (_FLAG, "the payload is past the size that pcapflow opens"),
     "replicated_from": (_TEXT, "the source cluster"),
     "broker_index": (_NUMBER, "the broker's index of the entry"),
     "broker_timestamp": (_NUMBER, "the broker's time of the entry, in ms"),

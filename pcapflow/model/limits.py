@@ -29,6 +29,8 @@ MAX_FRAME_BYTES = 128 * MIB
 
 # Batches default to 128 KiB before compression.
 MAX_BATCH_BYTES = 64 * MIB
+# Clients default to 1,000 messages a batch.
+MAX_BATCH_MESSAGES = 100_000
 
 # A late start can fall inside a frame of the default largest size, so the search for a protocol must outlast one.
 MAX_SEARCH_BYTES = 6 * MIB

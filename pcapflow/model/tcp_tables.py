@@ -80,10 +80,12 @@ CONNECTIONS = table(
     *_each_side("rtt_s", "float32", "The shortest time seen for the {side} to acknowledge."),
     Column("max_idle_s", "float64", "The longest silence with nothing awaiting acknowledgement."),
     Column("missed_bytes", "int64", "Bytes in packets that the capture lacks."),
+    Column("abandoned_bytes", "int64", "Those of `missed_bytes` that pcapflow had no room to wait for."),
     Column("cut_bytes", "int64", "Bytes that the snap length cut off."),
     Column("cut_packets", "int64", "Packets that lost such bytes."),
     Column("frames", "int64", "Frames found."),
     Column("cut_frames", "int64", "Frames found whose end the capture lacks."),
+    Column("large_frames", "int64", "Frames past pcapflow's limit of size. Their bytes count as skipped."),
     Column("skipped_bytes", "int64", "Bytes passed over in search of the next frame, after the first was found."),
 )
 

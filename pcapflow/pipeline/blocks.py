@@ -8,6 +8,7 @@ from pcapflow.capture.records import FileFacts
 from pcapflow.capture.segments import read_segments
 from pcapflow.columns.frames import Frames
 from pcapflow.model.errors import InputError
+from pcapflow.model.left_out import abandoned_holes, large_frames
 from pcapflow.model.limits import BLOCK_BYTES
 from pcapflow.model.tls import Tls
 from pcapflow.pipeline.framing import Framer
@@ -59,6 +60,9 @@ class Pipeline:
             yield self._block(delivery)
         delivery = self.tracker.finish(max(facts.last_ns or 0 for facts in self.facts))
         yield self._block(delivery)
+        self.framer.finish()
+        for warning in (*abandoned_holes(self.tracker.log.abandoned), *large_frames(self.framer.large_frames)):
+            self.facts[0].warn(warning)
 
     def _block(self, delivery: Delivery) -> Block:
         plain = self.tls.feed(delivery)

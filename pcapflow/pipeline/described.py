@@ -76,11 +76,14 @@ def shortfalls(pipeline: Pipeline) -> Iterator[str]:
     """Why a capture point that has been read may have had more frames than were listed."""
     yield from (f"{file.name}: {warning}" for file in pipeline.facts for warning in file.warnings)
     yield from (f"{pipeline.facts[0].name}: {line}" for line in hidden_by_tls(pipeline.tls_states()))
-    connections, talks = pipeline.tracker.connections, pipeline.framer.conversations.values()
+    connections, talks = pipeline.tracker.connections, pipeline.framer.conversations
+    # What lay past a limit has a warning of its own.
+    missed = sum(c.missed_bytes for c in connections) - pipeline.tracker.log.abandoned.total()
+    skipped = sum(talk.skipped_bytes for stream, talk in talks.items() if stream not in pipeline.framer.large_frames)
     for number, noun, text in (
         (sum(c.cut_packets for c in connections), "packet", "the snap length cut {}, so frames are cut or missing"),
-        (sum(c.missed_bytes for c in connections), "byte", "the capture missed {}, so frames are cut or missing"),
-        (sum(talk.skipped_bytes for talk in talks), "byte", "{} between frames could not be decoded"),
+        (missed, "byte", "the capture missed {}, so frames are cut or missing"),
+        (skipped, "byte", "{} between frames could not be decoded"),
     ):
         if number:
             yield f"{pipeline.facts[0].name}: {text.format(count(number, noun))}"

@@ -1,7 +1,7 @@
 """Tell each connection's protocol by its content, and cut its bytes into frames."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ import numpy as np
 from pcapflow.bookkeeper.dialect import BOOKKEEPER
 from pcapflow.columns.frames import SIGNATURE_BYTES, Dialect, Frames
 from pcapflow.columns.wire import Array, Wire, stable_order
-from pcapflow.model.limits import MAX_SEARCH_BYTES
+from pcapflow.model.limits import MAX_FRAME_BYTES, MAX_SEARCH_BYTES
 from pcapflow.pulsar.dialect import PULSAR
 from pcapflow.tcp.connection import Connection
 from pcapflow.tcp.output import Delivery, Marks, Piece, place
@@ -41,6 +41,7 @@ class _Half:
     found_any: bool = False
     encrypted: bool = False
     header_end: int | None = None  # the offset that follows a PROXY header
+    large: tuple[int, int] | None = None  # start and end of what claims to be a frame past the limit
 
 
 @dataclass(slots=True)
@@ -71,10 +72,27 @@ class Framer:
         self._decrypted = decrypted  # halves whose offsets do not tell the size of a hole
         self._connections, self._decode_as = connections, decode_as
         self.conversations: defaultdict[int, Conversation] = defaultdict(Conversation)
-        # Half, serial and time of each place where a frame should have started and did not. The caller empties it.
-        self.breaks: list[tuple[int, int, int]] = []
+        self.large_frames: Counter[int] = Counter()  # past the limit, by stream
+        self._breaks: dict[tuple[int, int], tuple[int, int, int]] = {}  # by half and offset
+        self._sound: set[tuple[int, int]] = set()  # those that proved to be large frames
         self._found: defaultdict[str, _Found] = defaultdict(_Found)
         self._break_places: list[tuple[int, int]] = []
+
+    @property
+    def breaks(self) -> list[tuple[int, int, int]]:
+        """Half, serial and time of each place where a frame should have started and did not."""
+        return [where for at, where in self._breaks.items() if at not in self._sound]
+
+    def finish(self) -> None:
+        """A large frame may be the last of its half, or outlast the capture."""
+        for stream, talk in self.conversations.items():
+            for side, half in enumerate(talk.halves):
+                if half.large and half.large[0] + MAX_FRAME_BYTES < half.end <= half.large[1] + SIGNATURE_BYTES:
+                    self._leave_out(2 * stream + side, half.large[0])
+
+    def _leave_out(self, number: int, start: int) -> None:
+        self.large_frames[number >> 1] += 1
+        self._sound.add((number, start))
 
     def feed(self, delivery: Delivery) -> dict[str, Frames]:
         unknown = []
@@ -85,7 +103,7 @@ class Framer:
         self._take_again(unknown)
         for half, offset in self._break_places:
             serial, time_ns = _packets(delivery.carriers, np.array([half]), np.array([offset + 1]))
-            self.breaks.append((half, int(serial[0]), int(time_ns[0])))
+            self._breaks[half, offset] = half, int(serial[0]), int(time_ns[0])
         found, self._found, self._break_places = self._found, defaultdict(_Found), []
         return {name: _frames(some, delivery.carriers) for name, some in found.items() if some.starts}
 
@@ -130,6 +148,10 @@ class Framer:
                 if start is None:
                     break
                 half.in_step = half.found_any = True
+                # A damaged length claims as much. It was true if frames go on where it said, or after another such.
+                if half.large and half.start + at >= half.large[1]:
+                    self._leave_out(number, half.large[0])
+                half.large = None
             assert talk.dialect is not None
             at, half.needed = talk.dialect.walk(data, at, starts)
             if half.needed:
@@ -140,6 +162,8 @@ class Framer:
                 break
             if talk.dialect.name in DESCRIBED:
                 self._break_places.append((number, half.start + at))
+            if (claimed := int.from_bytes(data[at : at + 4])) > MAX_FRAME_BYTES:
+                half.large = half.start + at, half.start + at + 4 + claimed
             talk.skipped_bytes += 1
             half.in_step, at = False, at + 1
         self._emit(talk, number, half.start, data, starts)
@@ -230,7 +254,7 @@ def _frames(found: _Found, carriers: Marks) -> Frames:
     counts, halves, offsets, from_client = np.array(found.origins, np.int64).T
     sizes = np.array([len(buffer) for buffer in found.buffers])
     buffer = np.repeat(np.arange(len(counts)), counts)
-    local = np.array(found.starts)
+    local = np.fromiter(found.starts, np.int64, len(found.starts))
     start = local + (np.cumsum(sizes) - sizes)[buffer]
     size = wire.u32(start) + 4
     captured = np.minimum(size, sizes[buffer] - local)

@@ -6,7 +6,7 @@ from typing import Any
 import cramjam
 
 from pcapflow.columns.tree import parse
-from pcapflow.model.limits import MAX_BATCH_BYTES
+from pcapflow.model.limits import MAX_BATCH_BYTES, MAX_BATCH_MESSAGES
 from pcapflow.model.pulsar_tables import Codec
 from pcapflow.pulsar.commands import has_newer_value
 from pcapflow.pulsar.entries import key_hash
@@ -14,19 +14,20 @@ from pcapflow.pulsar.pulsar_pb2 import SingleMessageMetadata
 
 # No codec here does better, so a larger claim is false and is not worth the memory. zstd's runs come closest.
 _MAX_RATIO = 50_000
-# Clients default to 1,000 messages a batch.
-_MAX_MEMBERS = 100_000
 
 
 class BadPayload(Exception):
     """The payload is not what its metadata says."""
 
 
+def is_too_large(metadata: Any) -> bool:
+    return bool(metadata.uncompressed_size > MAX_BATCH_BYTES or metadata.num_messages_in_batch > MAX_BATCH_MESSAGES)
+
+
 def can_open(metadata: Any) -> bool:
     return (
         not metadata.encryption_keys
-        and metadata.uncompressed_size <= MAX_BATCH_BYTES
-        and metadata.num_messages_in_batch <= _MAX_MEMBERS
+        and not is_too_large(metadata)
         and not has_newer_value(metadata, metadata.DESCRIPTOR.fields_by_name["compression"])
     )
 

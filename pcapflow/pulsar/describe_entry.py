@@ -9,7 +9,7 @@ from pcapflow.model.frame import Fields
 from pcapflow.model.pulsar_tables import Codec
 from pcapflow.model.secrets import secret_text
 from pcapflow.model.text import key_label, wire_text
-from pcapflow.pulsar.batches import BadPayload, can_open, decompress, key_of, members
+from pcapflow.pulsar.batches import BadPayload, can_open, decompress, is_too_large, key_of, members
 from pcapflow.pulsar.pulsar_pb2 import BrokerEntryMetadata, MessageMetadata
 
 
@@ -45,6 +45,8 @@ class Entry:
             found |= {"chunk": metadata.chunk_id, "chunks": metadata.num_chunks_from_msg}
         if metadata.encryption_keys:
             found["encrypted"] = True
+        if is_too_large(metadata):
+            found["too_large"] = True
         if metadata.replicated_from:
             found["replicated_from"] = wire_text(metadata.replicated_from)
         if self.reveal:

@@ -10,7 +10,7 @@ from pcapflow.columns.wire import Array, mix
 from pcapflow.model.limits import MAX_BATCH_BYTES
 from pcapflow.model.pulsar_tables import BATCH_KEYS
 from pcapflow.model.schema import Flaw
-from pcapflow.pulsar.batches import BadPayload, can_open, key_of, members
+from pcapflow.pulsar.batches import BadPayload, can_open, is_too_large, key_of, members
 from pcapflow.pulsar.entries import Entries
 from pcapflow.pulsar.pulsar_pb2 import MessageMetadata
 
@@ -48,6 +48,8 @@ class BatchSampler:
     def _open(self, frames: Frames, entries: Entries, row: int, first_row: int) -> None:
         data, parts = frames.wire.data, entries.parts
         metadata = parse(MessageMetadata, data[parts.metadata[row] : parts.payload[row]])
+        if metadata is not None and is_too_large(metadata):
+            self._sink.large_batches[frames.stream.item(row)] += 1
         if metadata is None or not can_open(metadata):
             return
         work = metadata.uncompressed_size + _WORK_PER_MEMBER * metadata.num_messages_in_batch

@@ -27,6 +27,7 @@ _PHRASES = {
     "key": "{}",
     "key_text": 'key "{}"',
     "encrypted": "encrypted",
+    "too_large": "too large to open",
     "replicated_from": "from cluster {}",
     "broker_index": "broker index {}",
     "broker_timestamp": "broker time {}",

@@ -12,6 +12,7 @@ from pcapflow.model.tls import OBSTACLES
 from pcapflow.pipeline.tables import Tables
 
 _NAMES = {"pulsar": "Pulsar", "bookkeeper": "BookKeeper"}
+_PAST_LIMIT = "frames past pcapflow's limits were left out"
 _TLS = {f"the traffic is encrypted with TLS and {why}": (state, advice) for state, (why, advice) in OBSTACLES.items()}
 
 
@@ -60,16 +61,21 @@ def unreadable(t: Tables, protocol: str) -> tuple[NotChecked, ...]:
     c, own = t.connections, may_speak(t, protocol)
     if not own.any():
         return (NotChecked(f"no {_NAMES[protocol]} traffic in this capture", blind=False),)
+    past_limit = (c["abandoned_bytes"] > 0) | (c["large_frames"] > 0)
     causes = {
         "only one direction was captured": sight(t)["one_way"],
         "the snap length cut frames short": c["cut_bytes"] > 0,
         # A server that hangs up on a TLS hello hides nothing.
         **{reason: (c["tls"] == state) & (c["server_bytes"] > 0) for reason, (state, _) in _TLS.items()},
-        "the capture missed packets": (c["missed_bytes"] > 0) | ((c["skipped_bytes"] > 0) & (c["cut_bytes"] == 0)),
+        "the capture missed packets": (c["missed_bytes"] > c["abandoned_bytes"])
+        | ((c["skipped_bytes"] > 0) & (c["cut_bytes"] == 0) & ~past_limit),
+        _PAST_LIMIT: past_limit,
     }
     return tuple(_spot(t, rows & own, own, reason) for reason, rows in causes.items() if (rows & own).any())
 
 
 def _spot(t: Tables, hidden: pd.Series, among: pd.Series, reason: str) -> NotChecked:
     where = "" if hidden.sum() == among.sum() else f" on {hidden.sum():,} of {among.sum():,} connections"
+    if reason == _PAST_LIMIT:
+        return NotChecked(reason + where, "Cut out the time before or after them with `editcap -A START -B END`.")
     return NotChecked(reason + where, _TLS[reason][1] if reason in _TLS else capture_again(t))

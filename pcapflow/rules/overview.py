@@ -79,10 +79,12 @@ def undercounts(t: Tables) -> Iterator[str]:
         yield f"The snap length cut {cut:,} of the {carrying:,} packets with data; {percent(left)} of the data is left."
     if lone := sight(t)["one_way"].sum():
         yield f"Only one direction was captured on {lone:,} of {count(len(c), 'connection')}."
-    if missed := c["missed_bytes"].sum():
-        holes = count((t.events["kind"] == "HOLE").sum(), "place")
+    # What lay past a limit has a warning of its own.
+    lacking = c["missed_bytes"] - c["abandoned_bytes"]
+    if missed := lacking.sum():
+        holes = count((lacking.to_numpy()[t.events["stream"][t.events["kind"] == "HOLE"]] > 0).sum(), "place")
         yield f"The capture missed {count(missed, 'byte')} ({percent(missed / max(sent, missed))}) in {holes}."
     if dropped := sum(file.dropped for file in t.files):
         yield f"The capturing host reports that it dropped {count(dropped, 'packet')}."
-    if skipped := c["skipped_bytes"][(c["cut_bytes"] == 0) & (c["missed_bytes"] == 0)].sum():
+    if skipped := c["skipped_bytes"][(c["cut_bytes"] == 0) & (c["missed_bytes"] == 0) & (c["large_frames"] == 0)].sum():
         yield f"{count(skipped, 'byte')} between frames could not be decoded."

@@ -1,6 +1,6 @@
 """Decide when bytes will not come, because the capture missed them, and pass over them."""
 
-from pcapflow.model.limits import MAX_HELD_BYTES
+from pcapflow.model.limits import MAX_HELD_BYTES, MAX_HELD_BYTES_IN_ALL
 from pcapflow.model.tcp_tables import Event
 from pcapflow.tcp.half import Half
 from pcapflow.tcp.log import Log
@@ -28,8 +28,10 @@ def give_up_holes(half: Half, peer: Half, now_ns: int | None, log: Log) -> None:
     while held := order.first_held():
         blind = order.next is None or not peer.packets
         waited = now_ns is None or (blind and now_ns - held.time_ns > _BLIND_WAIT_NS)
-        if not waited and order.held_bytes <= MAX_HELD_BYTES:
+        if not waited and order.held_bytes <= MAX_HELD_BYTES and log.held_bytes <= MAX_HELD_BYTES_IN_ALL:
             break
+        if not waited and order.next is not None:
+            log.abandoned[half.id // 2] += held.offset - order.next
         if now_ns is None and not blind and half.acked == order.next and (peer.last_ns or 0) > held.time_ns:
             # The receiver still asks for these bytes, so it is the network that lost them.
             while held := order.first_held():

@@ -1,5 +1,6 @@
 """Where connections write what they deliver and observe."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ class Log:
         self.acks: list[Mark] = []
         self.ended_silences: list[tuple[int, int, int]] = []
         self.held_bytes = 0
+        self.abandoned: Counter[int] = Counter()  # bytes not waited for, for lack of room, by stream
 
     def delivery(self, carriers: Array | None = None, acks: Array | None = None) -> Delivery:
         """Hand over all that has gathered, together with the marks of whole runs."""

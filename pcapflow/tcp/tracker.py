@@ -7,7 +7,6 @@ import numpy as np
 
 from pcapflow.capture.segments import Segments
 from pcapflow.columns.wire import Array, mix
-from pcapflow.model.limits import MAX_HELD_BYTES_IN_ALL
 from pcapflow.tcp.connection import Connection
 from pcapflow.tcp.duplicates import Duplicates
 from pcapflow.tcp.log import Log
@@ -58,6 +57,6 @@ class Tracker:
     def _release(self, now_ns: int) -> None:
         """A connection that has gone quiet must not keep its bytes back for ever."""
         for stream, connection in list(self._waiting.items()):
-            connection.give_up_holes(now_ns if self.log.held_bytes <= MAX_HELD_BYTES_IN_ALL else None)
+            connection.give_up_holes(now_ns)
             if not connection.holds_bytes():
                 del self._waiting[stream]

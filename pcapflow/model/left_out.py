@@ -1,0 +1,46 @@
+"""What to say of input that lay past a limit. Each names the limit, so that nobody blames a sender or the capture."""
+
+from collections.abc import Iterator, Mapping
+
+from pcapflow.model import limits
+from pcapflow.model.words import count, listing
+
+Amounts = Mapping[int, int]  # by stream
+
+
+def size(limit: int) -> str:
+    return f"{limit / limits.MIB:g} MiB"
+
+
+def record_claim(claimed: int) -> str:
+    past = f"; pcapflow reads up to {size(limits.MAX_RECORD_BYTES)}" * (claimed > limits.MAX_RECORD_BYTES)
+    return f"claims to be {claimed:,} bytes long{past}"
+
+
+def large_frames(frames: Amounts) -> Iterator[str]:
+    return _told(frames, "frame", f"left out {{}}: it decodes frames of up to {size(limits.MAX_FRAME_BYTES)}")
+
+
+def large_batches(batches: Amounts) -> Iterator[str]:
+    return _told(
+        batches,
+        "batch",
+        f"counted but did not open {{}}, so the keys inside are unknown: it opens batches of up to "
+        f"{size(limits.MAX_BATCH_BYTES)} and {limits.MAX_BATCH_MESSAGES:,} messages",
+        "batches",
+    )
+
+
+def abandoned_holes(missing: Amounts) -> Iterator[str]:
+    return _told(
+        missing,
+        "byte",
+        f"stopped waiting for {{}}, and left out the frames in them: it keeps up to {size(limits.MAX_HELD_BYTES)} "
+        f"behind a hole, and {size(limits.MAX_HELD_BYTES_IN_ALL)} in all",
+    )
+
+
+def _told(amounts: Amounts, noun: str, text: str, plural: str = "") -> Iterator[str]:
+    if streams := sorted(stream for stream, amount in amounts.items() if amount):
+        where = f"stream{'s' * (len(streams) > 1)} {listing(streams)}"
+        yield "pcapflow " + text.format(f"{count(sum(amounts.values()), noun, plural)} on {where}")
