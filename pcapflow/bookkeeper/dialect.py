@@ -13,6 +13,9 @@ _HEAD = struct.Struct(">IB").unpack_from
 _OPENING = re.compile(rb"\x02[\x01\x02\x03\x07]\x00[\x00-\x07]|\x0a[\x06-\x11]\x08\x03\x10[\x01-\x0c]\x18")
 # Version 3 allows any field order: these are the first bytes of the tags that a request or a reply can have.
 _FIRST_BYTES = frozenset((v2.VERSION, V3_FIRST_BYTE, 0x10, 0xC2, *range(0xA2, 0xE3, 8)))
+# Half of all frames are version 2's replies to adds. They have one size, so a row of them is passed in one step.
+_BARE_REPLY_BYTES = 28
+_BARE_REPLIES = re.compile(rb"(?:\x00\x00\x00\x18\x02.{23})++", re.DOTALL)
 _STATUS_TAG = b"\x10"
 
 
@@ -29,6 +32,9 @@ def _find(data: bytes, at: int, expected: bool) -> int | None:
 
 def _walk(data: bytes, at: int, starts: list[int]) -> tuple[int, int]:
     end = len(data)
+    if replies := _BARE_REPLIES.match(data, at):
+        starts += range(at, replies.end(), _BARE_REPLY_BYTES)
+        at = replies.end()
     while at + 5 <= end:
         size, first = _HEAD(data, at)
         if first not in _FIRST_BYTES or not 4 <= size <= MAX_FRAME_BYTES:

@@ -61,8 +61,9 @@ def _common(frames: Frames, ids: Array) -> tuple[Array, dict[str, Any]]:
     wire, end = frames.wire, frames.start + frames.captured
     opcode = wire.u8(frames.start + 5)
     known = (ids + 16 <= end) & (opcode != AUTH)
-    ledger, entry = (np.where(known, wire.i64(at), NULL) for at in (ids, ids + 8))
-    request_id = np.where((opcode == BATCH_READ) & (ids + 24 <= end), wire.i64(ids + 16), 0)
+    ledger, entry, request_id = wire.words(">i8", ids, 3)
+    ledger, entry = np.where(known, ledger, NULL), np.where(known, entry, NULL)
+    request_id = np.where((opcode == BATCH_READ) & (ids + 24 <= end), request_id, 0)
     return opcode, {
         "version": np.full(len(frames), VERSION),
         "operation": _OPERATIONS[opcode],

@@ -199,17 +199,18 @@ def _pktap(p: Packets, rows: Array, at: Array) -> Step:
 
 
 def _ip(p: Packets, rows: Array, at: Array) -> Step:
-    first = p.wire.u8(at)
+    first, length, length_in_six, fragment = p.wire.words(">u2", at, 4)
+    first >>= 8
     six = first >> 4 == 6
     size = np.where(six, 40, (first & 15) * 4)
-    claimed = p.wire.u16(at + 2 + 2 * six)
+    claimed = np.where(six, length_in_six, length)
     # Segmentation offload and BIG TCP leave the length at 0: the record's own length then holds.
     end = p.end[rows]
     p.end[rows] = np.where(claimed == 0, end, np.minimum(end, at + claimed + 40 * six))
     p.ip[rows] = at
     p.vantage[rows] += 1
     following = IP_PROTOCOLS[p.wire.u8(at + 9 - 3 * six)]
-    following[~six & (p.wire.u16(at + 6) & 0x3FFF != 0)] = Next.FRAGMENT
+    following[~six & (fragment & 0x3FFF != 0)] = Next.FRAGMENT
     following[~six & ((first >> 4 != 4) | (size < 20))] = Next.OTHER
     return size, following
 

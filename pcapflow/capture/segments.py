@@ -95,11 +95,11 @@ _HEADERS_CUT = "the snap length cut some packets before the end of their TCP hea
 
 def _tcp_headers(packets: Packets, facts: FileFacts) -> Segments:
     wire, tcp, ip = packets.wire, packets.at, packets.ip
-    ports, control = wire.u32(tcp), wire.u32(tcp + 12)
+    ports, seq, ack, control = wire.words(">u4", tcp, 4)
     payload = tcp + (control >> 28) * 4
-    source, target = wire.u32(ip + 12), wire.u32(ip + 16)
-    ttl, ip_id = wire.u8(ip + 8), wire.u16(ip + 4)
-    six = np.flatnonzero(wire.u8(ip) >> 4 == 6)
+    version, ip_id, ttl, source, target = wire.words(">u4", ip, 5)
+    ttl, ip_id = ttl >> 24, ip_id >> 16
+    six = np.flatnonzero(version >> 28 == 6)
     if len(six):
         at = ip[six]
         source[six], target[six] = _ipv6_number(wire, at + 8), _ipv6_number(wire, at + 24)
@@ -116,8 +116,8 @@ def _tcp_headers(packets: Packets, facts: FileFacts) -> Segments:
         target=(target << 16) + (ports & 0xFFFF),
         ttl=ttl,
         ip_id=ip_id,
-        seq=wire.u32(tcp + 4),
-        ack=wire.u32(tcp + 8),
+        seq=seq,
+        ack=ack,
         flags=control >> 16 & 0x3F,
         window=control & 0xFFFF,
         length=packets.end - payload,

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-_PADDING = bytes(8)
+_PADDING = bytes(32)
 
 
 class Wire:
@@ -18,12 +18,19 @@ class Wire:
         self.size = len(self.data) - len(_PADDING)
 
     def read(self, dtype: str, at: Array) -> Array:
+        return self._gather(dtype, at).astype(np.int64)
+
+    def words(self, dtype: str, at: Array, count: int) -> Array:
+        """`count` consecutive integers at each offset, one row for each. It costs little more than reading one."""
+        size = np.dtype(dtype).itemsize * count
+        return self._gather(f"V{size}", at).view(dtype).reshape(-1, count).T.astype(np.int64, order="C")
+
+    def _gather(self, dtype: str, at: Array) -> Array:
         everywhere: Array = np.ndarray((self.size + 1,), dtype, self.data, strides=(1,))
         try:
-            values = everywhere[at]
+            return everywhere[at]
         except IndexError:
-            values = everywhere[np.clip(at, 0, self.size)]
-        return values.astype(np.int64)
+            return everywhere[np.clip(at, 0, self.size)]
 
     def u8(self, at: Array) -> Array:
         return self.read("u1", at)
