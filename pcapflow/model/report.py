@@ -81,7 +81,8 @@ class Provenance:
 
     version: str
     files: tuple[SourceFile, ...]
-    arguments: tuple[str, ...]  # of `pcapflow analyze`, unquoted: the files, then the options that shape the findings
+    arguments: tuple[str, ...]  # of the command, unquoted: the files, then the options that shape the findings
+    command: str = "analyze"
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ class Report:
     coverage: Coverage | None = None
     anonymized: str = ""  # the id of the mapping that gave the stand-ins, or `UNSAVED_MAPPING`. Empty for real names
     traffic: Traffic | None = None
+    unread: tuple[str, ...] = ()  # captures and hosts that `fleet` could not read, each with the cause
+    strays: tuple[str, ...] = ()  # files in its folders that are no captures, by name or by content
 
     def when(self, finding: Finding) -> str:
         """A finding's start and end in words. One that touches the capture's edge may reach beyond it."""

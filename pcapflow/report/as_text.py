@@ -11,12 +11,26 @@ from pcapflow.model.finding import Finding, Severity
 from pcapflow.model.report import PointSummary, Report
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, listing
+from pcapflow.report.choice import varied
 from pcapflow.report.grid import grid
 from pcapflow.report.host_names import with_host_names
-from pcapflow.report.phrases import all_clear, anonymity, checked, gaps, narrowing, next_steps, of_point, place, read
+from pcapflow.report.phrases import (
+    all_clear,
+    anonymity,
+    checked,
+    gaps,
+    narrowing,
+    next_steps,
+    not_read,
+    of_point,
+    place,
+    read,
+)
 
 _WIDTH = 100
 _MARGIN = 7
+# Of faults in full, and of findings in one list. More would push the verdict out of a terminal's scrollback.
+_MOST = 12
 COLOURS = {Severity.CRITICAL: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 
@@ -30,10 +44,14 @@ def render_text(report: Report) -> str:
         blocks.append(_wrap(printable(narrowing(report)), _WIDTH))
     if len(serious) > 1:
         names = listing((rule + f" ({n})" * (n > 1) for rule, n in Counter(f.rule for f in serious).items()), most=8)
-        blocks.append(_wrap(f"{len(serious)} separate faults: {names}.", _WIDTH))
-    for finding in serious:
+        blocks.append(_wrap(f"{len(serious):,} separate faults: {names}.", _WIDTH))
+    told = varied(serious, _MOST)
+    for finding in told:
         blocks += _finding(finding, report)
-    notes = [finding for cause in causes if cause not in serious for finding in (cause, *report.consequences(cause))]
+    ids = {finding.id for finding in told}
+    blocks.append(_labelled("Also", _in_brief([finding for finding in serious if finding.id not in ids], report)))
+    harmless = (cause for cause in causes if cause.severity == Severity.INFO)
+    notes = [finding for cause in harmless for finding in (cause, *report.consequences(cause))]
     blocks.append(_labelled("Info", _in_brief(notes, report)))
     blocks.append(
         [
@@ -120,11 +138,14 @@ def _proof(finding: Finding, report: Report) -> Iterator[str]:
 
 
 def _in_brief(findings: list[Finding], report: Report) -> Iterator[str]:
-    width = max((len(finding.rule) for finding in findings), default=0) + 2
-    for finding in findings:
+    shown = varied(findings, _MOST)
+    width = max((len(finding.rule) for finding in shown), default=0) + 2
+    for finding in shown:
         packets = "".join(f" (packet {printable(place(item, report))})" for item in finding.evidence[:1])
         text = printable(finding.title).removesuffix(".") + packets + "."
         yield from _wrap(text, _WIDTH - _MARGIN, finding.rule.ljust(width), " " * width)
+    if more := len(findings) - len(shown):
+        yield f"And {more:,} more. `--topic` and `--host` narrow the report; `--format json` has all of it."
 
 
 def _no_fault(report: Report) -> list[str]:
@@ -137,7 +158,7 @@ def _no_fault(report: Report) -> list[str]:
 
 
 def _not_checked(report: Report) -> Iterator[str]:
-    for line in gaps(report):
+    for line in (*not_read(report), *gaps(report)):
         yield from _wrap(printable(line), _WIDTH, "", "  ")
     for step in next_steps(report):
         yield from _wrap(f"Next: {step}", _WIDTH, "", "  ")

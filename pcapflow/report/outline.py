@@ -2,7 +2,6 @@
 
 import itertools
 import shlex
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -10,9 +9,21 @@ from pcapflow.model.finding import Confidence, Finding, Severity, Table
 from pcapflow.model.report import Report, is_moment
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, day, listing, period
+from pcapflow.report.choice import varied
 from pcapflow.report.document import Block, Code, Document, Items, Overview, Paragraph, Pictures, Section
 from pcapflow.report.host_names import with_host_names
-from pcapflow.report.phrases import all_clear, anonymity, checked, gaps, narrowing, next_steps, of_point, place, read
+from pcapflow.report.phrases import (
+    all_clear,
+    anonymity,
+    checked,
+    gaps,
+    narrowing,
+    next_steps,
+    not_read,
+    of_point,
+    place,
+    read,
+)
 
 # Nobody reads more than this, and a page must fit a ticket. What is left out is counted, and the JSON has it all.
 _CAUSES = 8
@@ -63,21 +74,11 @@ def outline(report: Report) -> Document:
 
 
 def _chosen(faults: list[Finding], report: Report) -> Iterator[_Told]:
-    causes = _varied(faults, _CAUSES)
+    causes = varied(faults, _CAUSES)
     for number, cause in enumerate(causes, 1):
         yield _Told(cause, str(number))
-        for part, effect in enumerate(_varied(report.consequences(cause), _CONSEQUENCES // len(causes)), 1):
+        for part, effect in enumerate(varied(report.consequences(cause), _CONSEQUENCES // len(causes)), 1):
             yield _Told(effect, f"{number}.{part}", cause)
-
-
-def _varied(findings: list[Finding], most: int) -> list[Finding]:
-    """In their order. A hundred findings of one rule do not crowd out the only one of another."""
-    seen: Counter[str] = Counter()
-    turns = []
-    for at, finding in enumerate(findings):
-        turns.append((seen[finding.rule], at))
-        seen[finding.rule] += 1
-    return [findings[at] for at in sorted(at for _, at in sorted(turns)[:most])]
 
 
 def _section(title: str, blocks: Iterable[Block]) -> Section:
@@ -141,6 +142,8 @@ def _summary(told: list[_Told], faults: list[Finding], report: Report) -> Iterat
             yield Items(_few(f"{name}: {text}" for name, text in facts.items() if text))
     if report.selection:
         yield Paragraph(_line(narrowing(report)))
+    if report.unread:
+        yield Paragraph("Some captures could not be read. They are named under What was not checked.")
     if hidden := {gap.rule for gap in report.not_checked if gap.blind}:
         reasons = listing(dict.fromkeys(gap.reason for gap in report.not_checked if gap.blind), most=3)
         yield Paragraph(_line(f"{count(len(hidden), 'rule')} could not see everything ({reasons})."))
@@ -242,7 +245,8 @@ def _others(told: list[_Told], report: Report) -> Iterator[Block]:
 
 
 def _not_checked(report: Report) -> Iterator[Block]:
-    lines = [of_point(line, point, report) for point in report.captures for line in point.quality]
+    lines = not_read(report)
+    lines += [of_point(line, point, report) for point in report.captures for line in point.quality]
     lines += gaps(report, under_heading=True)
     if report.left_out:
         lines.append(f"Left out by --select or --ignore: {listing(report.left_out, most=6)}.")
@@ -261,7 +265,7 @@ def _repeat(report: Report) -> Iterator[Block]:
             rows.append((file.name, f"{file.size_bytes:,}", span, file.sha256))
         yield from _table(("File", "Bytes", "Time span", "SHA-256"), rows)
         yield Paragraph(f"Made by pcapflow {source.version} with:")
-        words = ["pcapflow", "analyze", *source.arguments]
-        if len(source.files) > _ROWS:
+        words = ["pcapflow", source.command, *source.arguments]
+        if source.command == "analyze" and len(source.files) > _ROWS:
             words[2 : 2 + len(source.files)] = ["FILE..."]
         yield Code((printable(shlex.join(words)),))

@@ -16,7 +16,7 @@ def all_clear(report: Report) -> tuple[str, bool]:
     """The verdict where no fault was found, and whether it is an all-clear."""
     if report.hidden_findings:
         return "No fault seen in the selection.", False
-    if any(gap.blind for gap in report.not_checked) or not report.checked or report.left_out:
+    if any(gap.blind for gap in report.not_checked) or not report.checked or report.left_out or report.unread:
         return "No fault seen, but not everything could be checked.", False
     return "No fault seen.", True
 
@@ -62,6 +62,11 @@ def gaps(report: Report, under_heading: bool = False) -> Iterator[str]:
         listed = listing(names, most=len(names) if blind else 4)
         bare = under_heading and label == "Not checked"
         yield f"{listed}: {reason}." if bare else f"{label} ({reason}): {listed}."
+
+
+def not_read(report: Report) -> list[str]:
+    strays = [f"Skipped, as they are not captures: {listing(report.strays, _FEW)}."] if report.strays else []
+    return [*(f"Not read: {line}." for line in report.unread), *strays]
 
 
 def next_steps(report: Report) -> list[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -38,7 +39,7 @@ def run_rules(points: list[Tables], options: Options, edit: Callable[[Finding], 
         not_checked += (replace(gap, rule=rule.name) for gap in gaps)
         if not gaps:
             checked.append(rule.name)
-    ordered = tuple(_causes_first(link_causes(findings), None))
+    ordered = tuple(causes_first(link_causes(findings), None))
     left_out = tuple(rule.name for rule in all_rules() if rule not in chosen)
     captures = tuple(summarise(t, points) for t in points)
     return Report(ordered, tuple(not_checked), tuple(checked), left_out, captures, coverage=coverage(points))
@@ -89,8 +90,14 @@ def _filter(finding: Finding, single_file: bool) -> str:
     return " || ".join(filter(None, (streams, packets)))
 
 
-def _causes_first(findings: list[Finding], cause: str | None) -> Iterator[Finding]:
-    level = [finding for finding in findings if finding.caused_by == cause]
-    for finding in sorted(level, key=lambda f: (0 if cause else f.severity.rank, f.scope.start_ns, f.id)):
-        yield finding
-        yield from _causes_first(findings, finding.id)
+def causes_first(findings: list[Finding], cause: str | None) -> Iterator[Finding]:
+    effects = defaultdict(list)
+    for finding in sorted(findings, key=lambda f: (0 if f.caused_by else f.severity.rank, f.scope.start_ns, f.id)):
+        effects[finding.caused_by].append(finding)
+
+    def below(key: str | None) -> Iterator[Finding]:
+        for finding in effects[key]:
+            yield finding
+            yield from below(finding.id)
+
+    return below(cause)

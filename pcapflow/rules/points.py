@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.matching import clock_offset_ns, counterparts
-from pcapflow.model.finding import Finding
+from pcapflow.model.finding import Finding, Scope
 from pcapflow.pipeline.tables import Tables
 
 # The two ends can notice one fault a request timeout and a retry apart.
@@ -67,21 +67,28 @@ def _earlier_names(t: Tables, earlier: tuple[Tables, ...]) -> dict[str, str]:
 
 def merge_points(by_point: list[list[Finding]]) -> list[Finding]:
     """The findings of one rule. Of those that tell of the same fault, the best informed stays."""
-    kept: list[tuple[int, Finding]] = []
+    kept: list[Finding] = []
+    elsewhere: list[list[Finding]] = [[] for _ in by_point]  # for each point, what is kept of the others
     everything = [(point, finding) for point, findings in enumerate(by_point) for finding in findings]
     for point, finding in sorted(everything, key=lambda item: _weakness(item[1])):
-        if not any(point != there and _same_fault(finding, other) for there, other in kept):
-            kept.append((point, finding))
-    return [finding for _, finding in kept]
+        if not any(_same_fault(finding, other) for other in elsewhere[point]):
+            kept.append(finding)
+            for others in elsewhere[:point] + elsewhere[point + 1 :]:
+                others.append(finding)
+    return kept
 
 
 def _weakness(finding: Finding) -> tuple[int, int, int]:
     return finding.severity.rank, finding.confidence.rank, -len(finding.scope.connections)
 
 
+def at_one_time(one: Scope, other: Scope) -> bool:
+    return max(one.start_ns, other.start_ns) - min(one.end_ns, other.end_ns) <= _APART_NS
+
+
 def _same_fault(one: Finding, other: Finding) -> bool:
     if one.scope.subscriptions or other.scope.subscriptions:
         return not set(one.scope.subscriptions).isdisjoint(other.scope.subscriptions)
-    if max(one.scope.start_ns, other.scope.start_ns) - min(one.scope.end_ns, other.scope.end_ns) > _APART_NS:
+    if not at_one_time(one.scope, other.scope):
         return False
     return one.subjects == other.subjects or not set(one.scope.connections).isdisjoint(other.scope.connections)

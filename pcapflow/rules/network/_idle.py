@@ -1,5 +1,6 @@
 """Sort silences into those that a path survived and those that it did not, and find the timers behind them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import ids, requests
 from pcapflow.analysis.tcp_events import events
 from pcapflow.capture.segments import ACK
+from pcapflow.model.words import duration
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.network._ends import on_the_path, signs_of_life
 from pcapflow.rules.network._resets import judged_resets
@@ -28,6 +30,8 @@ _MIN_UNANSWERED_S = 3
 _SWEEP_SLACK = 0.1
 # Devices sweep their tables now and then, so one timer's closes differ by this share.
 _TIMER_SLACK = 0.03
+# The range of the defaults among common firewalls and cloud load balancers.
+SHORTEST_COMMON_TIMER_S, LONGEST_COMMON_TIMER_S = 240, 3600
 
 
 @derived
@@ -104,7 +108,25 @@ class Timer:
     def takes_in(self, other: "Timer") -> bool:
         shared = any(self.dead[end].isin(other.dead[end]).any() for end in ("client_host", "server"))
         killed = min(self.killed_s or np.inf, other.killed_s or np.inf)
-        return shared and max(self.survived_s or 0, other.survived_s or 0) * (1 - _SWEEP_SLACK) < killed
+        return shared and one_timer_fits(max(self.survived_s or 0, other.survived_s or 0), killed)
+
+
+def one_timer_fits(survived_s: float, killed_s: float) -> bool:
+    return survived_s * (1 - _SWEEP_SLACK) < killed_s
+
+
+def timeout_words(low: float | None, high: float | None) -> str:
+    """From the longest silence that was survived, and the shortest that was not."""
+    if high is None:
+        return f"after more than {duration(low)} of silence" if low else "after a silence"
+    if low is None:
+        return f"after at most {duration(high)} of silence"
+    if low > high - 1:
+        return f"after about {duration(high)} of silence"
+    if low >= SHORTEST_COMMON_TIMER_S:
+        # Rounded outward, but for the second that a round figure may be off.
+        return f"after {math.floor((low + 1) / 60)} to {math.ceil((high - 1) / 60)} idle minutes"
+    return f"after {low:.0f} to {high:,.0f} idle seconds"
 
 
 def timers(t: Tables, others: tuple[Tables, ...]) -> list[Timer]:

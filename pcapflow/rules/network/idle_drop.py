@@ -25,7 +25,6 @@ bookies, `keepAliveIntervalSeconds` for clients. Or raise the device's timeout. 
 payload as activity, so there TCP keep-alive does not help.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -54,12 +53,17 @@ from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
 from pcapflow.rules.network import _keepalive
 from pcapflow.rules.network._ends import between, client_port, ends, signs_of_life
-from pcapflow.rules.network._idle import Timer, outlasts_one_event, timers, wakeups
+from pcapflow.rules.network._idle import (
+    LONGEST_COMMON_TIMER_S,
+    SHORTEST_COMMON_TIMER_S,
+    Timer,
+    outlasts_one_event,
+    timeout_words,
+    timers,
+    wakeups,
+)
 from pcapflow.rules.network._resets import judged_resets, signs_of_forgery
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope, series, table
-
-# The range of the defaults among common firewalls and cloud load balancers.
-_SHORTEST_COMMON_TIMER_S, _LONGEST_COMMON_TIMER_S = 240, 3600
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -74,9 +78,9 @@ def _untested(t: Tables, silences: pd.DataFrame) -> Iterator[NotChecked]:
     tested_s = max([0, *silences["idle_s"][silences["fate"] == "alive"]])
     if silences["fate"].isin(("dropped", "reset")).any():
         yield NotChecked("connections died after a silence, but no idle timeout accounts for it")
-    elif t.duration_s < _SHORTEST_COMMON_TIMER_S:
+    elif t.duration_s < SHORTEST_COMMON_TIMER_S:
         yield NotChecked(f"{duration(t.duration_s)} is too short for an idle timeout", blind=False)
-    elif tested_s < max([_SHORTEST_COMMON_TIMER_S, *silences["idle_s"][silences["breaker"] == "CAPTURE_END"]]):
+    elif tested_s < max([SHORTEST_COMMON_TIMER_S, *silences["idle_s"][silences["breaker"] == "CAPTURE_END"]]):
         yield NotChecked(f"no connection was used after more than {duration(tested_s)} of silence", blind=False)
 
 
@@ -111,20 +115,9 @@ def _deed(timer: Timer) -> str:
     verb, tail = {"dropped": ("drops", ", and does not tell the sender"), "closed": ("closes", "")}.get(
         fate, ("resets", "")
     )
-    low, high = timer.survived_s, timer.killed_s
-    if high is None:
-        when = f"after more than {duration(low)} of silence" if low else "after a silence"
-    elif fate == "closed" or (timer.dead["breaker"] == "RST").all():
-        when = f"after {duration(high)} of silence"
-    elif low is None:
-        when = f"after at most {duration(high)} of silence"
-    elif low > high - 1:
-        when = f"after about {duration(high)} of silence"
-    elif low >= _SHORTEST_COMMON_TIMER_S:
-        # Rounded outward, but for the second that a round figure may be off.
-        when = f"after {math.floor((low + 1) / 60)} to {math.ceil((high - 1) / 60)} idle minutes"
-    else:
-        when = f"after {low:.0f} to {high:,.0f} idle seconds"
+    when = timeout_words(timer.survived_s, timer.killed_s)
+    if timer.killed_s is not None and (fate == "closed" or (timer.dead["breaker"] == "RST").all()):
+        when = f"after {duration(timer.killed_s)} of silence"
     return f"{verb} connections {when}{tail}"
 
 
@@ -232,7 +225,7 @@ def _remedy(t: Tables, timer: Timer, gone: bool) -> Remedy:
     if timer.killed_s:
         safe_s, capture_s = min(timer.survived_s or timer.killed_s / 2, timer.killed_s), timer.killed_s
     else:
-        safe_s, capture_s = max(timer.survived_s or 0, _SHORTEST_COMMON_TIMER_S), _LONGEST_COMMON_TIMER_S
+        safe_s, capture_s = max(timer.survived_s or 0, SHORTEST_COMMON_TIMER_S), LONGEST_COMMON_TIMER_S
     remedy = _keepalive.remedy(t, dead, safe_s, capture_s, now)
     if (dead["fate"] == "closed").all():
         proxy = "Raise the idle timeout of the proxy at that address. TCP keep-alive does not hold it open."

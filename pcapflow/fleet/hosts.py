@@ -1,0 +1,68 @@
+"""Find the hosts among folders, and say what each one's analysis needs."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pcapflow.model.errors import InputError
+from pcapflow.model.report import Report
+from pcapflow.model.version import VERSION
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    folder: str
+    files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Job:
+    host: Host
+    directory: str  # where relative paths start
+    firewall_timeout_s: float | None = None
+    zones: tuple[str, ...] = ()
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    keylogs: tuple[str, ...] = ()
+    hashed: bool = False
+    traffic: bool = False
+    version: str = VERSION
+
+
+def unread(*lines: str, strays: Iterable[str] = ()) -> Report:
+    """The report of a host of which nothing could be read."""
+    return Report((), (), (), (), (), unread=lines, strays=tuple(strays))
+
+
+def find_hosts(folders: Iterable[str], leave_out: Callable[[Path], bool] = lambda _: False) -> list[Host]:
+    """Each folder that holds files, at any depth, is a host. Neither the order nor a repeat of `folders` matters."""
+    found: dict[Path, list[Path]] = {}
+    seen: set[str] = set()
+    for top in sorted(map(Path, folders)):
+        if not top.is_dir():
+            cause = "is a file; give one folder a host, or use `pcapflow analyze`" if top.exists() else "does not exist"
+            raise InputError(f"{top} {cause}")
+        found |= _walk(top, seen, leave_out)
+    names = [folder.absolute().name for folder in found]
+    return [
+        Host(name if name and names.count(name) == 1 else str(folder), str(folder), tuple(map(str, files)))
+        for name, (folder, files) in zip(names, found.items(), strict=True)
+    ]
+
+
+def _walk(folder: Path, seen: set[str], leave_out: Callable[[Path], bool]) -> Iterator[tuple[Path, list[Path]]]:
+    if (real := os.path.realpath(folder)) in seen:
+        return
+    seen.add(real)
+    try:
+        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+        inner = [entry for entry in entries if entry.is_dir()]
+    except OSError:
+        entries, inner = [folder], []  # Opening it fails too, and the report then says why.
+    files = [entry for entry in entries if entry not in inner and not leave_out(entry)]
+    if files or not inner:
+        yield folder, files
+    for entry in inner:
+        yield from _walk(entry, seen, leave_out)

@@ -1,0 +1,130 @@
+"""Tell one fault's sightings as one finding."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from pcapflow.fleet.faults import Sighting
+from pcapflow.model.finding import Finding, Scope, Table
+from pcapflow.model.words import clock, count, listing
+
+# What adds up over hosts, and what one is called. Of any other figure, the largest stands.
+_COUNTS = {
+    "abandoned_messages": "abandoned message",
+    "acks": "ack",
+    "attempts": "attempt",
+    "batches": "batch",
+    "changes": "change",
+    "connections": "connection",
+    "deliveries": "delivery",
+    "dropped_packets": "dropped packet",
+    "due_entries": "due entry",
+    "entries": "entry",
+    "errors": "error",
+    "frames": "frame",
+    "joins": "join",
+    "later_messages": "later message",
+    "ledgers": "ledger",
+    "lookups": "lookup",
+    "messages": "message",
+    "reads": "read",
+    "reconnects": "reconnect",
+    "redirects": "redirect",
+    "refusals": "refusal",
+    "requests": "request",
+    "sampled_batches": "sampled batch",
+    "segments": "segment",
+    "slow_requests": "slow request",
+    "unconfirmed": "unconfirmed message",
+    "unconfirmed_messages": "unconfirmed message",
+}
+
+
+def merged(sightings: list[Sighting]) -> Finding:
+    """The first of them gives the proof and the advice."""
+    lead, *others = sightings
+    first = lead.finding
+    if not others:
+        return first
+    findings = [one.finding for one in sightings]
+    names = dict.fromkeys(name for finding in findings for name in finding.metrics)
+    totals = {name: _total(name, sightings) for name in names if name in _COUNTS}
+    metrics = {name: max(f.metrics[name] for f in findings if name in f.metrics) for name in names}
+    whole = replace(
+        first,
+        subjects=_union(finding.subjects for finding in findings),
+        metrics=metrics | {name: total for name, (total, _) in totals.items()},
+        scope=_scope([finding.scope for finding in findings]),
+        table=_by_host(sightings, list(names)),
+        charts=tuple(replace(chart, title=f"{chart.title}, at {lead.host}") for chart in first.charts),
+    )
+    if all(one.connections and one.connections <= lead.connections for one in others):
+        also = f"As seen at {lead.host}. The same connections show it at {hosts(others)}, and count once."
+        return replace(whole, metrics=first.metrics, harm=f"{first.harm}\n{also}")
+    figures = [
+        "at least " * (not exact) + count(total, _COUNTS[name], name.replace("_", " ") * name.endswith("es"))
+        for name, (total, exact) in totals.items()
+        if total
+    ]
+    seen = f"Seen at {count(len(sightings), 'host')}"
+    in_all = f": {listing(figures, most=len(figures))} in all" if figures else ""
+    once = " A connection that two of them saw counts once." * _overlap(sightings)
+    return replace(
+        whole,
+        title=f"{seen}{f', {figures[0]} in all' if figures else ''}; at {lead.host}: {first.title}",
+        harm=f"{seen}{in_all}.{once}\nAt {lead.host}, which also gives the proof: {first.harm}",
+    )
+
+
+def hosts(sightings: Iterable[Sighting]) -> str:
+    return listing(sorted(one.host for one in sightings))
+
+
+def _overlap(sightings: list[Sighting]) -> bool:
+    return len(_connections(sightings)) < sum(len(one.connections) for one in sightings)
+
+
+def _connections(sightings: list[Sighting]) -> set[str]:
+    return {name for one in sightings for name in one.connections}
+
+
+def _total(name: str, sightings: list[Sighting]) -> tuple[float, bool]:
+    """And whether it is exact. A figure cannot be split by connection, so one that overlaps another is left out."""
+    known = [one for one in sightings if name in one.finding.metrics]
+    if name == "connections" and all(one.finding.metrics[name] == len(one.connections) for one in known):
+        return len(_connections(known)), True
+    total, exact = 0.0, len(known) == len(sightings)
+    counted: set[str] = set()
+    for one in sorted(known, key=lambda one: -one.finding.metrics[name]):
+        if counted.isdisjoint(one.connections):
+            total += one.finding.metrics[name]
+            counted |= one.connections
+            exact &= not one.finding.title.startswith("At least")
+        elif one.finding.metrics[name] and not one.connections <= counted:
+            exact = False
+    return round(total), exact
+
+
+def _union(groups: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(sorted({name for group in groups for name in group}))
+
+
+def _scope(scopes: list[Scope]) -> Scope:
+    parts = ("hosts", "connections", "sufferers", "topics", "subscriptions")
+    names = {part: _union(getattr(scope, part) for scope in scopes) for part in parts}
+    return Scope(min(scope.start_ns for scope in scopes), max(scope.end_ns for scope in scopes), **names)
+
+
+def _by_host(sightings: list[Sighting], metrics: list[str]) -> Table:
+    def heading(name: str) -> str:
+        return (name.removesuffix("_s").replace("_", " ") + " (s)" * name.endswith("_s")).capitalize()
+
+    rows = (
+        (
+            one.host,
+            clock(one.finding.scope.start_ns),
+            *(f"{one.finding.metrics[name]:,}" if name in one.finding.metrics else "-" for name in metrics),
+            listing(one.finding.subjects, most=2),
+        )
+        for one in sorted(sightings, key=lambda one: one.host)
+    )
+    return Table(("Host", "From (UTC)", *map(heading, metrics), "At fault"), tuple(rows))
