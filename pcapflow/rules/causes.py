@@ -1,5 +1,6 @@
 """Which finding explains which. It is decided here alone, from what two findings share."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -119,14 +120,17 @@ EXPLAINED_BY: dict[str, dict[str, Link]] = {
 def link_causes(findings: list[Finding]) -> list[Finding]:
     """Fill in `caused_by`. A cause is as severe as the worst thing that it led to."""
     by_id = {finding.id: finding for finding in findings}
+    by_rule = defaultdict(list)
+    for finding in findings:
+        by_rule[finding.rule].append(finding)
 
     def ancestors(finding: Finding) -> list[str]:
         return [finding.id, *(ancestors(by_id[finding.caused_by]) if finding.caused_by else ())]
 
     for symptom in findings:
         for rule, link in EXPLAINED_BY.get(symptom.rule, {}).items():
-            candidates = (c for c in by_id.values() if c.rule == rule and symptom.id not in ancestors(c))
-            if cause := next((c for c in candidates if link(symptom.scope, c.scope)), None):
+            candidates = (by_id[c.id] for c in by_rule[rule] if link(symptom.scope, c.scope))
+            if cause := next((c for c in candidates if symptom.id not in ancestors(c)), None):
                 by_id[symptom.id] = replace(symptom, caused_by=cause.id)
                 break
     for finding in list(by_id.values()):

@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -53,3 +54,17 @@ def test_a_hostile_topic_stays_one_line_of_text():
     output = text(network.diagnose())
     assert "a\\x1b[2J\\nCRITICAL\\u202e" in output
     assert "\x1b" not in output
+
+
+def test_hundreds_of_findings_are_counted_and_crowd_out_no_other_rule():
+    report = pcapflow.diagnose(EXAMPLE)
+    cause, effect = report.findings[:2]
+    effects = [replace(effect, id=f"effect-{n}") for n in range(300)]
+    others = [replace(cause, id=f"cause-{n}") for n in range(499)]
+    lone = replace(cause, id="lone", rule="zero-window", title="The only one of its kind.")
+    output = text(replace(report, findings=(cause, *effects, *others, lone)))
+    assert output.startswith("501 separate faults")
+    assert output.count("\nProof") == 12
+    assert "CRITICAL  The only one of its kind." in output
+    assert "And 288 more." in output
+    assert "And 477 more." in output
