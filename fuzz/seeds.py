@@ -37,7 +37,8 @@ _SOURCES = (
 )
 _LARGEST_FRAME = 2000
 _TLS_BYTES = 6000
-_TLS_1_2 = (
+_CIPHERS = (
+    (None, 0),  # TLS 1.3
     ("ECDHE-ECDSA-AES128-GCM-SHA256", 0),
     ("ECDHE-ECDSA-CHACHA20-POLY1305", 0),
     ("ECDHE-ECDSA-AES128-SHA256", 0),
@@ -119,8 +120,8 @@ def _conversations(file: File) -> Seeds:
 
 
 def _other_ciphers() -> Seeds:
-    """The captures hold TLS 1.3 alone."""
-    for cipher, options in _TLS_1_2:
+    """Whole conversations that are small enough, in each way of sealing a record."""
+    for cipher, options in _CIPHERS:
         with tempfile.TemporaryDirectory() as folder:
             network, peers = Network(), Peers(Path(folder), cipher, options)
             secured = peers.secure(network.connect("10.0.0.1", "10.0.0.2:6651"))

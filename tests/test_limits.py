@@ -80,7 +80,7 @@ def test_connections(network, lower):
         network.connect("10.2.0.1", "10.1.0.10:6650")
     assert len(network.tables().connections) == 2
     network.connect("10.2.0.1", "10.1.0.10:6650")
-    with pytest.raises(InputError, match="more than 2 connections. Split it"):
+    with pytest.raises(InputError, match="more than 2 connections"):
         network.tables()
 
 

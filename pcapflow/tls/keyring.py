@@ -6,6 +6,8 @@ from pcapflow.tls.suites import Suite
 
 # After a hole, this many record numbers are tried. A try takes some microseconds.
 _MAX_TRIALS = 16_384
+# Chance bytes can pass for one record, and waste one search. After a second in vain, only near numbers are tried.
+_TRIALS_IN_VAIN, _MIN_TRIALS = 2 * _MAX_TRIALS, 32
 
 
 class Keyring:
@@ -15,11 +17,13 @@ class Keyring:
         self._traffic = traffic
         self._key, self._following = (handshake, traffic) if handshake else (traffic, traffic.updated())
         self._number = 0
+        self._trials_left = _TRIALS_IN_VAIN
         self.proven = False  # a key for application data has opened a record
 
     def open(self, header: bytes, body: bytes, missed: int) -> tuple[int, bytes] | None:
         """`missed` is the most records that can have passed since the last one that opened."""
-        for ahead in range(min(missed + 1, _MAX_TRIALS)):
+        trials = min(missed + 1, _MAX_TRIALS, max(self._trials_left, _MIN_TRIALS))
+        for ahead in range(trials):
             if content := self._key.open(self._number + ahead, header, body):
                 self._number += ahead + 1
             elif self._following and (content := self._following.open(ahead, header, body)):
@@ -27,7 +31,9 @@ class Keyring:
             else:
                 continue
             self.proven |= self._following is not self._traffic
+            self._trials_left = _TRIALS_IN_VAIN
             return content
+        self._trials_left -= trials
         return None
 
 

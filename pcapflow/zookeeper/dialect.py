@@ -3,11 +3,12 @@
 import re
 import struct
 
-from pcapflow.columns.frames import Dialect
+from pcapflow.columns.frames import SIGNATURE_BYTES, Dialect
 from pcapflow.model.limits import MAX_FRAME_BYTES
 
 _SIZE = struct.Struct(">I").unpack_from
 _SMALLEST = 8
+_FIRST_WINDOW = 1024
 # Each is an anchor that is quick to search for, then a look back at the whole head; and whether a client sends it.
 _SIGNATURES = tuple(
     (re.compile(anchor + b"(?<=(" + head + b"))", re.DOTALL), from_client)
@@ -36,12 +37,24 @@ def _adds_up(data: bytes, match: re.Match[bytes]) -> bool:
 
 
 def _find(data: bytes, at: int, expected: bool) -> int | None:
+    """In windows that double. A signature that never occurs would else be sought to the end after every break."""
+    window = _FIRST_WINDOW
+    while at < len(data):
+        start = _first_head(data, at, at + window + SIGNATURE_BYTES, expected)
+        if start is not None and start < at + window:
+            return start
+        at, window = at + window, 2 * window
+    return None
+
+
+def _first_head(data: bytes, at: int, end: int, expected: bool) -> int | None:
     starts = [
-        next((m.start(1) for m in signature.finditer(data, at) if m.start(1) >= at and _adds_up(data, m)), None)
+        next((m.start(1) for m in signature.finditer(data, at, end) if m.start(1) >= at and _adds_up(data, m)), None)
         for signature, _ in _SIGNATURES
     ]
     if expected:
-        starts.append(next((m.start() for m in _ANY_HEAD.finditer(data, at) if _SIZE(m[0])[0] >= _PATH_AT), None))
+        heads = _ANY_HEAD.finditer(data, at, end)
+        starts.append(next((m.start() for m in heads if _SIZE(m[0])[0] >= _PATH_AT), None))
     return min((start for start in starts if start is not None), default=None)
 
 
