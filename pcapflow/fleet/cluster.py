@@ -21,6 +21,9 @@ _POLL_S = 1
 def run_on_cluster(jobs: list[Job], address: str) -> list[Report]:
     """In the order of `jobs`."""
     distributed = _dask()
+    # The client would log tracebacks of what is reported here in a line.
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
@@ -33,8 +36,9 @@ def run_on_cluster(jobs: list[Job], address: str) -> list[Report]:
         except InputError:
             raise
         except Exception as error:  # Dask raises here whatever went wrong anywhere in the cluster.
+            cause = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(": ")
             raise InputError(
-                f"the cluster at {address} failed ({type(error).__name__}: {error}). "
+                f"the cluster at {address} failed ({cause}). "
                 f"Its scheduler and workers must stay up, and have pcapflow {VERSION} installed"
             ) from None
 
@@ -48,8 +52,6 @@ def _dask() -> Any:
 
 
 def _wait(client: Any, futures: list[Any]) -> None:
-    # The client would log tracebacks of what is reported here in a line.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     staffed = time.monotonic()
     while not all(future.done() for future in futures):
         if client.nthreads():
@@ -74,4 +76,7 @@ def _task(job: Job) -> Report:
         raise InputError(f"a Dask worker has pcapflow {VERSION}, and this is {job.version}; install the same on all")
     worker = _dask().get_worker()
     task = worker.state.tasks[worker.get_current_task()]
-    return run_apart(job, lambda: task.state == "cancelled")
+    report = run_apart(job, lambda: task.state == "cancelled" or worker.status.name in ("closing", "closed"))
+    if report is None:
+        raise _dask().Reschedule
+    return report

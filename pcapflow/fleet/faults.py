@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from pcapflow.model.coverage import Coverage
 from pcapflow.model.finding import Finding
 from pcapflow.model.report import Report
 from pcapflow.model.selection import whole_topic
@@ -27,6 +28,7 @@ class Sighting:
 
     host: str
     finding: Finding
+    coverage: Coverage | None
     cause: "Sighting | None" = None
 
     @cached_property
@@ -76,7 +78,7 @@ def _weakness(one: Sighting) -> tuple[int, int, int, str]:
 def _sightings(reports: dict[str, Report]) -> list[Sighting]:
     every: list[Sighting] = []
     for host, report in reports.items():
-        own = {finding.id: Sighting(host, finding) for finding in report.findings}
+        own = {finding.id: Sighting(host, finding, report.coverage) for finding in report.findings}
         for one in own.values():
             one.cause = own.get(one.finding.caused_by or "")
         every += own.values()

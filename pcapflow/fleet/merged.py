@@ -1,9 +1,11 @@
 """Tell one fault's sightings as one finding."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import replace
 
 from pcapflow.fleet.faults import Sighting
+from pcapflow.fleet.nat import across_nat
 from pcapflow.model.finding import Finding, Scope, Table
 from pcapflow.model.words import clock, count, listing
 
@@ -13,7 +15,7 @@ _COUNTS = {
     "acks": "ack",
     "attempts": "attempt",
     "batches": "batch",
-    "changes": "change",
+    "changes": "ensemble change",
     "connections": "connection",
     "deliveries": "delivery",
     "dropped_packets": "dropped packet",
@@ -34,9 +36,11 @@ _COUNTS = {
     "sampled_batches": "sampled batch",
     "segments": "segment",
     "slow_requests": "slow request",
-    "unconfirmed": "unconfirmed message",
+    "unconfirmed": "of them unconfirmed",
     "unconfirmed_messages": "unconfirmed message",
 }
+_PLURALS = {name: name.replace("_", " ") for name, noun in _COUNTS.items() if noun.endswith(("y", "ch"))}
+_PLURALS["unconfirmed"] = _COUNTS["unconfirmed"]
 
 
 def merged(sightings: list[Sighting]) -> Finding:
@@ -47,7 +51,8 @@ def merged(sightings: list[Sighting]) -> Finding:
         return first
     findings = [one.finding for one in sightings]
     names = dict.fromkeys(name for finding in findings for name in finding.metrics)
-    totals = {name: _total(name, sightings) for name in names if name in _COUNTS}
+    twins = {frozenset(pair) for pair in itertools.combinations(sightings, 2) if across_nat(*pair)}
+    totals = {name: _total(name, sightings, twins) for name in names if name in _COUNTS}
     metrics = {name: max(f.metrics[name] for f in findings if name in f.metrics) for name in names}
     whole = replace(
         first,
@@ -59,15 +64,16 @@ def merged(sightings: list[Sighting]) -> Finding:
     )
     if all(one.connections and one.connections <= lead.connections for one in others):
         also = f"As seen at {lead.host}. The same connections show it at {hosts(others)}, and count once."
-        return replace(whole, metrics=first.metrics, harm=f"{first.harm}\n{also}")
+        return replace(whole, subjects=first.subjects, metrics=first.metrics, harm=f"{first.harm}\n{also}")
     figures = [
-        "at least " * (not exact) + count(total, _COUNTS[name], name.replace("_", " ") * name.endswith("es"))
+        "at least " * (not exact) + count(total, _COUNTS[name], _PLURALS.get(name, ""))
         for name, (total, exact) in totals.items()
         if total
     ]
     seen = f"Seen at {count(len(sightings), 'host')}"
-    in_all = f": {listing(figures, most=len(figures))} in all" if figures else ""
+    in_all = f". In all: {', '.join(figures)}" if figures else ""
     once = " A connection that two of them saw counts once." * _overlap(sightings)
+    once += " A NAT may show the same connections under two addresses, so those are not added up." * bool(twins)
     return replace(
         whole,
         title=f"{seen}{f', {figures[0]} in all' if figures else ''}; at {lead.host}: {first.title}",
@@ -87,15 +93,19 @@ def _connections(sightings: list[Sighting]) -> set[str]:
     return {name for one in sightings for name in one.connections}
 
 
-def _total(name: str, sightings: list[Sighting]) -> tuple[float, bool]:
+def _total(name: str, sightings: list[Sighting], twins: set[frozenset[Sighting]]) -> tuple[float, bool]:
     """And whether it is exact. A figure cannot be split by connection, so one that overlaps another is left out."""
     known = [one for one in sightings if name in one.finding.metrics]
-    if name == "connections" and all(one.finding.metrics[name] == len(one.connections) for one in known):
+    if name == "connections" and not twins and all(one.finding.metrics[name] == len(one.connections) for one in known):
         return len(_connections(known)), True
     total, exact = 0.0, len(known) == len(sightings)
     counted: set[str] = set()
+    added: list[Sighting] = []
     for one in sorted(known, key=lambda one: -one.finding.metrics[name]):
-        if counted.isdisjoint(one.connections):
+        if any(frozenset((one, other)) in twins for other in added):
+            exact = False
+        elif counted.isdisjoint(one.connections):
+            added.append(one)
             total += one.finding.metrics[name]
             counted |= one.connections
             exact &= not one.finding.title.startswith("At least")

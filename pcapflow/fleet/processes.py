@@ -22,13 +22,14 @@ def run_locally(jobs: list[Job], at_once: int | None) -> list[Report]:
     stop = threading.Event()
     pool = ThreadPoolExecutor(at_once or os.cpu_count())
     try:
-        return list(pool.map(lambda job: run_apart(job, stop.is_set), jobs))
+        return list(filter(None, pool.map(lambda job: run_apart(job, stop.is_set), jobs)))
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
 
 
-def run_apart(job: Job, abandoned: Callable[[], bool]) -> Report:
+def run_apart(job: Job, abandoned: Callable[[], bool]) -> Report | None:
+    """None if it was abandoned."""
     # -P: a Python file among the captures must not be imported.
     command = [sys.executable, "-P", "-m", "pcapflow.fleet.worker", str(os.getpid())]
     relative = not all(Path(path).is_absolute() for path in (job.host.folder, *job.keylogs))
@@ -53,7 +54,7 @@ def run_apart(job: Job, abandoned: Callable[[], bool]) -> Report:
                 answer, errors = process.communicate(timeout=_POLL_S)
                 return _lost(job, process.returncode, errors) if process.returncode else pickle.loads(answer)
         process.kill()
-    return unread(f"{job.host.folder}: its analysis was interrupted")
+    return None
 
 
 def _lost(job: Job, status: int, errors: bytes) -> Report:

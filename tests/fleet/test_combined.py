@@ -48,7 +48,7 @@ def test_the_bracket_is_drawn_from_all_hosts_in_any_order():
     assert drop.title.startswith("Something between 3 brokers and bookie 10.2.0.22 drops connections after 10 to 15 ")
     assert [drop.metrics[name] for name in ("survived_idle_s", "killed_idle_s", "connections")] == [600, 900, 3]
     assert [(row[0], *row[3:]) for row in drop.table.rows][:2] == [("a", "300 s", "900 s"), ("b", "600 s", "1,200 s")]
-    assert "3 hosts: 3 connections" in drop.harm and "contradict" not in drop.doubt
+    assert "3 hosts. In all: 3 connections." in drop.harm and "contradict" not in drop.doubt
     assert combined(dict(reversed(reports.items()))) == combined(reports)
 
 
@@ -81,6 +81,13 @@ def test_a_recorded_stall_seen_from_both_ends_counts_once():
     stall = only(report, "server-stalled")
     assert stall.metrics["requests"] == 20 and "count once" in stall.harm
     assert [effect.metrics["messages"] for effect in report.consequences(stall)] == [41]
+
+
+def test_a_recorded_loss_seen_on_both_sides_of_a_nat_counts_once_and_an_mtu_fault_stays_apart():
+    paths = {end: CAPTURES / f"bad-paths-{end}.pcap.zst" for end in ("app100", "app101", "broker1")}
+    report = combined({end: pcapflow.diagnose(path, select=["packet-loss"]) for end, path in paths.items()})
+    assert [one.metrics.get("segments") for one in report.findings] == [None, 29]
+    assert "at least 29 segments" in report.findings[1].title
 
 
 def test_counts_add_up_and_other_figures_do_not():
