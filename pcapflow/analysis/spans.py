@@ -1,6 +1,7 @@
 """Stretches of time, for many consumers or subscriptions at once."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,14 @@ class Spans:
     starts: Array
     ends: Array
 
+    @cached_property
+    def _sums(self) -> tuple[Array, Array]:
+        """For each number of stretches, their length and the end of the last. Kept, since every suspect asks."""
+        return np.concatenate(([0], np.cumsum(self.ends - self.starts))), np.concatenate(([0], self.ends))
+
     def seconds_within(self, starts: Array, ends: Array) -> Array:
         """How much of each of those stretches is covered."""
-        before = np.concatenate(([0], np.cumsum(self.ends - self.starts)))
-        last_end = np.concatenate(([0], self.ends))
+        before, last_end = self._sums
 
         def up_to(places: Array) -> Any:
             begun = np.searchsorted(self.starts, places)

@@ -29,6 +29,12 @@ def _rows_by_group(t: Tables, source: str) -> dict[int, Any]:
     return dict(pd.Series(group).groupby(group).indices)
 
 
+@derived
+def _records(t: Tables) -> tuple[dict[int, Any], dict[int, Any]]:
+    """The rows of `groups` and `members`. To take one row from a table costs as much as to take a thousand."""
+    return {row.Index: row for row in groups(t).itertuples()}, {row.Index: row for row in members(t).itertuples()}
+
+
 def known(value: Any) -> Any:
     return None if pd.isna(value) else value
 
@@ -36,22 +42,23 @@ def known(value: Any) -> Any:
 class Subscription:
     def __init__(self, t: Tables, group: int) -> None:
         self.t, self.group = t, group
-        self.facts = parts.first_row(groups(t).loc[[group]])
+        facts, self._members = _records(t)
+        self.facts = facts[group]
         self.sessions = peers(t)[peers(t)["group"] == group]
         self.members = members(t)[members(t)["group"] == group]
         self.sent = self.rows("fates")
 
     def rows(self, source: str, member: int | None = None) -> pd.DataFrame:
-        table = _SOURCES[source](self.t).iloc[_rows_by_group(self.t, source).get(self.group, [])]
-        if member is None:
-            return table
-        return table[table["session"].isin(self.sessions.index[self.sessions["member"] == member])]
+        table, rows = _SOURCES[source](self.t), _rows_by_group(self.t, source).get(self.group, np.empty(0, np.int64))
+        if member is not None:
+            rows = rows[peers(self.t)["member"].to_numpy()[table["session"].to_numpy()[rows]] == member]
+        return table.take(rows)
 
     def member(self, member: int) -> Any:
-        return parts.first_row(self.members.loc[[member]])
+        return self._members[member]
 
     def names(self, these: Iterable[int]) -> str:
-        return listing(self.members["label"][list(these)], most=3)
+        return listing((self.member(member).label for member in these), most=3)
 
     def who(self, member: int) -> str:
         own = self.member(member)
@@ -121,7 +128,9 @@ class Subscription:
 
     def cite(self, rows: pd.DataFrame, note: str) -> list[Evidence]:
         """The first of the rows, if there is one."""
-        return [parts.cite(self.t, parts.first_row(rows), note)] if len(rows) else []
+        if rows.empty:
+            return []
+        return [parts.cite_packet(self.t, rows["stream"].iat[0], rows["serial"].iat[0], rows["time_ns"].iat[0], note)]
 
     def cite_grant(self, member: int, before_ns: int) -> list[Evidence]:
         grants = self.rows("flows", member)
@@ -135,11 +144,15 @@ class Subscription:
 
     def held_chart(self, first: Iterable[int]) -> Chart:
         lines = []
+        owner, starts, ends, messages = (
+            self.sent[c].to_numpy() for c in ("member", "time_ns", "settled_ns", "messages")
+        )
+        still_open = (self.sent["fate"] == Fate.OPEN).to_numpy()
         for member in self._shown(first):
-            own = self.sent[self.sent["member"] == member]
-            times, held = level(own["time_ns"].to_numpy(), own["settled_ns"].to_numpy(), own["messages"])
+            own = owner == member
+            times, held = level(starts[own], ends[own], messages[own])
             # What is open at the end was not given back.
-            held[times == self.t.end_ns] = own["messages"][own["fate"] == Fate.OPEN].sum()
+            held[times == self.t.end_ns] = messages[own & still_open].sum()
             stay = self.member(member)
             times, held = np.append(stay.start_ns, times), np.append(0, held)
             # One that gets nothing is a line along 0, for as long as it stays.
@@ -149,11 +162,13 @@ class Subscription:
     def permits_charts(self, first: Iterable[int]) -> list[Chart]:
         """None where no balance is known."""
         lines = []
+        b = self.rows("balances").dropna()
+        session, starts, ends, balance = (b[c].to_numpy() for c in ("session", "time_ns", "until_ns", "balance"))
+        owner = peers(self.t)["member"].to_numpy()[session]
         for member in self._shown(first):
-            own = self.rows("balances", member).dropna()
-            own = own[own["until_ns"] > own["time_ns"]]
-            if len(own):
-                times, sums = level(own["time_ns"].to_numpy(), own["until_ns"].to_numpy(), own["balance"].to_numpy())
+            own = (owner == member) & (ends > starts)
+            if own.any():
+                times, sums = level(starts[own], ends[own], balance[own])
                 lines.append(self._line(member, times, np.append(sums[:-1], sums[-2])))
         return [_over_time("Permits of each consumer", "Permits, all partitions", lines)] if lines else []
 
