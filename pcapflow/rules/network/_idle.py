@@ -13,9 +13,10 @@ from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import ids, requests
 from pcapflow.analysis.tcp_events import events
 from pcapflow.capture.segments import ACK
+from pcapflow.columns.wire import Array
 from pcapflow.model.words import duration
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.network._ends import on_the_path, signs_of_life
+from pcapflow.rules.network._ends import living_streams, streams_on_the_path
 from pcapflow.rules.network._resets import judged_resets
 
 # The shortest timers met in practice are some tens of seconds. Below this, a death after silence is a coincidence.
@@ -130,17 +131,21 @@ def timeout_words(low: float | None, high: float | None) -> str:
 
 
 def timers(t: Tables, others: tuple[Tables, ...]) -> list[Timer]:
-    table = wakeups(t, others)
+    whole = wakeups(t, others)
+    # Each path is filtered several times, at a cost that goes with the number of columns.
+    needed = ["serial", "stream", "path", "client_host", "server", "time_ns", "since_ns", "idle_s", "exact", "fate"]
+    table = whole[needed].reset_index(drop=True)
     suspects = table["path"][~table["fate"].isin(("alive", "open")) & (table["idle_s"] >= _MIN_IDLE_S)]
     found: list[Timer] = []
     for _, own in table[table["path"].isin(suspects)].groupby("path"):
         for timer in _on_one_path(t, own):
             if known := next((known for known in found if known.takes_in(timer)), None):
                 known.dead = pd.concat([known.dead, timer.dead]).sort_values("serial")
-                known.alive = pd.concat([known.alive, timer.alive]).sort_values("serial")
+                if len(timer.alive):
+                    known.alive = pd.concat([known.alive, timer.alive]).sort_values("serial")
             else:
                 found.append(timer)
-    return found
+    return [Timer(whole.take(timer.dead.index), whole.take(timer.alive.index)) for timer in found]
 
 
 def _on_one_path(t: Tables, own: pd.DataFrame) -> Iterator[Timer]:
@@ -167,7 +172,7 @@ def _points_to_a_timer(t: Tables, dead: pd.DataFrame) -> bool:
         return False
     if _spanned(t, dead):
         return True
-    return not _busy_ones_died_too(t, dead) and bool(len(signs_of_life(t, dead)) or long_silences)
+    return not _busy_ones_died_too(t, dead) and bool(len(living_streams(t, dead)) or long_silences)
 
 
 def _closed_on_a_timer(closed: pd.DataFrame) -> pd.DataFrame:
@@ -181,10 +186,19 @@ def _closed_on_a_timer(closed: pd.DataFrame) -> pd.DataFrame:
 
 def _busy_ones_died_too(t: Tables, dead: pd.DataFrame) -> bool:
     """Whether, before the last of these, a connection in use was left repeating itself for good."""
-    stalled = events(t, "RETRANSMISSION")
-    stalled = stalled[stalled["stream"].isin(on_the_path(t, dead)["stream"]) & ~stalled["stream"].isin(dead["stream"])]
-    stalled = stalled[(_last_heard_ns(t, stalled) < stalled["time_ns"]) & (stalled["time_ns"] < dead["time_ns"].max())]
-    return bool((stalled.groupby("stream").size() > _MIN_REPEATS).any())
+    others = np.setdiff1d(streams_on_the_path(t, dead), dead["stream"])
+    return bool((_left_repeating_ns(t)[others] < dead["time_ns"].max()).any())
+
+
+@derived
+def _left_repeating_ns(t: Tables) -> Array:
+    """For each stream, when it had resent more than `_MIN_REPEATS` times with no answer to come; or else never."""
+    resent = events(t, "RETRANSMISSION")
+    unheard = resent[_last_heard_ns(t, resent) < resent["time_ns"]].sort_values("time_ns")
+    telling = unheard.groupby("stream").nth(_MIN_REPEATS)
+    times_ns = np.full(len(t.connections), np.iinfo(np.int64).max)
+    times_ns[telling["stream"]] = telling["time_ns"]
+    return times_ns
 
 
 def outlasts_one_event(t: Tables, dead: pd.DataFrame) -> bool:
@@ -194,5 +208,6 @@ def outlasts_one_event(t: Tables, dead: pd.DataFrame) -> bool:
 
 def _spanned(t: Tables, dead: pd.DataFrame) -> bool:
     """Whether some connection lived from before the silences to after the first death."""
-    living = signs_of_life(t, dead)
-    return bool((~living["opened"] | (living["time_ns"] <= dead["since_ns"].max())).any())
+    living = living_streams(t, dead)
+    opened, start_ns = (t.connections[column].to_numpy()[living] for column in ("opened", "time_ns"))
+    return bool((~opened | (start_ns <= dead["since_ns"].max())).any())

@@ -75,9 +75,9 @@ def _into_silence(t: Tables, tries: pd.DataFrame) -> pd.DataFrame:
 
 
 def _counts(t: Tables, tries: pd.DataFrame) -> bool:
-    first, r = first_row(tries), judged_resends(t)
-    if first.back_ns >= t.end_ns:
+    if tries["back_ns"].iat[0] >= t.end_ns:
         return True
+    first, r = first_row(tries), judged_resends(t)
     nearby = r["lost"] & r["path"].isin(tries["path"]) & ((r["time_ns"] - first.time_ns).abs() < _LOSSY_WITHIN_NS)
     if r["run"][nearby].nunique() >= _LOSSY and first.back_ns - first.since_ns < _LOSSY_STUCK_S * 1e9:
         return False
