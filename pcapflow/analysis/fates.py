@@ -34,43 +34,61 @@ def fates(t: Tables) -> pd.DataFrame:
     when a later entry of its session was acknowledged. So neither a skipped message nor an ACK that the capture missed
     looks like a queue. `request` is the row of `acks` that asked for its return, or -1.
     """
+    d = deliveries(t)
+    times = np.append(acks(t)["time_ns"], _NEVER)
+    ack, request, again_ns = _answers(t, times)
+    acked_ns, sent_ns = times[ack], d["time_ns"].to_numpy()
+
+    # Each outcome takes over where it came no later. In place: ten million packets leave no room for copies.
+    settled_ns = by_session(t, d, "end_ns")
+    fate = np.where(by_session(t, d, "ended"), np.int8(Fate.ABANDONED), np.int8(Fate.OPEN))
+    for outcome, moment_ns in ((Fate.RETURNED, again_ns), (Fate.RETURNED, times[request]), (Fate.ACKED, acked_ns)):
+        fate[moment_ns <= settled_ns] = outcome
+        np.minimum(settled_ns, moment_ns, out=settled_ns)
+    request[times[request] != settled_ns] = -1
+
+    overtaken_ns = (
+        pd.Series(acked_ns[::-1], copy=False).groupby(d["session"].to_numpy()[::-1]).cummin().to_numpy()[::-1]
+    )
+    done_ns = np.minimum(settled_ns, overtaken_ns, out=acked_ns)
+    columns = {
+        "member": by_session(t, d, "member").astype(np.int32),
+        "group": by_session(t, d, "group").astype(np.int32),
+        "messages": d["messages"].to_numpy(np.int32, na_value=1),
+        "fate": fate,
+        "ack": ack,
+        "request": request,
+        "settled_ns": np.maximum(settled_ns, sent_ns, out=settled_ns),
+        "done_ns": np.maximum(done_ns, sent_ns, out=done_ns),
+    }
+    return pd.DataFrame({name: d[name] for name in ("serial", "time_ns", "stream", "session")} | columns, copy=False)
+
+
+def _answers(t: Tables, times: Array) -> tuple[Array, Array, Any]:
+    """For each delivery: the ack that completed it, the one that asked for it back, and when it came back."""
     d, a = deliveries(t), acks(t)
     entries, named = (mix(by_session(t, x, "lane"), x["ledger"], x["entry"]) for x in (d, a))
     single = peers(t)["subscription_type"].isin(("Exclusive", "Failover")).to_numpy()[a["session"]]
 
     def next_ack(keys: Array, ack_keys: Array, among: Array) -> Array:
-        rows = np.flatnonzero(among)[::-1]
-        backwards = (_LAST_SERIAL - x.astype(np.int64) for x in (d["serial"].to_numpy(), a["serial"].to_numpy()[rows]))
-        found: Array = np.append(rows, -1)[latest(keys, next(backwards), ack_keys[rows], next(backwards))]
+        rows = np.flatnonzero(among)[::-1].astype(np.int32)
+        backwards = (np.uint32(_LAST_SERIAL) - x for x in (d["serial"].to_numpy(), a["serial"].to_numpy()[rows]))
+        found: Array = np.append(rows, np.int32(-1))[latest(keys, next(backwards), ack_keys[rows], next(backwards))]
         return found
 
-    times = np.append(a["time_ns"], _NEVER)
-    individual = next_ack(entries, named, is_kind(a, AckKind.INDIVIDUAL) & (a["remaining"].to_numpy() == 0))
-    cumulative = _cumulative(t)
-    ack = np.where(times[cumulative] < times[individual], cumulative, individual)
-    acked_ns, asked = times[ack], is_kind(a, AckKind.REDELIVER)
-    rewinds = is_kind(a, AckKind.REDELIVER_ALL) | (asked & single)
-    by_id, rewind = next_ack(entries, named, asked), next_ack(d["session"].to_numpy(), a["session"].to_numpy(), rewinds)
-    request = np.where(times[rewind] < times[by_id], rewind, by_id)
-    returned_ns = times[request]
-    if not pd.Index(entries).is_unique:
-        again_ns = d["time_ns"].groupby(entries).shift(-1, fill_value=_NEVER).to_numpy()
-        returned_ns = np.minimum(returned_ns, again_ns)
+    def sooner(one: Array, other: Array) -> Array:
+        return np.where(times[other] < times[one], other, one).astype(np.int32, copy=False)
 
-    end_ns, sent_ns = by_session(t, d, "end_ns"), d["time_ns"].to_numpy()
-    settled_ns = np.minimum(np.minimum(acked_ns, returned_ns), end_ns)
-    outcomes = [acked_ns == settled_ns, returned_ns == settled_ns, by_session(t, d, "ended")]
-    overtaken_ns = pd.Series(acked_ns[::-1]).groupby(d["session"].to_numpy()[::-1]).cummin().to_numpy()[::-1]
-    return d[["serial", "time_ns", "stream", "session"]].assign(
-        member=by_session(t, d, "member").astype(np.int32),
-        group=by_session(t, d, "group").astype(np.int32),
-        messages=d["messages"].to_numpy(np.int32, na_value=1),
-        fate=np.select(outcomes, [Fate.ACKED, Fate.RETURNED, Fate.ABANDONED], Fate.OPEN).astype(np.int8),
-        ack=ack.astype(np.int32),
-        request=np.where(times[request] == settled_ns, request, -1).astype(np.int32),
-        settled_ns=np.maximum(settled_ns, sent_ns),
-        done_ns=np.maximum(np.minimum(settled_ns, overtaken_ns), sent_ns),
+    whole = is_kind(a, AckKind.INDIVIDUAL) & (a["remaining"].to_numpy() == 0)
+    ack = sooner(next_ack(entries, named, whole), _cumulative(t))
+    asked = is_kind(a, AckKind.REDELIVER)
+    rewinds = is_kind(a, AckKind.REDELIVER_ALL) | (asked & single)
+    request = sooner(
+        next_ack(entries, named, asked), next_ack(d["session"].to_numpy(), a["session"].to_numpy(), rewinds)
     )
+    if pd.Index(entries, copy=False).is_unique:
+        return ack, request, _NEVER
+    return ack, request, d["time_ns"].groupby(entries).shift(-1, fill_value=_NEVER).to_numpy()
 
 
 def is_kind(table: pd.DataFrame, kind: AckKind) -> Array:

@@ -7,6 +7,9 @@ import pandas as pd
 
 from pcapflow.columns.wire import Array, changes
 
+# Bounds the temporary arrays, which would otherwise outweigh the tables.
+_ROWS_AT_ONCE = 1 << 18
+
 
 def pair(request_keys: Array, request_serials: Any, reply_keys: Array, reply_serials: Any) -> Array:
     """For each request, the row of its reply, or -1. A reply answers the oldest open request with its key."""
@@ -16,7 +19,7 @@ def pair(request_keys: Array, request_serials: Any, reply_keys: Array, reply_ser
         return answers
     asked, answered = np.asarray(request_serials), np.asarray(reply_serials)
     ours, known = pd.factorize(request_keys)
-    theirs = pd.Index(known).get_indexer(reply_keys)
+    theirs = pd.Index(known, copy=False).get_indexer(reply_keys)
     repeated = np.append(np.bincount(ours) > 1, False)
     # Most keys are asked once. Then the first reply that follows counts.
     request = np.full(len(known) + 1, -1, np.int32)
@@ -59,8 +62,13 @@ def latest(keys: Array, serials: Any, earlier_keys: Array, earlier_serials: Any)
     if not len(earlier_keys):
         return np.full(len(keys), -1, np.int32)
     earlier_codes, known = pd.factorize(earlier_keys)
-    codes = pd.Index(known).get_indexer(keys)
     places = earlier_codes << 32 | np.asarray(earlier_serials, np.int64)
-    order = np.argsort(places, kind="stable")
-    at = np.searchsorted(places[order], codes << 32 | np.asarray(serials, np.int64), side="right") - 1
-    return np.where((at >= 0) & (earlier_codes[order[at]] == codes), order[at], -1).astype(np.int32)
+    order = np.argsort(places, kind="stable").astype(np.int32)
+    places, index, serials = places[order], pd.Index(known, copy=False), np.asarray(serials)
+    found = np.empty(len(keys), np.int32)
+    for start in range(0, len(keys), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        codes = index.get_indexer(np.asarray(keys)[rows])
+        at = np.searchsorted(places, codes << 32 | serials[rows].astype(np.int64), side="right") - 1
+        found[rows] = np.where((at >= 0) & (places[at] >> 32 == codes), order[at], -1)
+    return found
