@@ -41,7 +41,13 @@ class FileFacts:
     dropped: int = 0  # by the capturing kernel, where the file says so
     digest: tuple[str, int] | None = None  # SHA-256 and size as stored, if they were asked for
     secrets: list[bytes] = field(default_factory=list, repr=False)  # embedded TLS key logs
+    packets_left_out: bool = False
     warnings: list[str] = field(default_factory=list)
+
+    def leave_out(self, text: str) -> None:
+        """Warn of packets that were in the file and could not be used."""
+        self.packets_left_out = True
+        self.warn(text)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:

@@ -71,7 +71,7 @@ def read_segments(
             segments = _tcp_headers(packets.take(packets.header == Next.TCP), facts)
             _warn_of_skipped(records, packets, facts)
             if fragments.overflowed:
-                facts.warn(
+                facts.leave_out(
                     f"more than {MAX_FRAGMENT_BYTES // MIB} MiB of IP fragments waited; the oldest were left out"
                 )
             facts.tcp_packets += len(segments)
@@ -83,11 +83,11 @@ def _warn_of_skipped(records: Records, packets: Packets, facts: FileFacts) -> No
     if (packets.header == Next.TCP).all():
         return
     for link_type in np.unique(records.link_type[packets.header == Next.UNKNOWN_LINK]).tolist():
-        facts.warn(f"packets of link type {link_type} were left out: pcapflow cannot read that type")
+        facts.leave_out(f"packets of link type {link_type} were left out: pcapflow cannot read that type")
     if ((packets.header == Next.CUT) & (records.captured < records.length)).any():
-        facts.warn(_HEADERS_CUT)
+        facts.leave_out(_HEADERS_CUT)
     if (packets.header > Next.TCP).any():
-        facts.warn(f"packets inside more than {MAX_HEADERS} headers were left out")
+        facts.leave_out(f"packets inside more than {MAX_HEADERS} headers were left out")
 
 
 _HEADERS_CUT = "the snap length cut some packets before the end of their TCP header; they were left out"
@@ -125,7 +125,7 @@ def _tcp_headers(packets: Packets, facts: FileFacts) -> Segments:
     )
     readable = tcp + 16 <= packets.captured_end
     if (~readable & (packets.captured_end < packets.end)).any():
-        facts.warn(_HEADERS_CUT)
+        facts.leave_out(_HEADERS_CUT)
     return segments.take(readable & (payload >= tcp + 20) & (segments.length >= 0))
 
 

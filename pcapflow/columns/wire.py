@@ -28,9 +28,10 @@ class Wire:
     def _gather(self, dtype: str, at: Array) -> Array:
         everywhere: Array = np.ndarray((self.size + 1,), dtype, self.data, strides=(1,))
         try:
-            return everywhere[at]
+            values: Array = everywhere[at]
         except IndexError:
-            return everywhere[np.clip(at, 0, self.size)]
+            values = everywhere[np.clip(at, 0, self.size)]
+        return values
 
     def u8(self, at: Array) -> Array:
         return self.read("u1", at)

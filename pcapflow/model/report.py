@@ -51,6 +51,7 @@ class PointSummary:
     last_time_ns: int | None
     seen: str  # who was talking, and how much, in a sentence
     quality: tuple[str, ...]  # what the capture lacks, in a sentence each
+    partial: bool = False  # packets were left out, or none is TCP: no rule can know what it missed
 
 
 @dataclass(frozen=True)

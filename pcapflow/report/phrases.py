@@ -16,7 +16,13 @@ def all_clear(report: Report) -> tuple[str, bool]:
     """The verdict where no fault was found, and whether it is an all-clear."""
     if report.hidden_findings:
         return "No fault seen in the selection.", False
-    if any(gap.blind for gap in report.not_checked) or not report.checked or report.left_out or report.unread:
+    if (
+        any(gap.blind for gap in report.not_checked)
+        or any(point.partial for point in report.captures)
+        or not report.checked
+        or report.left_out
+        or report.unread
+    ):
         return "No fault seen, but not everything could be checked.", False
     return "No fault seen.", True
 

@@ -15,6 +15,7 @@ def summarise(t: Tables, points: list[Tables]) -> PointSummary:
     timed = any(file.first_ns is not None for file in t.files)
     return PointSummary(
         files=tuple(file.name for file in t.files),
+        partial=t.connections.empty or any(file.packets_left_out for file in t.files),
         packets=t.packets,
         connections=len(t.connections),
         first_time_ns=t.start_ns if timed else None,

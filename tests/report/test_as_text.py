@@ -11,7 +11,7 @@ import pcapflow
 from pcapflow.report.as_json import render_json
 from pcapflow.report.as_text import render_text
 from tests.support import pulsar
-from tests.support.network import Network
+from tests.support.network import Network, load, pcap
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "captures/firewall-idle.pcap"
@@ -68,3 +68,10 @@ def test_hundreds_of_findings_are_counted_and_crowd_out_no_other_rule():
     assert "CRITICAL  The only one of its kind." in output
     assert "And 288 more." in output
     assert "And 477 more." in output
+
+
+def test_packets_that_could_not_be_used_are_no_all_clear():
+    network = Network()
+    pulsar.subscribe(pulsar.connect(network, "10.1.0.100"), "worker-1")
+    unknown_link = pcap([(network.now_ns, bytes(60))], link_type=147)
+    assert "This is not an all-clear" in text(pcapflow.diagnose(load(network.file() + unknown_link)))
