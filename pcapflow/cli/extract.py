@@ -12,7 +12,7 @@ from pcapflow.cli.anonymity import refuses_to_anonymize
 from pcapflow.cli.common import warn
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.cli.output import replacing
-from pcapflow.cli.values import Duration
+from pcapflow.cli.reporting import knowledge_options
 from pcapflow.model.errors import InputError
 from pcapflow.model.report import parse_zone
 from pcapflow.model.text import printable
@@ -26,8 +26,7 @@ if TYPE_CHECKING:
 @reads_captures(without=("since", "until", "topic", "host", "stats", "hosts"))
 @click.option("--finding", "name", required=True, metavar="ID", help="Its id, or its rule if that has only one.")
 @click.option("-w", "out", required=True, type=click.Path(path_type=Path), metavar="OUT", help="The pcapng to write.")
-@click.option("--firewall-timeout", type=Duration(), help="As given to `analyze`.")
-@click.option("--zone", "zones", multiple=True, metavar="NAME=CIDR", help="As given to `analyze`.")
+@knowledge_options
 @click.option("--show-secrets", is_flag=True, help="Keep tokens, keys and payloads as they were captured.")
 @refuses_to_anonymize
 def extract(
@@ -36,6 +35,7 @@ def extract(
     """Write the packets behind one finding for Wireshark, with comments and without secrets.
 
     The extract is analysed before it is kept, and widened until it gives the same rule and subjects.
+    Give it the --firewall-timeout and --zone that `analyze` had.
     It is not anonymized: addresses and names are real.
 
     \b
