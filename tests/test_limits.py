@@ -1,5 +1,6 @@
 """Input past each limit is refused or left out, and the report says so without blaming a sender or the capture."""
 
+import re
 import struct
 import sys
 
@@ -8,11 +9,14 @@ from click.testing import CliRunner
 from scapy.layers.inet import IP, TCP
 from scapy.layers.l2 import Ether
 
+from pcapflow.capture.files import File
 from pcapflow.cli import main
 from pcapflow.model import limits
 from pcapflow.model.errors import InputError
-from tests.support import pulsar
+from pcapflow.pipeline import blocks
+from tests.support import bookkeeper, pulsar
 from tests.support.network import START_NS, Network, pcap
+from tests.support.tls import Peers
 
 
 @pytest.fixture
@@ -132,3 +136,119 @@ def test_bytes_behind_a_hole(network, talk, printed, lower, limit):
         text = printed(data, *command)
         assert f"pcapflow stopped waiting for {len(late)} bytes on stream 0" in text
         assert "capture missed" not in text and "capture lacks" not in text
+    assert re.search(f"not waited for ─+►│ pcapflow had no room to wait, {len(late)} bytes", text)
+    assert "not captured" not in text
+
+
+def test_a_hole_that_the_capture_missed_is_still_drawn_as_such(network, talk, printed, lower):
+    lower("MAX_HELD_BYTES", 2000)
+    talk.client.send(pulsar.send(0))
+    del network.packets[-2]
+    talk.client.send(pulsar.send(1))
+    text = printed(network.file(), "follow", "--stream", "0")
+    assert "not captured" in text and "not waited for" not in text
+
+
+def in_small_blocks(monkeypatch):
+    whole = blocks.read_segments
+    monkeypatch.setattr(blocks, "read_segments", lambda *given: whole(*given[:3], 1000))
+
+
+def six_frames_at_once(network, ending):
+    talks = [pulsar.connect(network, f"10.2.0.{n + 1}") for n in range(6)]
+    large = pulsar.send(7, pulsar.entry(bytes(9000)))
+    for at in (0, 3000, 6000):
+        for talk in talks:
+            talk.client.send(large[at : at + 3000])
+    for talk in talks if ending != "never" else ():
+        talk.client.send(large[9000:9010])
+        if ending == "after a hole":
+            del network.packets[-2]
+        talk.client.send(large[9010:], pulsar.send(8)[: 20 * (ending != "alone")])
+        talk.client.send(pulsar.send(8)[20 * (ending != "alone") :])
+
+
+@pytest.mark.parametrize("ending", ["alone", "with the next", "after a hole"])
+def test_unfinished_frames_lose_only_their_payload(network, printed, lower, monkeypatch, ending):
+    six_frames_at_once(network, ending)
+    wanted = network.tables()
+    in_small_blocks(monkeypatch)
+    assert network.tables().files[0].warnings == []
+    lower("MAX_UNFINISHED_FRAME_BYTES", 12_000)
+    t = network.tables()
+    same = ["stream", "sequence_id", *["packet"] * (ending != "after a hole")]
+    assert t.sends[same].equals(wanted.sends[same]) and len(t.sends) == 12 and t.flaws.empty
+    text = printed(network.file())
+    assert "pcapflow read only the start of " in text and "NO FAULT SEEN." not in text
+
+
+def test_frames_that_never_end_are_let_go_without_a_word(network, lower, tmp_path):
+    six_frames_at_once(network, "never")
+    lower("MAX_UNFINISHED_FRAME_BYTES", 12_000)
+    (tmp_path / "a.pcap").write_bytes(network.file())
+    pipeline = blocks.Pipeline([File("a.pcap", str(tmp_path / "a.pcap"))], blocks.Reading(block_bytes=1000))
+    talks = pipeline.framer.conversations
+    kept = [sum(len(p) for t in talks.values() for h in t.halves for p in h.parts) for _ in pipeline.blocks()]
+    assert 12_000 < max(kept) < 18_000 and pipeline.facts[0].warnings == []
+
+
+def test_unfinished_tls_records(network, printed, lower, monkeypatch, tmp_path):
+    peers = Peers(tmp_path)
+    ends = [peers.secure(network.connect(f"10.2.0.{n + 1}", "10.1.0.10:6651")).client for n in range(3)]
+    for end in ends:
+        end.side.send(end.seal(pulsar.PING))
+    records = [end.seal(pulsar.send(0, pulsar.entry(bytes(9000)))) for end in ends]
+    for part in (slice(8000), slice(8000, None)):
+        for end, record in zip(ends, records, strict=True):
+            end.side.send(record[part])
+    for end in ends:
+        end.side.send(end.seal(pulsar.send(1)))
+    in_small_blocks(monkeypatch)
+    assert len(peers.tables(network).sends) == 6
+    lower("MAX_UNFINISHED_RECORD_BYTES", 20_000)
+    assert peers.tables(network).sends["sequence_id"].tolist() == [0, 0, 1, 1, 1]
+    text = printed(network.file(), "analyze", "--keylog", str(peers.keylog))
+    assert "pcapflow did not decrypt 8,000 bytes on stream 0" in text and "past pcapflow's limits" in text
+    assert "capture missed" not in text and "could not be decoded" not in text
+    assert "did not decrypt" not in printed(network.file())
+
+
+@pytest.mark.parametrize("start", ["handshake", "at the frame", "inside the frame"])
+@pytest.mark.parametrize("followed", [False, True])
+@pytest.mark.parametrize(
+    "make", [lambda size: pulsar.send(0, pulsar.entry(bytes(size))), lambda size: bookkeeper.add(7, 0, bytes(size))]
+)
+def test_a_first_frame(network, lower, make, start, followed):
+    lower("MAX_FRAME_BYTES", 2000)
+    talk = network.connect("10.2.0.1", "10.1.0.10:7000", handshake=start == "handshake")
+    talk.client.send(make(5000)[100 * (start == "inside the frame") :], make(10) * followed)
+    t = network.tables()
+    # With no head and no neighbour, on a port of no meaning, it could be anything.
+    assert len(t.files[0].warnings) == (followed or start != "inside the frame")
+    assert all("left out 1 frame on stream 0" in warning for warning in t.files[0].warnings)
+    assert (t.connections["frames"][0], len(t.flaws)) == (followed, 0)
+
+
+@pytest.mark.parametrize(
+    ("port", "searched"), [(6650, "3,000"), (6651, "1,000"), (7000, "1,000"), (22, ""), (5432, "")]
+)
+def test_a_fruitless_search_is_told_only_on_the_ports_of_a_cluster(network, printed, lower, port, searched):
+    lower("MAX_SEARCH_BYTES", 1000)
+    lower("MAX_FRAME_BYTES", 2000)
+    network.connect("10.2.0.1", "10.1.0.10:7000").exchange(pulsar.PING, pulsar.PONG)
+    network.connect("10.2.0.2", f"10.1.0.11:{port}", handshake=False).client.send(b"unknown " * 500)
+    for command in ("frames", "analyze"):
+        text = printed(network.file(), command)
+        assert set(re.findall(r"searched (\S+) bytes on stream 1 in vain", text)) == ({searched} if searched else set())
+    assert ("NO FAULT SEEN." in text) == (not searched)
+
+
+def test_on_a_usual_port_the_search_outlasts_any_frame(network, lower, monkeypatch):
+    lower("MAX_SEARCH_BYTES", 1000)
+    in_small_blocks(monkeypatch)
+    talk = network.connect("10.2.0.1", "10.1.0.10:6650", handshake=False)
+    for _ in range(5):
+        talk.client.send(bytes(1000))
+    talk.client.send(pulsar.send(1))
+    t = network.tables()
+    assert (len(t.sends), t.files[0].warnings) == (1, [])

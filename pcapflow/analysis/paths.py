@@ -6,9 +6,9 @@ import pandas as pd
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.sessions import versions
+from pcapflow.model.ports import USUAL_PORTS
 from pcapflow.pipeline.tables import Tables
 
-USUAL_PORTS = {"pulsar": (6650, 6651), "bookkeeper": (3181,)}
 _INITIAL_TTLS = np.array([64, 128, 255])
 
 

@@ -67,5 +67,5 @@ def _shortfalls(pipeline: "Pipeline", stream: int, raw: bool) -> Iterator[str]:
     if missing := connection.missed_bytes - pipeline.tracker.log.abandoned[stream] + connection.cut_bytes:
         result = "what it has is written without gaps" if raw else "frames are cut or missing"
         yield f"the capture lacks {count(missing, 'byte')} of this connection; {result}"
-    elif talk and talk.skipped_bytes and not raw:
+    elif talk and talk.skipped_bytes and not raw and not pipeline.left_frames_out(stream):
         yield f"{count(talk.skipped_bytes, 'byte')} between frames could not be decoded"

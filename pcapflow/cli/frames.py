@@ -82,8 +82,8 @@ def frames(
       pcapflow frames broker.pcap -Y 'bookkeeper.wait_ms > 100' -T fields -e ip.src -e bookkeeper.wait_ms
     """
     from pcapflow.filter.matching import frame_filter
+    from pcapflow.pipeline.conversation import DESCRIBED
     from pcapflow.pipeline.described import described_frames, shortfalls
-    from pcapflow.pipeline.framing import DESCRIBED
     from pcapflow.pipeline.named import named_frames
     from pcapflow.report.frame_times import Times
     from pcapflow.report.frames import write_frames

@@ -21,6 +21,33 @@ def large_frames(frames: Amounts) -> Iterator[str]:
     return _told(frames, "frame", f"left out {{}}: it decodes frames of up to {size(limits.MAX_FRAME_BYTES)}")
 
 
+def trimmed_frames(frames: Amounts) -> Iterator[str]:
+    return _told(
+        frames,
+        "frame",
+        f"read only the start of {{}}, so checksums and the keys in batches are unknown there: it keeps up to "
+        f"{size(limits.MAX_UNFINISHED_FRAME_BYTES)} of unfinished frames",
+    )
+
+
+def dropped_records(dropped: Amounts) -> Iterator[str]:
+    return _told(
+        dropped,
+        "byte",
+        f"did not decrypt {{}}, and left out the frames that depend on them: it keeps up to "
+        f"{size(limits.MAX_UNFINISHED_RECORD_BYTES)} of unfinished TLS records",
+    )
+
+
+def fruitless_searches(searched: Amounts) -> Iterator[str]:
+    return _told(
+        searched,
+        "byte",
+        "searched {} in vain for a frame, on a port of brokers or bookies, and left out the rest. A larger frame, or "
+        "TLS without its handshake, would look like this",
+    )
+
+
 def large_batches(batches: Amounts) -> Iterator[str]:
     return _told(
         batches,

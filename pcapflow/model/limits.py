@@ -26,6 +26,10 @@ MAX_CONNECTIONS = 1_000_000
 
 # Pulsar and BookKeeper default to 5 MiB; operators raise that to some tens.
 MAX_FRAME_BYTES = 128 * MIB
+# Unfinished frames of all connections: fifty of the default largest size, all but complete at the same moment.
+MAX_UNFINISHED_FRAME_BYTES = 256 * MIB
+# Likewise TLS records that are unfinished, or wait for a hello: 8,000 of the largest size.
+MAX_UNFINISHED_RECORD_BYTES = 128 * MIB
 
 # Batches default to 128 KiB before compression.
 MAX_BATCH_BYTES = 64 * MIB
@@ -33,4 +37,5 @@ MAX_BATCH_BYTES = 64 * MIB
 MAX_BATCH_MESSAGES = 100_000
 
 # A late start can fall inside a frame of the default largest size, so the search for a protocol must outlast one.
+# On the usual ports it goes on for MAX_FRAME_BYTES more.
 MAX_SEARCH_BYTES = 6 * MIB

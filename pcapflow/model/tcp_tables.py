@@ -86,6 +86,7 @@ CONNECTIONS = table(
     Column("frames", "int64", "Frames found."),
     Column("cut_frames", "int64", "Frames found whose end the capture lacks."),
     Column("large_frames", "int64", "Frames past pcapflow's limit of size. Their bytes count as skipped."),
+    Column("dropped_tls_bytes", "int64", "Bytes of TLS records that pcapflow had no room for. They count as skipped."),
     Column("skipped_bytes", "int64", "Bytes passed over in search of the next frame, after the first was found."),
 )
 

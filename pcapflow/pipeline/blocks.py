@@ -7,11 +7,12 @@ from pcapflow.capture.files import File
 from pcapflow.capture.records import FileFacts
 from pcapflow.capture.segments import read_segments
 from pcapflow.columns.frames import Frames
+from pcapflow.model import left_out
 from pcapflow.model.errors import InputError
-from pcapflow.model.left_out import abandoned_holes, large_frames
 from pcapflow.model.limits import BLOCK_BYTES
 from pcapflow.model.tls import Tls
 from pcapflow.pipeline.framing import Framer
+from pcapflow.pipeline.recognition import searched_in_vain
 from pcapflow.pipeline.secrets import PointSecrets
 from pcapflow.tcp.output import Delivery, Marks, Piece
 from pcapflow.tcp.roles import client_sides
@@ -61,12 +62,24 @@ class Pipeline:
         delivery = self.tracker.finish(max(facts.last_ns or 0 for facts in self.facts))
         yield self._block(delivery)
         self.framer.finish()
-        for warning in (*abandoned_holes(self.tracker.log.abandoned), *large_frames(self.framer.large_frames)):
-            self.facts[0].warn(warning)
+        for warning in self._left_out():
+            self.facts[0].leave_out(warning)
+
+    def _left_out(self) -> Iterator[str]:
+        yield from left_out.abandoned_holes(self.tracker.log.abandoned)
+        yield from left_out.dropped_records({s: self.tls.dropped_bytes(s) for s in self.tls.sessions})
+        yield from left_out.fruitless_searches(searched_in_vain(self.framer.conversations, self.tracker.connections))
+        yield from left_out.large_frames(self.framer.large_frames)
+        yield from left_out.trimmed_frames(self.framer.trimmed_frames)
 
     def _block(self, delivery: Delivery) -> Block:
         plain = self.tls.feed(delivery)
         return Block(plain, self.framer.feed(plain), delivery.pieces, delivery.carriers)
+
+    def left_frames_out(self, stream: int) -> bool:
+        """Whether a limit explains the bytes that were skipped on it."""
+        past_limit = stream in self.framer.large_frames or stream in self.tracker.log.abandoned
+        return past_limit or self.tls.dropped_bytes(stream) > 0
 
     def tls_state(self, stream: int) -> Tls | None:
         if session := self.tls.sessions.get(stream):

@@ -11,7 +11,7 @@ from pcapflow.model.frame import Frame, Place
 from pcapflow.model.tls import hidden_by_tls
 from pcapflow.model.words import count
 from pcapflow.pipeline.blocks import Block, Pipeline
-from pcapflow.pipeline.framing import DESCRIBED
+from pcapflow.pipeline.conversation import DESCRIBED
 from pcapflow.pulsar.describe import PulsarDescriber
 
 
@@ -79,7 +79,7 @@ def shortfalls(pipeline: Pipeline) -> Iterator[str]:
     connections, talks = pipeline.tracker.connections, pipeline.framer.conversations
     # What lay past a limit has a warning of its own.
     missed = sum(c.missed_bytes for c in connections) - pipeline.tracker.log.abandoned.total()
-    skipped = sum(talk.skipped_bytes for stream, talk in talks.items() if stream not in pipeline.framer.large_frames)
+    skipped = sum(talk.skipped_bytes for stream, talk in talks.items() if not pipeline.left_frames_out(stream))
     for number, noun, text in (
         (sum(c.cut_packets for c in connections), "packet", "the snap length cut {}, so frames are cut or missing"),
         (missed, "byte", "the capture missed {}, so frames are cut or missing"),

@@ -10,7 +10,7 @@ from pcapflow.columns.rows import Rows
 from pcapflow.model.tcp_tables import CONNECTIONS
 from pcapflow.model.tls import Tls
 from pcapflow.pipeline.blocks import Pipeline, Reading
-from pcapflow.pipeline.framing import Conversation
+from pcapflow.pipeline.conversation import Conversation
 from pcapflow.tcp.output import Marks
 from pcapflow.tcp.roles import connection_row
 
@@ -49,6 +49,7 @@ def _connections(pipeline: Pipeline, client_sides: list[int]) -> Rows:
         talk = pipeline.framer.conversations.get(connection.stream, silent)
         tls, session = pipeline.tls_state(connection.stream), pipeline.tls.sessions.get(connection.stream)
         unread = sum(side.unread_bytes for side in session.sides.values()) if session and talk.frames else 0
+        dropped = pipeline.tls.dropped_bytes(connection.stream)
         rows.add(
             **connection_row(connection, side),
             protocol=talk.protocol if tls is None or (tls is Tls.DECRYPTED and talk.protocol) else "tls",
@@ -58,6 +59,7 @@ def _connections(pipeline: Pipeline, client_sides: list[int]) -> Rows:
             cut_frames=talk.cut_frames,
             large_frames=pipeline.framer.large_frames[connection.stream],
             abandoned_bytes=pipeline.tracker.log.abandoned[connection.stream],
-            skipped_bytes=talk.skipped_bytes + unread,
+            skipped_bytes=talk.skipped_bytes + unread + dropped,
+            dropped_tls_bytes=dropped,
         )
     return rows

@@ -1,4 +1,4 @@
-"""Tell each connection's protocol by its content, and cut its bytes into frames."""
+"""Cut each connection's bytes into frames."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,54 +8,22 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pcapflow.bookkeeper.dialect import BOOKKEEPER
-from pcapflow.columns.frames import SIGNATURE_BYTES, Dialect, Frames
+from pcapflow.columns.frames import SIGNATURE_BYTES, Frames
 from pcapflow.columns.wire import Array, Wire, stable_order
-from pcapflow.model.limits import MAX_FRAME_BYTES, MAX_SEARCH_BYTES
-from pcapflow.pulsar.dialect import PULSAR
+from pcapflow.model.limits import MAX_FRAME_BYTES, MAX_UNFINISHED_FRAME_BYTES
+from pcapflow.model.room import Room
+from pcapflow.pipeline.conversation import DESCRIBED, Conversation, Direction
+from pcapflow.pipeline.recognition import recognise
 from pcapflow.tcp.connection import Connection
 from pcapflow.tcp.output import Delivery, Marks, Piece, place
 from pcapflow.tcp.roles import client_sides
-from pcapflow.tls.opening import PROXY_HEADER
 from pcapflow.zookeeper.dialect import ZOOKEEPER
 
-DIALECTS = (PULSAR, BOOKKEEPER, ZOOKEEPER)
-# The protocols whose frames are listed, counted and checked. Of ZooKeeper too little is read for that.
-DESCRIBED = (PULSAR.name, BOOKKEEPER.name)
-# Named, so that a report can say why it holds no frames.
-_OTHER_PROTOCOLS = re.compile(
-    rb"(?P<tls>[\x16\x17]\x03[\x01-\x04][\x00-\x48])"
-    rb"|(?P<http>(?:GET|POST|PUT|HEAD|DELETE|OPTIONS|PATCH|PRI) [/*h]|HTTP/1\.[01] )"
-)
 _TLS_HANDSHAKE = re.compile(rb"\x16\x03[\x01-\x04]")
 # A frame that is cut sooner does not even show its command.
 _MIN_CUT_FRAME = 10
-
-
-@dataclass(slots=True)
-class _Half:
-    parts: list[bytes] = field(default_factory=list)  # bytes not yet part of a whole frame
-    start: int = 0  # the offset of those bytes; in step and with none, that of the next frame
-    end: int = 0
-    needed: int = 0
-    in_step: bool = False
-    found_any: bool = False
-    encrypted: bool = False
-    header_end: int | None = None  # the offset that follows a PROXY header
-    large: tuple[int, int] | None = None  # start and end of what claims to be a frame past the limit
-
-
-@dataclass(slots=True)
-class Conversation:
-    """What framing has learnt of one connection."""
-
-    halves: tuple[_Half, _Half] = field(default_factory=lambda: (_Half(), _Half()))
-    dialect: Dialect | None = None
-    protocol: str | None = None
-    client_side: int | None = None
-    search_budget: int = MAX_SEARCH_BYTES
-    frames: int = 0
-    cut_frames: int = 0
-    skipped_bytes: int = 0
+# What stays of a frame for which there is no room: enough for its command and metadata.
+_HEAD_BYTES = 4096
 
 
 @dataclass
@@ -65,6 +33,7 @@ class _Found:
     buffers: list[bytes] = field(default_factory=list)
     starts: list[int] = field(default_factory=list)
     origins: list[tuple[int, int, int, bool]] = field(default_factory=list)  # frames, half, offset, from client
+    let_go: dict[int, int] = field(default_factory=dict)  # by buffer: the bytes that came after it and were not kept
 
 
 class Framer:
@@ -73,6 +42,8 @@ class Framer:
         self._connections, self._decode_as = connections, decode_as
         self.conversations: defaultdict[int, Conversation] = defaultdict(Conversation)
         self.large_frames: Counter[int] = Counter()  # past the limit, by stream
+        self.trimmed_frames: Counter[int] = Counter()  # for lack of room, by stream
+        self._room = Room(MAX_UNFINISHED_FRAME_BYTES)
         self._breaks: dict[tuple[int, int], tuple[int, int, int]] = {}  # by half and offset
         self._sound: set[tuple[int, int]] = set()  # those that proved to be large frames
         self._found: defaultdict[str, _Found] = defaultdict(_Found)
@@ -84,9 +55,12 @@ class Framer:
         return [where for at, where in self._breaks.items() if at not in self._sound]
 
     def finish(self) -> None:
-        """A large frame may be the last of its half, or outlast the capture."""
+        """A large frame may be the first or the last of its half, or outlast the capture."""
         for stream, talk in self.conversations.items():
             for side, half in enumerate(talk.halves):
+                if half.passed > MAX_FRAME_BYTES and talk.protocol in DESCRIBED:
+                    self.large_frames[stream] += 1
+                    talk.skipped_bytes += half.passed
                 if half.large and half.large[0] + MAX_FRAME_BYTES < half.end <= half.large[1] + SIGNATURE_BYTES:
                     self._leave_out(2 * stream + side, half.large[0])
 
@@ -95,12 +69,15 @@ class Framer:
         self._sound.add((number, start))
 
     def feed(self, delivery: Delivery) -> dict[str, Frames]:
-        unknown = []
+        unknown, arrived = [], 0
         for piece in _joined(delivery.pieces):
             self._take(piece)
+            arrived += len(piece.data)
             if self.conversations[piece.half >> 1].dialect is None:
                 unknown.append(piece)
         self._take_again(unknown)
+        if self._room.may_be_full(arrived):
+            self._make_room()
         for half, offset in self._break_places:
             serial, time_ns = _packets(delivery.carriers, np.array([half]), np.array([offset + 1]))
             self._breaks[half, offset] = half, int(serial[0]), int(time_ns[0])
@@ -117,7 +94,7 @@ class Framer:
     def _take(self, piece: Piece) -> None:
         talk = self.conversations[piece.half >> 1]
         half, (_, offset, data, cut) = talk.halves[piece.half & 1], piece
-        if half.encrypted or (talk.dialect is None and talk.search_budget <= 0):
+        if half.encrypted or talk.search_ended:
             return
         if half.parts and offset != half.end:
             self._interrupt(talk, half, piece.half)
@@ -136,14 +113,22 @@ class Framer:
         if cut and half.parts:
             self._interrupt(talk, half, piece.half)
 
-    def _cut_frames(self, talk: Conversation, half: _Half, number: int) -> None:
+    def _cut_frames(self, talk: Conversation, half: Direction, number: int) -> None:
+        if half.trimmed:
+            self._end_trimmed(talk, half, number)
         data, at = b"".join(half.parts), 0
         starts: list[int] = []
         while True:
             if not half.in_step:
-                start = self._search(talk, half, number, data, at)
+                if talk.dialect:
+                    start = talk.dialect.find(data, at, True)
+                else:
+                    start = recognise(talk, self._connections[number >> 1], number & 1, data, self._decode_as)
                 resume = max(at, len(data) - SIGNATURE_BYTES) if start is None else start
-                talk.skipped_bytes += (resume - at) * half.found_any
+                if half.found_any:
+                    talk.skipped_bytes += resume - at
+                else:
+                    half.passed += resume - at
                 at, half.needed = resume, 0
                 if start is None:
                     break
@@ -170,39 +155,35 @@ class Framer:
         half.parts = [data[at:]] if at < len(data) else []
         half.start += at
 
-    def _search(self, talk: Conversation, half: _Half, number: int, data: bytes, at: int) -> int | None:
-        if talk.dialect:
-            return talk.dialect.find(data, at, True)
-        sender = self._connections[number >> 1].halves[number & 1]
-        opening = sender.syn and half.start == sender.bytes.start
-        if opening and (header := PROXY_HEADER.match(data)):
-            half.header_end = half.start + header.end() + int.from_bytes(header[1] or b"")
-        behind_header = half.header_end is not None and half.header_end >= half.start
-        if other := _OTHER_PROTOCOLS.match(data, max(0, (half.header_end or half.start) - half.start)):
-            talk.protocol = other.lastgroup
-            # In mid-stream this may be a message's payload, so the search goes on.
-            if opening or behind_header:
-                talk.search_budget = 0
-                return None
-        for _, port in self._connections[number >> 1].ends:
-            if forced := self._decode_as.get(port):
-                talk.protocol, talk.dialect = forced, next(d for d in DIALECTS if d.name == forced)
-                return talk.dialect.find(data, at, True)
-        talk.search_budget -= len(half.parts[-1])
-        head = data[:SIGNATURE_BYTES]
-        # What ZooKeeper's dialect accepts where it is expected would fit other protocols too.
-        if opening and (first := next((d for d in DIALECTS if d.find(head, 0, d is not ZOOKEEPER) == 0), None)):
-            candidates = [(0, first)]
-        else:
-            candidates = [(start, d) for d in DIALECTS if (start := d.find(data, at, False)) is not None]
-        if not candidates:
-            return None
-        start, talk.dialect = min(candidates, key=lambda candidate: candidate[0])
-        talk.protocol = talk.dialect.name
-        return start
+    def _make_room(self) -> None:
+        """Keep only the heads of the frames that have waited longest. Many of those will never be finished."""
+        waiting = [
+            (self._connections[stream].last_ns, half)
+            for stream, talk in self.conversations.items()
+            for half in talk.halves
+            if half.parts and half.in_step
+        ]
+        head = min(_HEAD_BYTES, max(SIGNATURE_BYTES, self._room.limit // (4 * len(waiting) + 1)))
+        halves = [half for _, half in sorted(waiting, key=lambda pair: pair[0])]
+        beyond = [max(0, sum(map(len, half.parts)) - head) for half in halves]
+        for half, size in zip(halves[: self._room.too_many(beyond)], beyond, strict=False):
+            if size:
+                half.parts, half.trimmed = [(half.parts[0] if half.trimmed else b"".join(half.parts))[:head]], True
 
-    def _interrupt(self, talk: Conversation, half: _Half, number: int) -> None:
+    def _end_trimmed(self, talk: Conversation, half: Direction, number: int) -> None:
+        """It is passed on like one that a snap length cut, but at the packet that ended it."""
+        head, last, end = half.parts[0], half.parts[-1], half.start + half.needed
+        self._emit(talk, number, half.start, head, [0], min(half.end, end) - half.start - len(head))
+        self.trimmed_frames[number >> 1] += 1
+        half.parts = [last[end - half.end :]] if half.end > end else []
+        half.start, half.needed, half.trimmed = end, 0, False
+
+    def _interrupt(self, talk: Conversation, half: Direction, number: int) -> None:
         """A hole follows. If it lies inside a frame of known size, the next frame's place is known too."""
+        if half.trimmed:
+            talk.cut_frames += 1
+            self._end_trimmed(talk, half, number)
+            return
         data, half.parts = b"".join(half.parts), []
         if half.in_step and len(data) >= _MIN_CUT_FRAME:
             self._emit(talk, number, half.start, data, [0])
@@ -213,7 +194,9 @@ class Framer:
             half.in_step = False
         half.needed = 0
 
-    def _emit(self, talk: Conversation, number: int, offset: int, data: bytes, starts: list[int]) -> None:
+    def _emit(
+        self, talk: Conversation, number: int, offset: int, data: bytes, starts: list[int], let_go: int = 0
+    ) -> None:
         if not starts or talk.dialect is None:
             return
         side, connection = number & 1, self._connections[number >> 1]
@@ -226,6 +209,8 @@ class Framer:
         client_side = client_sides([connection], [None])[0] if talk.client_side is None else talk.client_side
         talk.frames += len(starts)
         found = self._found[talk.dialect.name]
+        if let_go:
+            found.let_go[len(found.buffers)] = let_go
         found.buffers.append(data)
         found.starts += starts
         found.origins.append((len(starts), number, offset, side == client_side))
@@ -259,6 +244,9 @@ def _frames(found: _Found, carriers: Marks) -> Frames:
     size = wire.u32(start) + 4
     captured = np.minimum(size, sizes[buffer] - local)
     half, offset = halves[buffer], offsets[buffer] + local
-    serial, time_ns = _packets(carriers, half, offset + captured)
+    reached = offset + captured
+    if found.let_go:
+        reached[np.searchsorted(buffer, list(found.let_go))] += list(found.let_go.values())
+    serial, time_ns = _packets(carriers, half, reached)
     frames = Frames(wire, start, size, captured, serial, time_ns, half >> 1, half & 1, from_client[buffer] == 1, offset)
     return frames.take(stable_order(serial << 24))

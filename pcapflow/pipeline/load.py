@@ -9,7 +9,7 @@ from pcapflow.columns.rows import Rows
 from pcapflow.columns.wire import Array
 from pcapflow.pipeline.blocks import Reading
 from pcapflow.pipeline.collect import Collected, collect
-from pcapflow.pipeline.framing import DESCRIBED
+from pcapflow.pipeline.conversation import DESCRIBED
 from pcapflow.pipeline.tables import Tables
 
 

@@ -12,9 +12,9 @@ from pcapflow.model.frame import Frame
 from pcapflow.model.selection import Wanted
 from pcapflow.model.tcp_tables import Event
 from pcapflow.pipeline.blocks import Block, Pipeline
+from pcapflow.pipeline.conversation import DESCRIBED
 from pcapflow.pipeline.described import Describer
 from pcapflow.pipeline.follow import check_stream
-from pcapflow.pipeline.framing import DESCRIBED
 from pcapflow.tcp.output import place
 
 
@@ -83,14 +83,21 @@ class _Reader:
             yield Step(row["serial"], row["time_ns"], row["from_client"], silence=row)
         for row in (*self._new_rows(log.events), *self._open_holes()):
             if row["kind"] == Event.HOLE:
-                key = row["from_client"], row["seq"]
-                self._holes[key], row["length"] = row["length"], row["length"] - self._holes.get(key, 0)
-                if row["length"] <= 0:
-                    continue
-            yield Step(row["serial"], row["time_ns"], row["from_client"], event=row)
+                yield from self._hole(row)
+            else:
+                yield Step(row["serial"], row["time_ns"], row["from_client"], event=row)
         talk = self._pipeline.framer.conversations.get(self._stream)
         if not talk or talk.protocol not in DESCRIBED:
             yield from (step for side in (0, 1) for step in self._data(block, side))
+
+    def _hole(self, row: dict[str, Any]) -> Iterator[Step]:
+        """What is new of it. Its last bytes may be `abandoned`: not waited for, which says nothing of the capture."""
+        side, seq, length = row["from_client"], row["seq"], row["length"]
+        self._holes[side, seq], new = length, length - self._holes.get((side, seq), 0)
+        given_up = self._pipeline.tracker.log.abandoned_before.get((2 * self._stream + side, (seq + length) % 2**32), 0)
+        for size, abandoned in ((new - given_up, False), (min(new, given_up), True)):
+            if size > 0:
+                yield Step(row["serial"], row["time_ns"], side, event=row | {"length": size, "abandoned": abandoned})
 
     def _new_rows(self, rows: Rows) -> list[dict[str, Any]]:
         start, self._read[rows.schema.name] = self._read.get(rows.schema.name, 0), len(rows)

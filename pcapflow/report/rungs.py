@@ -27,6 +27,7 @@ _EVENTS = {
     Event.WINDOW_OPEN: ("window open", None, ""),
     Event.HOLE: ("not captured", "yellow", ""),
 }
+_ABANDONED = ("not waited for", "yellow", "pcapflow had no room to wait")
 _ANSWERS = {Answer.ACK: "answered", Answer.NONE: "not answered", Answer.RST: "drew a RST"}
 
 
@@ -112,7 +113,7 @@ def _each(steps: Iterable[Step], pipeline: Pipeline, stream: int) -> Iterator[Ru
         if step.frame:
             rung = Rung(step, step.frame.content.command, frame_words(step.frame))
         elif step.event:
-            label, colour, note = _EVENTS[step.event["kind"]]
+            label, colour, note = _ABANDONED if step.event.get("abandoned") else _EVENTS[step.event["kind"]]
             rung = Rung(step, label, ", ".join(filter(None, (note, *_details(step)))), colour)
         else:
             talk = pipeline.framer.conversations.get(stream)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
-from pcapflow.analysis.paths import USUAL_PORTS
 from pcapflow.analysis.quality import sight
 from pcapflow.model.finding import NotChecked
+from pcapflow.model.ports import USUAL_PORTS
 from pcapflow.model.tls import OBSTACLES
 from pcapflow.pipeline.tables import Tables
 
@@ -61,7 +61,7 @@ def unreadable(t: Tables, protocol: str) -> tuple[NotChecked, ...]:
     c, own = t.connections, may_speak(t, protocol)
     if not own.any():
         return (NotChecked(f"no {_NAMES[protocol]} traffic in this capture", blind=False),)
-    past_limit = (c["abandoned_bytes"] > 0) | (c["large_frames"] > 0)
+    past_limit = (c["abandoned_bytes"] > 0) | (c["large_frames"] > 0) | (c["dropped_tls_bytes"] > 0)
     causes = {
         "only one direction was captured": sight(t)["one_way"],
         "the snap length cut frames short": c["cut_bytes"] > 0,

@@ -87,5 +87,6 @@ def undercounts(t: Tables) -> Iterator[str]:
         yield f"The capture missed {count(missed, 'byte')} ({percent(missed / max(sent, missed))}) in {holes}."
     if dropped := sum(file.dropped for file in t.files):
         yield f"The capturing host reports that it dropped {count(dropped, 'packet')}."
-    if skipped := c["skipped_bytes"][(c["cut_bytes"] == 0) & (c["missed_bytes"] == 0) & (c["large_frames"] == 0)].sum():
+    explained = c[["cut_bytes", "missed_bytes", "large_frames", "dropped_tls_bytes"]].any(axis=1)
+    if skipped := c["skipped_bytes"][~explained].sum():
         yield f"{count(skipped, 'byte')} between frames could not be decoded."

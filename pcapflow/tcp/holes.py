@@ -32,6 +32,7 @@ def give_up_holes(half: Half, peer: Half, now_ns: int | None, log: Log) -> None:
             break
         if not waited and order.next is not None:
             log.abandoned[half.id // 2] += held.offset - order.next
+            log.abandoned_before[half.id, half.seq(held.offset)] = held.offset - order.next
         if now_ns is None and not blind and half.acked == order.next and (peer.last_ns or 0) > held.time_ns:
             # The receiver still asks for these bytes, so it is the network that lost them.
             while held := order.first_held():

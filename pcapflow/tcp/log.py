@@ -42,6 +42,7 @@ class Log:
         self.ended_silences: list[tuple[int, int, int]] = []
         self.held_bytes = 0
         self.abandoned: Counter[int] = Counter()  # bytes not waited for, for lack of room, by stream
+        self.abandoned_before: dict[tuple[int, int], int] = {}  # the same, by half and the sequence number after them
 
     def delivery(self, carriers: Array | None = None, acks: Array | None = None) -> Delivery:
         """Hand over all that has gathered, together with the marks of whole runs."""

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from pcapflow.columns.wire import Array
+from pcapflow.model.limits import MAX_UNFINISHED_RECORD_BYTES
+from pcapflow.model.room import Room
 from pcapflow.tcp.output import Delivery, Marks, Piece, half_of, place
 from pcapflow.tls.opening import Opening
 from pcapflow.tls.records import Side
@@ -24,11 +26,18 @@ class TlsLayer:
         self._unacknowledged = np.zeros((0, 3), np.int64)
         self._waiting: set[int] = set()  # halves whose records wait for a hello
         self._their_carriers = Marks.of(np.zeros((0, 4), np.int64))
+        self._room = Room(MAX_UNFINISHED_RECORD_BYTES)
+
+    def dropped_bytes(self, stream: int) -> int:
+        """Those for which there was no room, if there were keys to read them."""
+        session = self.sessions.get(stream)
+        return sum(side.dropped_bytes for side in session.sides.values()) if session and session.keyed else 0
 
     def feed(self, delivery: Delivery) -> Delivery:
         pieces: list[Piece] = []
         ends: list[tuple[int, int, int]] = []  # half, offset in the plaintext, offset on the wire
         stirred: dict[int, Session] = {}
+        arrived = 0
         for piece in delivery.pieces:
             if piece.half in self._plain:
                 pieces.append(piece)
@@ -36,6 +45,7 @@ class TlsLayer:
                 session = stirred[piece.half >> 1] = self.sessions[piece.half >> 1]
                 if not session.is_settled:
                     self.sides[piece.half].take(sealed)
+                    arrived += len(sealed.data)
         if not self.sides:
             return delivery
         for session in stirred.values():
@@ -44,6 +54,8 @@ class TlsLayer:
                 ends.append((half, offset + len(data), wire_end))
             self._waiting -= session.sides.keys()
             self._waiting |= {half for half, side in session.sides.items() if side.sealed}
+        if self._room.may_be_full(arrived):
+            self._make_room()
 
         records = np.array(ends, np.int64).reshape(-1, 3)
         carriers = self._their_carriers.merged(delivery.carriers)
@@ -52,6 +64,14 @@ class TlsLayer:
         acks, left = self._moved(delivery.acks, np.concatenate((self._unacknowledged, records)))
         self._unacknowledged = left[-_MAX_UNACKNOWLEDGED:]
         return replace(delivery, pieces=pieces, carriers=carriers, acks=acks)
+
+    def _make_room(self) -> None:
+        """First go records that may never open, such as those of a one-way capture; then the oldest connections'."""
+        halves = [half for half, side in self.sides.items() if side.kept_bytes]
+        halves.sort(key=lambda half: self.sessions[half >> 1].keyed)
+        for half in halves[: self._room.too_many([self.sides[half].kept_bytes for half in halves])]:
+            self.sides[half].let_go()
+            self._waiting.discard(half)
 
     def _split(self, piece: Piece, pieces: list[Piece], ends: list[tuple[int, int, int]]) -> Piece | None:
         """Pass on what precedes the hello, and give the rest."""

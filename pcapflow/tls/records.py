@@ -44,12 +44,16 @@ class Side:
         self.has_hole = self.has_data = False
         self.failures = 0  # in a row
         self.unread_bytes = 0  # of records that were captured and did not open
+        self.dropped_bytes = 0  # for lack of room
+        self._dropped = 0  # those count only if the side goes on: else their record had no end anyway
         self.sealed: deque[_Record] = deque()
         self._rest, self._end, self._in_step = b"", start, True
         self._handshake, self._cipher_changed = b"", False
         self._plain_end = self._read_to = start
 
     def take(self, piece: Piece) -> None:
+        if self._dropped:
+            self.dropped_bytes, self._dropped = self.dropped_bytes + self._dropped, 0
         if piece.offset != self._end:
             self._rest, self._in_step, self.has_hole = b"", False, True
         data, at, self._end = self._rest + piece.data, 0, piece.offset + len(piece.data)
@@ -67,6 +71,17 @@ class Side:
         self._rest = data[at:]
         self.has_hole |= piece.cut
 
+    @property
+    def kept_bytes(self) -> int:
+        return len(self._rest) + len(self._handshake) + sum(len(record.body) for record in self.sealed)
+
+    def let_go(self) -> None:
+        """Forget all that waits, and go on as after a hole."""
+        self._dropped += self.kept_bytes
+        self._in_step, self.has_hole = self._in_step and not self._rest, True
+        self._rest = self._handshake = b""
+        self.sealed.clear()
+
     def _sort(self, record: _Record) -> None:
         kind = record.header[0]
         if kind == _DATA:
@@ -75,6 +90,8 @@ class Side:
         elif kind == _HANDSHAKE and not self.hello and not self.has_hole and len(self._handshake) < _MAX_HELLO_BYTES:
             self._handshake += record.body
             self.hello = first_hello(self._handshake)
+            if self.hello:
+                self._handshake = b""
         elif kind == _CHANGE_CIPHER:
             self._cipher_changed = True
         elif self._cipher_changed or self.has_data:
