@@ -9,7 +9,7 @@ from pcapflow.columns.wire import Array
 from pcapflow.model.limits import SILENCE_NS
 
 # The first and last packets have a neighbour on one side only, so a real pause cannot be told from a smaller error.
-_EDGE_NS = 24 * 3600 * 10**9
+EDGE_NS = 24 * 3600 * 10**9
 # The first packet is judged by the two after it.
 _AHEAD = 2
 
@@ -64,10 +64,10 @@ def _strays(times: Array, starts: bool, ends: bool) -> Array:
         earlier, own, later = times[:-2], times[1:-1], times[2:]
         outside = (own - later >= SILENCE_NS) | (earlier - own >= SILENCE_NS)
         stray[1:-1] = outside & (earlier - later < SILENCE_NS)
-        if starts and abs(times[2] - times[1]) < _EDGE_NS:
-            stray[0] = times[0] - max(times[1], times[2]) >= SILENCE_NS or times[1] - times[0] > _EDGE_NS
-        if ends and abs(times[-2] - times[-3]) < _EDGE_NS:
-            stray[-1] = min(times[-2], times[-3]) - times[-1] >= SILENCE_NS or times[-1] - times[-2] > _EDGE_NS
+        if starts and abs(times[2] - times[1]) < EDGE_NS:
+            stray[0] = times[0] - max(times[1], times[2]) >= SILENCE_NS or times[1] - times[0] > EDGE_NS
+        if ends and abs(times[-2] - times[-3]) < EDGE_NS:
+            stray[-1] = min(times[-2], times[-3]) - times[-1] >= SILENCE_NS or times[-1] - times[-2] > EDGE_NS
     return stray
 
 

@@ -1,8 +1,8 @@
 """Tell a rotated set from captures taken at different points."""
 
+import functools
 import itertools
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -10,8 +10,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pcapflow.capture.reader import STANDARD_INPUT, open_file, read_records
+from pcapflow.capture.glance import last_time, read_times
+from pcapflow.capture.reader import STANDARD_INPUT, open_file
 from pcapflow.capture.records import FileFacts
+from pcapflow.capture.series import named_series, skips_a_number
 from pcapflow.model.errors import InputError
 from pcapflow.model.limits import SILENCE_NS
 
@@ -19,15 +21,16 @@ from pcapflow.model.limits import SILENCE_NS
 _OVERLAP_NS = 5_000_000
 # A rotation can fall into any pause of the traffic. One this much longer than all inside the files is a gap.
 _PAUSE_MARGIN = 1.5
-# The counters of `tcpdump -C`, whose first file has none, and of dumpcap and editcap.
-_COUNTER = re.compile(r"(.*cap)(\d{0,6})(?:\.[a-z]\w*)?|(.*_)(\d{5})_\d{14}.*")
+# The end of a file that was not read to its end, and that no other needs to follow.
+_OPEN_END_NS = 2**63
 
 
 @dataclass(frozen=True)
 class File:
     name: str  # as the user gave it
     path: str  # where its bytes are
-    unseen: tuple[int, int] | None = None  # the time before it that no file of its set covers
+    first_ns: int | None = None  # known only in a set, and there for each file that has packets
+    longest_pause_ns: int | None = None  # known only if it has been read whole
 
 
 @dataclass(frozen=True)
@@ -35,18 +38,24 @@ class _Span:
     file: File
     first_ns: int
     last_ns: int
-    longest_pause_ns: int
 
 
 @contextmanager
-def capture_points(paths: Iterable[str | os.PathLike[str]]) -> Iterator[list[list[File]]]:
-    """One list of files, in order of time, for each point of capture. The order of `paths` plays no part."""
+def capture_points(paths: Iterable[str | os.PathLike[str]], hurried: bool = False) -> Iterator[list[list[File]]]:
+    """One list of files, in order of time, for each point of capture. The order of `paths` plays no part.
+
+    Each file of several is read once for this, unless `hurried`: then their heads, tails and names tell what they can.
+    """
     unique = {os.path.realpath(path): path for path in sorted(os.fspath(path) for path in paths)}
     files = [File("standard input" if path == STANDARD_INPUT else path, path) for path in unique.values()]
     if not files:
         raise InputError("no capture file was given")
     with ExitStack() as stack:
-        yield [files] if len(files) == 1 else _chains([_span(_readable_twice(file, stack)) for file in files])
+        if len(files) == 1:
+            yield [files]
+        else:
+            files = [_readable_twice(file, stack) for file in files]
+            yield _chains(_glanced(files) if hurried else [_span(file)[0] for file in files])
 
 
 def _readable_twice(file: File, stack: ExitStack) -> File:
@@ -58,11 +67,29 @@ def _readable_twice(file: File, stack: ExitStack) -> File:
     return File(file.name, str(copy))
 
 
-def _span(file: File) -> _Span:
-    facts = FileFacts(file.name)
-    for _ in read_records(file.path, facts, in_set=True):
-        pass
-    return _Span(file, facts.first_ns or 0, facts.last_ns or 0, facts.longest_pause_ns)
+def _span(file: File, only_head: bool = False) -> tuple[_Span, bool]:
+    facts, whole = read_times(file.path, file.name, only_head)
+    file = replace(file, first_ns=facts.first_ns, longest_pause_ns=facts.longest_pause_ns if whole else None)
+    return _Span(file, facts.first_ns or 0, facts.last_ns or 0), whole
+
+
+def _glanced(files: list[File]) -> list[_Span]:
+    """A compressed file has no tail to look at. In a named series it is taken to end where the next begins."""
+    heads = [_span(file, only_head=True) for file in files]
+    starts = {span.file.name: span.first_ns for span, _ in heads if span.last_ns}
+    successors = dict(pair for series in named_series(starts) for pair in itertools.pairwise(series))
+    latest_newcomer_ns = max((starts[name] for name in starts.keys() - successors.values()), default=0)
+
+    def ended(head: _Span) -> _Span:
+        if last_ns := last_time(head.file.path, head.first_ns):
+            return replace(head, last_ns=last_ns)
+        if successor := successors.get(head.file.name):
+            return (
+                replace(head, last_ns=starts[successor]) if head.last_ns <= starts[successor] else _span(head.file)[0]
+            )
+        return replace(head, last_ns=_OPEN_END_NS) if head.first_ns >= latest_newcomer_ns else _span(head.file)[0]
+
+    return [span if whole else ended(span) for span, whole in heads]
 
 
 def _chains(spans: list[_Span]) -> list[list[File]]:
@@ -70,7 +97,7 @@ def _chains(spans: list[_Span]) -> list[list[File]]:
     timed = sorted((span for span in spans if span.last_ns), key=lambda span: (span.first_ns, span.last_ns))
     for at, span in enumerate(timed):
         # A host whose capture starts just as another's rotates must not take the place of that one's next file.
-        rivals = [later for later in timed[at + 1 :] if not _follows(later, span)]
+        rivals = [later for later in timed[at + 1 :] if later.first_ns < span.last_ns and not _follows(later, span)]
         ended = [
             chain
             for chain in chains
@@ -82,26 +109,42 @@ def _chains(spans: list[_Span]) -> list[list[File]]:
             max(ended, key=lambda chain: (_likeness(span, chain[-1]), chain[-1].last_ns)).append(span)
         else:
             chains.append([span])
-    points = sorted(map(_with_gaps, chains), key=lambda files: files[0].name) or [[]]
+    points = sorted(([span.file for span in chain] for chain in chains), key=lambda files: files[0].name) or [[]]
     points[0] += [span.file for span in spans if not span.last_ns]
     return points
 
 
-def _with_gaps(chain: list[_Span]) -> list[File]:
-    usual_ns = max(SILENCE_NS, _PAUSE_MARGIN * max(span.longest_pause_ns for span in chain))
-    files = [chain[0].file]
-    for earlier, later in itertools.pairwise(chain):
-        pause_ns = later.first_ns - earlier.last_ns
-        missing = pause_ns >= usual_ns or (pause_ns > 0 and _skips_a_number(earlier.file.name, later.file.name))
-        files.append(replace(later.file, unseen=(earlier.last_ns, later.first_ns) if missing else None))
-    return files
+class Gaps:
+    """Judges each rotation as it is reached, when the end of the file before it is known for certain."""
 
+    def __init__(self, files: list[File], read: list[FileFacts]) -> None:
+        self._files, self._read = files, read
 
-def _skips_a_number(earlier: str, later: str) -> bool:
-    one, other = _COUNTER.fullmatch(earlier), _COUNTER.fullmatch(later)
-    if not one or not other or (one[1] or one[3]) != (other[1] or other[3]):
-        return False
-    return int(other[2] or other[4] or 0) - int(one[2] or one[4] or 0) > 1
+    def before(self, file: File) -> tuple[int, int] | None:
+        """The time before the next file to be read that no file of its set covers."""
+        if not self._read or not file.first_ns or not (last_ns := self._read[-1].last_ns):
+            return None
+        earlier, pause_ns = self._read[-1].name, file.first_ns - last_ns
+        if pause_ns < -_OVERLAP_NS:
+            raise InputError(
+                f"{earlier} and {file.name} looked like one rotated set, but overlap in time. Name one at a time"
+            )
+        skipped = pause_ns > 0 and skips_a_number(earlier, file.name)
+        return (last_ns, file.first_ns) if skipped or self._is_unusual(pause_ns) else None
+
+    def _is_unusual(self, pause_ns: int) -> bool:
+        so_far_ns = max(facts.longest_pause_ns for facts in self._read)
+        if pause_ns < max(SILENCE_NS, _PAUSE_MARGIN * so_far_ns):
+            return False
+        return pause_ns >= _PAUSE_MARGIN * self._longest_ahead_ns
+
+    @functools.cached_property
+    def _longest_ahead_ns(self) -> int:
+        ahead = (
+            file if file.longest_pause_ns is not None else _span(file)[0].file
+            for file in self._files[len(self._read) :]
+        )
+        return max(file.longest_pause_ns or 0 for file in ahead)
 
 
 def _follows(later: _Span, earlier: _Span) -> bool:

@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
@@ -56,7 +56,7 @@ def read_records(
     block_bytes: int = BLOCK_BYTES,
     in_set: bool = False,
     hashed: bool = False,
-) -> Iterator[Records]:
+) -> Generator[Records, None, None]:
     """Yield a file's records a block at a time. Damage after the first packet is a warning; before it, an error."""
     with open_file(path) as file:
         digesting = Digesting(file) if hashed else None

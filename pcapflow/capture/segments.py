@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcapflow.capture.files import File
+from pcapflow.capture.files import File, Gaps
 from pcapflow.capture.fragments import Fragments
 from pcapflow.capture.headers import Next, Packets, peel_records
 from pcapflow.capture.reader import read_records
@@ -55,13 +55,13 @@ def read_segments(
     hashed: bool = False,
 ) -> Iterator[Segments]:
     """Yield the segments of consecutive files. Each file's facts join `read` as it is opened."""
-    fragments = Fragments()
+    fragments, gaps = Fragments(), Gaps(files, read)
     for file in files:
         facts = FileFacts(file.name, first_serial=read[-1].first_serial + read[-1].last_number if read else 0)
-        if file.unseen:
-            facts.unseen = file.unseen
+        if unseen := gaps.before(file):
+            facts.unseen = unseen
             facts.warn(
-                f"no file covers the {seconds((file.unseen[1] - file.unseen[0]) / 1e9)} since the end of "
+                f"no file covers the {seconds((unseen[1] - unseen[0]) / 1e9)} since the end of "
                 f"{read[-1].name}. Is one missing? That time is not counted as silence"
             )
         read.append(facts)

@@ -143,7 +143,7 @@ class Inputs:
         keys = read_keylogs(self.keylogs)
         # On a terminal the lines are their own progress, and a bar would cut through them.
         with (
-            capture_points(self.files) as points,
+            capture_points(self.files, hurried=True) as points,
             nullcontext() if sys.stdout.isatty() else _progress(self.files) as on_read,
         ):
             yield [Pipeline(point, Reading(on_read, keys=keys, decode_as=self.decode_as or {})) for point in points]

@@ -46,7 +46,7 @@ class Pipeline:
     def __init__(self, files: list[File], reading: Reading) -> None:
         self.files, self._reading = files, reading
         self.facts: list[FileFacts] = []
-        self.tracker = Tracker([file.unseen for file in files if file.unseen])
+        self.tracker = Tracker()
         self.tls = TlsLayer(PointSecrets(reading.keys, files, self.facts).of)
         self.framer = Framer(self.tracker.connections, self.tls.sides, reading.decode_as)
 
@@ -54,16 +54,21 @@ class Pipeline:
         reading = self._reading
         for segments in read_segments(self.files, self.facts, reading.on_read, reading.block_bytes, reading.hashed):
             start_ns = min((facts.first_ns for facts in self.facts if facts.first_ns is not None), default=0)
+            self._note_gaps()
             try:
                 delivery = self.tracker.feed(segments, start_ns)
             except InputError as error:
                 raise InputError(f"{self.facts[-1].name}: {error}") from None
             yield self._block(delivery)
+        self._note_gaps()
         delivery = self.tracker.finish(max(facts.last_ns or 0 for facts in self.facts))
         yield self._block(delivery)
         self.framer.finish()
         for warning in self._left_out():
             self.facts[0].leave_out(warning)
+
+    def _note_gaps(self) -> None:
+        self.tracker.log.unseen = [facts.unseen for facts in self.facts if facts.unseen]
 
     def _left_out(self) -> Iterator[str]:
         yield from left_out.abandoned_holes(self.tracker.log.abandoned)

@@ -1,7 +1,6 @@
 """Where connections write what they deliver and observe."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,8 +32,8 @@ class Segment(NamedTuple):
 class Log:
     """`from_client` holds the sender's side until the end, when the roles are known."""
 
-    def __init__(self, unseen: Sequence[tuple[int, int]] = ()) -> None:
-        self.unseen = unseen  # gaps between the files, in order of time
+    def __init__(self) -> None:
+        self.unseen: list[tuple[int, int]] = []  # gaps between the files so far, in order of time
         self.events, self.silences = Rows(EVENTS), Rows(SILENCES)
         self.pieces: list[Piece] = []
         self.carriers: list[Mark] = []

@@ -1,7 +1,6 @@
 """Follow every connection of one capture point."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from pcapflow.tcp.streams import Streams
 
 
 class Tracker:
-    def __init__(self, unseen: Sequence[tuple[int, int]] = ()) -> None:
-        self.log = Log(unseen)
+    def __init__(self) -> None:
+        self.log = Log()
         self._streams = Streams(self.log)
         self.connections = self._streams.connections
         self._waiting: dict[int, Connection] = {}  # those with bytes held behind a hole
