@@ -60,6 +60,7 @@ def test_a_record(network, talk, printed):
     size = limits.MAX_RECORD_BYTES + 1
     text = printed(network.file() + struct.pack("<4I", START_NS // 10**9, 0, size, size))
     assert "claims to be 16,777,217 bytes long; pcapflow reads up to 16 MiB. Only its first 7 packets" in text
+    assert "not an all-clear" in text and "NO FAULT SEEN." in printed(network.file()[:-1])
 
 
 @pytest.mark.parametrize(("tunnels", "told"), [(8, False), (limits.MAX_HEADERS, True)])
@@ -115,7 +116,8 @@ def test_a_batch(network, talk, printed, lower, limit, value):
     talk.server.send(pulsar.message(1, 0, pulsar.batch(["a", "b", "c"], uncompressed_size=75)))
     assert "did not open" not in printed(network.file())
     lower(limit, value)
-    assert "counted but did not open 1 batch on stream 0" in printed(network.file())
+    text = printed(network.file())
+    assert "counted but did not open 1 batch on stream 0" in text and "not an all-clear" in text
     assert "too large to open" in printed(network.file(), "frames")
     assert network.tables().flaws.empty
 

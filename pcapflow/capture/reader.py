@@ -64,7 +64,9 @@ def read_records(
             yield from with_sound_times(_cut(read_blocks(digesting or file, block_bytes, on_read), facts), facts)
         except Damaged as damage:
             if facts.packets:
-                facts.warn(f"the file {damage}. Only its first {facts.packets:,} packets were read")
+                # Where it was only cut short, as by a copy of a running capture, nothing lies behind.
+                tell = facts.warn if str(damage).startswith("is cut short") else facts.leave_out
+                tell(f"the file {damage}. Only its first {facts.packets:,} packets were read")
             elif in_set and str(damage) in (_EMPTY, _UNFINISHED):
                 # tcpdump leaves such a last file when it is killed, or copied from, just after a rotation.
                 facts.warn(f"the file {damage}")

@@ -1,5 +1,6 @@
 """Blocks of TCP segments, read from the files of one capture point."""
 
+import functools
 import ipaddress
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -43,8 +44,14 @@ class Segments(Batch):
         """The sender's and the receiver's address and port."""
         data, ip, tcp = self.wire.data, int(self.ip[row]), int(self.tcp[row])
         at, size = (ip + 8, 16) if data[ip] >> 4 == 6 else (ip + 12, 4)
-        source, target = (str(ipaddress.ip_address(data[start : start + size])) for start in (at, at + size))
+        source, target = (_address(data[start : start + size]) for start in (at, at + size))
         return (source, int.from_bytes(data[tcp : tcp + 2])), (target, int.from_bytes(data[tcp + 2 : tcp + 4]))
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _address(packed: bytes) -> str:
+    """Connections are many and hosts are few, so they share the text."""
+    return str(ipaddress.ip_address(packed))
 
 
 def read_segments(

@@ -52,7 +52,8 @@ def collect(files: list[File], reading: Reading, meanwhile: Callable[[], object]
                 tcp_acks.expect(*request)
             sink.requests.clear()
             tcp_acks.settle(item.acks)
-    item.facts[0].warnings += large_batches(sink.large_batches)
+    for warning in large_batches(sink.large_batches):
+        item.facts[0].leave_out(warning)
     for half, serial, time_ns in item.breaks:
         sink.rows(FLAWS).add(serial=serial, time_ns=time_ns, stream=half >> 1, from_client=half & 1, kind=Flaw.LENGTH)
     decoded = [sink.rows(schema) for decoder in decoders.values() for schema in decoder.SCHEMAS]
