@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-# The counters of `tcpdump -C`, whose first file has none, and of dumpcap and editcap.
-_COUNTER = re.compile(r"(.*cap)(\d{0,6})(?:\.[a-z]\w*)?|(.*_)(\d{5})_\d{14}.*")
+# The counters of dumpcap and editcap, and of `tcpdump -C`, whose first file has none.
+_COUNTER = re.compile(r"(.*_)(\d{5})_\d{14}[^/]*|(.*cap)(\d{0,6})(?:\.[a-z]\w*)?")
 # The date and time of `tcpdump -G`.
 _DATED = re.compile(r"(.*?)(20\d\d(?:[-_T:]?\d\d){4,5})([^/]*?cap(?:ng)?)(?:\.[a-z]\w*)?")
 # People date their files too. Only a timer starts three or more at intervals this even.

@@ -70,6 +70,7 @@ def test_a_damaged_tail_gives_none(tmp_path):
         ({"x": 0, "b": 30}, 2, True),
         ({"a.pcap.gz": 0, "a.pcap1.gz": 60, "a.pcap2": 120}, 1, True),
         ({"a.pcap2.gz": 0, "a.pcap0.gz": 60, "a.pcap1.gz": 120}, 1, True),
+        ({"a_00001_20270115080000.pcap.gz": 0, "a_00002_20270115080100.pcap.gz": 60}, 1, True),
         ({"a.pcap.gz": 0, "a.pcap2.gz": 120}, 1, True),
         ({f"{host}.pcap{n}.gz": 60 * n + (host == "b") for host in "ab" for n in range(3)}, 2, True),
         ({f"a-20270115-080{n}.pcap.gz": 60 * n for n in range(3)}, 1, True),
