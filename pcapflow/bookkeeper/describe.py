@@ -15,6 +15,7 @@ from pcapflow.bookkeeper.rows import command_name, read_frames
 from pcapflow.columns.frames import Frames
 from pcapflow.columns.pending import Pending
 from pcapflow.columns.rows import NULL
+from pcapflow.columns.slices import Slices
 from pcapflow.columns.tree import parse, tree
 from pcapflow.model.bookkeeper_tables import Flag, Status
 from pcapflow.model.frame import Content, Fields, Place
@@ -50,7 +51,7 @@ class BookkeeperDescriber:
 
 def _rows(rows: Any, is_request: bool, frames: Frames, columns: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
     fixed = columns["version"][0] == v2.VERSION
-    bodies = frames.wire.slices(frames.start + 4, frames.start + frames.captured) if fixed else v3.bodies(frames)
+    bodies = Slices(frames.wire, frames.start + 4, frames.start + frames.captured) if fixed else v3.bodies(frames)
     values = zip(*(column.tolist() for column in columns.values()), strict=True)
     whole = (frames.captured == frames.size).tolist()
     for row, is_whole, found, body in zip(np.flatnonzero(rows).tolist(), whole, values, bodies, strict=True):

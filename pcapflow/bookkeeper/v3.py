@@ -9,6 +9,7 @@ from pcapflow.bookkeeper.entry import stored_checksum
 from pcapflow.columns.frames import Frames
 from pcapflow.columns.merged import Merged
 from pcapflow.columns.rows import NULL
+from pcapflow.columns.slices import Slices
 from pcapflow.columns.wire import Array, Wire, mix
 from pcapflow.model.bookkeeper_tables import Flag, Operation, Status
 
@@ -40,13 +41,13 @@ _REQUESTS = Merged(
 _REPLIES = Merged(Response, *_HEADER, *_id_paths(Response), "status")
 
 
-def bodies(frames: Frames) -> list[bytes]:
+def bodies(frames: Frames) -> Slices:
     """Each frame's message. Of one that was cut, the header and any status: a part of a field would not parse."""
     wire, at = frames.wire, frames.start + 4
     kept = at + 2 + wire.u8(at + 1)
     kept += np.where(wire.u8(kept) == 0x10, 2 + (wire.u8(kept + 1) > 0x7F), 0)
     end = frames.start + frames.captured
-    return wire.slices(at, np.where(frames.captured == frames.size, end, np.where(kept <= end, kept, at)))
+    return Slices(wire, at, np.where(frames.captured == frames.size, end, np.where(kept <= end, kept, at)))
 
 
 def _common(frames: Frames, found: dict[str, Any]) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from collections.abc import Generator
 
 import numpy as np
 
+from pcapflow.capture.chain import chain
 from pcapflow.capture.records import Damaged, FileFacts, Records
-from pcapflow.columns.wire import Wire
+from pcapflow.columns.wire import Array, Wire
 from pcapflow.model.left_out import record_claim
 from pcapflow.model.limits import MAX_RECORD_BYTES
 
@@ -33,13 +34,29 @@ class PcapReader:
                 # The upper bits describe the frame check sequence.
                 self._link_type = struct.unpack_from(f"{self._order}I", wire.data, at + 20)[0] & 0xFFFF
                 at += _FILE_HEADER
-            starts, at, size = self._walk(wire, at)
-            if starts:
+            # Only the first try: each one looks at the whole block.
+            guessed, at = chain(at, *self._guesses(wire, at)) if at <= _FILE_HEADER else (np.zeros(0, np.int64), at)
+            walked, at, size = self._walk(wire, at)
+            if len(starts := np.append(guessed, np.array(walked, np.int64))):
                 yield self._records(wire, starts)
             if size is None:
                 return at
             if wire.data[at : at + 4] not in MAGICS:
                 raise Damaged(f"is damaged: a packet {record_claim(size)}")
+
+    def _guesses(self, wire: Wire, at: int) -> tuple[Array, Array]:
+        """Starts and ends of what may be records. The upper half of a record's seconds stays the same for 18 hours."""
+        upper = at + (2 if self._order == "<" else 0)
+        pairs = [np.frombuffer(wire.data, "u2", (wire.size - at) // 2, upper + odd) for odd in (0, 1)]
+        alike = [side == pairs[0][:1] for side in pairs]
+        if sum(map(np.count_nonzero, alike)) * self._header > wire.size:
+            # More than could be records, as when the clock stood at 1970 and every zero matches.
+            alike = [side[:0] for side in alike]
+        starts = at + np.sort(np.append(2 * np.flatnonzero(alike[0]), 2 * np.flatnonzero(alike[1]) + 1))
+        sizes = wire.read(f"{self._order}u4", starts + 8)
+        ends = starts + self._header + sizes
+        whole = (sizes > 0) & (sizes <= MAX_RECORD_BYTES) & (ends <= wire.size)
+        return starts[whole], ends[whole]
 
     def _walk(self, wire: Wire, at: int) -> tuple[list[int], int, int | None]:
         """Record offsets up to the buffer's end, or up to an impossible size, which is returned too."""
@@ -56,8 +73,7 @@ class PcapReader:
             at += header + size
         return starts, starts.pop() if at > wire.size else at, None
 
-    def _records(self, wire: Wire, starts: list[int]) -> Records:
-        at = np.fromiter(starts, np.int64, len(starts))
+    def _records(self, wire: Wire, at: Array) -> Records:
         seconds, ticks, captured, length = wire.words(f"{self._order}u4", at, 4)
         first = self._facts.last_number + 1
         self._facts.last_number += len(at)

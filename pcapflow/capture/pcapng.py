@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pcapflow.capture.chain import chain
 from pcapflow.capture.records import NO_TIME, Damaged, FileFacts, Records
 from pcapflow.columns.wire import Array, Wire
 from pcapflow.model.left_out import record_claim
@@ -48,7 +49,9 @@ class PcapngReader:
 
     def read(self, wire: Wire) -> Generator[Records, None, int]:
         """Yield the whole records in `wire`, and return how many bytes they took."""
-        at = 0
+        guessed, at = chain(0, *self._guesses(wire))
+        if len(guessed):
+            yield from self._records(wire, guessed)
         while True:
             starts, at = self._walk(wire, at)
             if starts:
@@ -69,6 +72,14 @@ class PcapngReader:
             except struct.error:
                 raise Damaged("is damaged: a block is too short for its kind") from None
             at += size
+
+    def _guesses(self, wire: Wire) -> tuple[Array, Array]:
+        """Starts and ends of what may be packet blocks."""
+        words = np.frombuffer(wire.data, f"{self._order}u4", wire.size // 4)
+        at = np.flatnonzero(words[:-1] == _PACKET)
+        starts, sizes = 4 * at, words[at + 1].astype(np.int64)
+        whole = (sizes >= 16) & (sizes <= MAX_RECORD_BYTES) & (sizes % 4 == 0) & (starts + sizes <= wire.size)
+        return starts[whole], (starts + sizes)[whole]
 
     def _walk(self, wire: Wire, at: int) -> tuple[list[int], int]:
         data, last, unpack = wire.data, wire.size - 12, struct.Struct(f"{self._order}II").unpack_from

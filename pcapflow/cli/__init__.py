@@ -1,5 +1,7 @@
 """The command line: one command a file. Each imports what is heavy only when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -34,6 +36,7 @@ from pcapflow.model.text import printable
 from pcapflow.model.version import VERSION
 
 _CANNOT_RUN, _INTERRUPTED = 2, 130
+_OBJECTS_BETWEEN_SWEEPS = 100_000
 
 
 class _Program(click.Group):
@@ -46,6 +49,9 @@ class _Program(click.Group):
             ctx.exit()
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Little here makes cycles. Python's usual sweeps, and the one at exit, would take a tenth of the run.
+        gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
+        atexit.register(gc.freeze)
         if os.environ.get("NO_COLOR"):
             ctx.color = False
         if isinstance(sys.stdout, io.TextIOWrapper):

@@ -13,6 +13,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError, Message
 
 from pcapflow.columns.rows import NULL
+from pcapflow.columns.slices import Slices
 from pcapflow.columns.wire import Array
 
 _MARK = -0x5CA1AB1E0DDBA115
@@ -53,14 +54,17 @@ class Merged:
             _at(marker, path).append(_TEXT_MARK if is_text else _MARK)
         self._marker = marker.SerializeToString()
 
-    def parse(self, messages: list[bytes]) -> tuple[dict[str, Any], Array]:
+    def parse(self, messages: Slices) -> tuple[dict[str, Any], Array]:
         """A column for each path, and which messages parsed. An absent number is NULL; absent text is None."""
-        if (columns := self._attempt(messages)) is not None:
+        if (columns := self._columns(messages.joined(self._marker), len(messages))) is not None:
             return columns, np.ones(len(messages), bool)
-        good = np.array(self._sift(messages))
+        good = np.array(self._sift(list(messages)))
         # Each of the rest is sound alone and beside its neighbours, so together they are too.
         columns = self._attempt([message if ok else b"" for message, ok in zip(messages, good, strict=True)])
-        return (columns, good) if columns is not None else (self.parse([b""] * len(messages))[0], good & False)
+        if columns is None:
+            columns, good = self._attempt([b""] * len(messages)), good & False
+        assert columns is not None
+        return columns, good
 
     def _sift(self, messages: list[bytes]) -> list[bool]:
         if self._attempt(messages) is not None:
@@ -71,13 +75,16 @@ class Merged:
         return self._sift(messages[:middle]) + self._sift(messages[middle:])
 
     def _attempt(self, messages: list[bytes]) -> dict[str, Any] | None:
+        return self._columns(self._marker.join([*messages, b""]), len(messages))
+
+    def _columns(self, joined: bytes, count: int) -> dict[str, Any] | None:
         try:
-            merged = self._class.FromString(self._marker.join([*messages, b""]))
+            merged = self._class.FromString(joined)
         except DecodeError:
             return None
         columns = {}
         for path, is_text in self._is_text.items():
-            field, count = _at(merged, path), len(messages)
+            field = _at(merged, path)
             column = _texts(field, count) if is_text else _numbers(field, count, self._narrow[path])
             if column is None:
                 return None

@@ -45,10 +45,6 @@ class Wire:
     def i64(self, at: Array) -> Array:
         return self.read(">i8", at)
 
-    def slices(self, start: Array, end: Array) -> list[bytes]:
-        data = self.data
-        return [data[a:b] for a, b in zip(start.tolist(), end.tolist(), strict=True)]
-
 
 def mix(*columns: Any) -> Array:
     """One 64-bit key for each row of several integer columns. Ten million rows collide once in 370,000 captures."""

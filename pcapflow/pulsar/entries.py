@@ -14,6 +14,7 @@ from pcapflow.columns.checksum import find_checksum
 from pcapflow.columns.frames import Frames
 from pcapflow.columns.merged import Merged, or_else
 from pcapflow.columns.rows import NULL
+from pcapflow.columns.slices import Slices
 from pcapflow.columns.wire import Array
 from pcapflow.model.schema import Flaw
 from pcapflow.model.text import wire_text
@@ -59,7 +60,7 @@ def layout(frames: Frames) -> Layout:
 
 def wrong_checksums(frames: Frames, parts: Layout) -> Array:
     rows = np.flatnonzero((parts.checksum != NULL) & (frames.captured == frames.size))
-    covered = frames.wire.slices(parts.metadata[rows] - 4, parts.end[rows])
+    covered = Slices(frames.wire, parts.metadata[rows] - 4, parts.end[rows])
     wrong = np.zeros(len(frames), bool)
     wrong[rows] = (
         np.fromiter(map(google_crc32c.value, covered), np.int64, len(rows)) != parts.checksum[rows] & 0xFFFFFFFF
@@ -103,7 +104,7 @@ def read_entries(frames: Frames) -> Entries:
     parts = layout(frames)
     present = parts.whole_metadata
     found, parsed = _METADATA.parse(
-        frames.wire.slices(parts.metadata, np.where(present, parts.payload, parts.metadata))
+        Slices(frames.wire, parts.metadata, np.where(present, parts.payload, parts.metadata))
     )
     known = present & parsed
     batch, chunks = found["num_messages_in_batch"], found["num_chunks_from_msg"]

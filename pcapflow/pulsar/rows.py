@@ -8,6 +8,7 @@ import numpy as np
 from pcapflow.columns.frames import Frames, Sink
 from pcapflow.columns.merged import Merged, or_else
 from pcapflow.columns.rows import NULL
+from pcapflow.columns.slices import Slices
 from pcapflow.columns.tree import parse, signed
 from pcapflow.columns.wire import Array, mix
 from pcapflow.model import pulsar_tables as tables
@@ -43,9 +44,9 @@ _MESSAGE = _Frequent(BaseCommand.MESSAGE, ["consumer_id", *_ID], ["redelivery_co
 _FLOW = _Frequent(BaseCommand.FLOW, ["consumer_id", "messagePermits"], [])
 
 
-def command_bytes(frames: Frames) -> list[bytes]:
+def command_bytes(frames: Frames) -> Slices:
     at = frames.start + 8
-    return frames.wire.slices(at, np.minimum(at + frames.wire.u32(at - 4), frames.start + frames.captured))
+    return Slices(frames.wire, at, np.minimum(at + frames.wire.u32(at - 4), frames.start + frames.captured))
 
 
 def command_types(frames: Frames) -> Array:

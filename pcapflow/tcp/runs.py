@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pcapflow.capture.segments import ACK, PSH, Segments
+from pcapflow.columns.slices import Slices
 from pcapflow.columns.wire import Array, changes, stable_order
 from pcapflow.model.limits import SILENCE_NS
 from pcapflow.tcp.connection import Connection
@@ -32,7 +33,7 @@ class SortedBlock:
         options = s.payload - s.tcp - 20
         options[(options == 12) & (s.wire.u32(s.tcp + 20) == _TIMESTAMPS)] = 0
         columns = (s.serial, s.time_ns, side, s.seq, s.ack, s.flags, s.window, s.length, s.captured, s.ttl, s.ip_id)
-        self._cells = [column.item for column in (*columns, s.vantage, options)]
+        self._cells = np.array((*columns, s.vantage, options), np.int64).T
 
         # The same rows half by half, to compare each packet with the one that its sender sent before.
         half = 2 * stream + side
@@ -47,7 +48,7 @@ class SortedBlock:
 
         # All payloads joined half by half, so that the data of a run is one slice.
         carrying = by_half[s.captured[by_half] > 0]
-        self._payloads = b"".join(s.wire.slices(s.payload[carrying], (s.payload + s.captured)[carrying]))
+        self._payloads = Slices(s.wire, s.payload[carrying], (s.payload + s.captured)[carrying]).joined()
         self._packets_to, self._with_data = rank, by_half[s.length[by_half] > 0]
         self._bytes_to, self._segments_to = np.cumsum(s.captured[by_half])[rank], np.cumsum(s.length[by_half] > 0)[rank]
 
@@ -68,7 +69,7 @@ class SortedBlock:
         return zip(*(column.tolist() for column in columns), strict=True)
 
     def segment(self, row: int) -> Segment:
-        return Segment._make([cell(row) for cell in self._cells])
+        return Segment._make(self._cells[row].tolist())
 
     def payload(self, row: int, segment: Segment) -> bytes:
         end = self._bytes_to.item(row)

@@ -8,6 +8,7 @@ from pcapflow.columns.merged import Merged
 from pcapflow.columns.rows import NULL
 from pcapflow.columns.tree import parse, signed
 from pcapflow.pulsar.pulsar_pb2 import BaseCommand, MessageMetadata
+from tests.columns.test_slices import sliced
 
 VALUES = {
     "producer_name": st.text(max_size=5),
@@ -38,14 +39,14 @@ def plain_value(message, name):
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(st.lists(SOUND | damaged(), max_size=8))
 def test_merged_parsing_equals_plain_parsing(messages):
-    columns, parsed = MERGED.parse(messages)
+    columns, parsed = MERGED.parse(sliced(messages))
     for row, data in enumerate(messages):
         plain = parse(MessageMetadata, data)
         # Merged does not look inside fields it was not asked for, and reads a number given as bytes as packed.
         if plain is not None and not len(UnknownFieldSet(plain)):
             assert parsed[row]
             assert [columns[name][row] for name in VALUES] == [plain_value(plain, name) for name in VALUES]
-        alone, parsed_alone = MERGED.parse([data])
+        alone, parsed_alone = MERGED.parse(sliced([data]))
         assert parsed[row] == parsed_alone[0]
         assert [columns[name][row] for name in VALUES] == [alone[name][0] for name in VALUES]
 
@@ -54,18 +55,20 @@ def test_merged_parsing_equals_plain_parsing(messages):
 @given(SOUND)
 def test_a_message_cut_short_fails_where_plain_parsing_does(data):
     pieces = [data[:end] for end in range(len(data) + 1)]
-    assert MERGED.parse(pieces)[1].tolist() == [parse(MessageMetadata, piece) is not None for piece in pieces]
+    assert MERGED.parse(sliced(pieces))[1].tolist() == [parse(MessageMetadata, piece) is not None for piece in pieces]
 
 
 def test_a_value_too_wide_for_its_field_is_cut_down():
     data = bytes.fromhex("58 8380808010")
     assert (
-        MERGED.parse([data])[0]["num_messages_in_batch"][0] == parse(MessageMetadata, data).num_messages_in_batch == 3
+        MERGED.parse(sliced([data]))[0]["num_messages_in_batch"][0]
+        == parse(MessageMetadata, data).num_messages_in_batch
+        == 3
     )
 
 
 def test_nested_fields_stay_with_their_messages():
     receipts = ({"message_id": {"ledgerId": 4}}, {}, {"message_id": {"ledgerId": 6}})
     data = [BaseCommand(send_receipt=receipt).SerializePartialToString() for receipt in receipts]
-    (column,) = Merged(BaseCommand, "send_receipt.message_id.ledgerId").parse(data)[0].values()
+    (column,) = Merged(BaseCommand, "send_receipt.message_id.ledgerId").parse(sliced(data))[0].values()
     assert column.tolist() == [4, NULL, 6]
