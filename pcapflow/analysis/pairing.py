@@ -1,5 +1,7 @@
 """Match rows of two tables by key and order, without a loop."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,32 @@ from pcapflow.columns.wire import Array, changes
 
 # Bounds the temporary arrays, which would otherwise outweigh the tables.
 _ROWS_AT_ONCE = 1 << 18
+_MOST_PARTS = 16
+
+Match = Callable[[Array, Any, Array, Any], Array]
 
 
+def _in_parts(match: Match) -> Match:
+    """Rows with different keys never meet, so large tables are matched a share of their keys at a time."""
+
+    @functools.wraps(match)
+    def parted(keys: Array, serials: Any, other_keys: Array, other_serials: Any) -> Array:
+        parts = min(len(other_keys) // _ROWS_AT_ONCE, _MOST_PARTS)
+        if parts < 2:
+            return match(keys, serials, other_keys, other_serials)
+        keys, serials, other_keys, other_serials = map(np.asarray, (keys, serials, other_keys, other_serials))
+        own, other = ((column % parts).astype(np.int8) for column in (keys, other_keys))
+        found = np.empty(len(keys), np.int32)
+        for part in range(parts):
+            rows, others = np.flatnonzero(own == part), np.flatnonzero(other == part)
+            matched = match(keys[rows], serials[rows], other_keys[others], other_serials[others])
+            found[rows] = np.append(others, -1)[matched]
+        return found
+
+    return parted
+
+
+@_in_parts
 def pair(request_keys: Array, request_serials: Any, reply_keys: Array, reply_serials: Any) -> Array:
     """For each request, the row of its reply, or -1. A reply answers the oldest open request with its key."""
     count = len(request_keys)
@@ -57,6 +83,7 @@ def _in_turn(codes: Array, serials: Array, count: int) -> Array:
     return answers
 
 
+@_in_parts
 def latest(keys: Array, serials: Any, earlier_keys: Array, earlier_serials: Any) -> Array:
     """For each row, the last of the earlier rows with its key that is not after it, or -1."""
     if not len(earlier_keys):

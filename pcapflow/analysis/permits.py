@@ -52,7 +52,6 @@ def _known_until_ns(t: Tables) -> Array:
     return np.where(s["announced"].to_numpy(bool) & ~cut, until, 0)
 
 
-@derived
 def turns(t: Tables) -> pd.DataFrame:
     """For each row of `balances`: the entries `due` to it while it held, and whether it `got` one at its end.
 
@@ -67,4 +66,5 @@ def turns(t: Tables) -> pd.DataFrame:
     dealt = np.empty(len(b))
     dealt[order] = np.cumsum(delivered[order] / np.maximum(np.cumsum(step) - step, 1))
     due, got = room * np.diff(dealt, append=0), np.roll(delivered, -1)
-    return b[["time_ns", "until_ns"]].assign(member=by_session(t, b, "member"), due=due, got=got)
+    columns = {"member": by_session(t, b, "member"), "due": due, "got": got}
+    return pd.DataFrame({name: b[name] for name in ("time_ns", "until_ns")} | columns, copy=False)

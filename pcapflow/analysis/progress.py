@@ -23,12 +23,25 @@ def signs(t: Tables) -> Array:
     return places[changes(places)]
 
 
-@derived
 def pauses(t: Tables) -> pd.DataFrame:
     """One row for each time that a member had work and gave no sign. `resumed` if a sign ended it."""
-    axis, f = Axis(t.start_ns), fates(t)
+    axis = Axis(t.start_ns)
     ends = axis.place(members(t).index, members(t)["end_ns"])
-    bounds = np.sort(np.concatenate(([-1], signs(t), ends)))
+    start, end, signed = _busy_between(t, np.sort(np.concatenate(([-1], signs(t), ends))))
+    member = axis.owner(start)
+    columns = {
+        "member": member,
+        "start_ns": axis.time_ns(start),
+        "end_ns": axis.time_ns(end),
+        "seconds": (end - start) / 1e6,
+        "resumed": signed & (end != ends[member]),
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _busy_between(t: Tables, bounds: Array) -> tuple[Array, Array, Array]:
+    """Where work begins and ends between each bound and the next, and whether it lasts until that one."""
+    axis, f = Axis(t.start_ns), fates(t)
     starts = axis.place(f["member"], f["time_ns"])
     order = np.argsort(starts, kind="stable")
     starts = np.append(starts[order], np.iinfo(np.int64).max)
@@ -38,12 +51,4 @@ def pauses(t: Tables) -> pd.DataFrame:
     start = np.where(busy_until[arrived] > bounds[:-1], bounds[:-1], starts[arrived])
     end = np.minimum(bounds[1:], busy_until[np.searchsorted(starts, bounds[1:])])
     real = start < end
-    start, end = start[real], end[real]
-    columns = {
-        "member": axis.owner(start),
-        "start_ns": axis.time_ns(start),
-        "end_ns": axis.time_ns(end),
-        "seconds": (end - start) / 1e6,
-        "resumed": (end == bounds[1:][real]) & (end != ends[axis.owner(start)]),
-    }
-    return pd.DataFrame(columns)
+    return start[real], end[real], (end == bounds[1:])[real]
