@@ -89,6 +89,17 @@ def test_connections(network, lower):
         network.tables()
 
 
+def test_too_many_connections_are_refused_long_before_the_last(network, lower, tmp_path):
+    lower("MAX_CONNECTIONS", 20)
+    for _ in range(50):
+        network.connect("10.2.0.1", "10.1.0.10:6650")
+    (tmp_path / "a.pcap").write_bytes(network.file())
+    pipeline = blocks.Pipeline([File("a.pcap", str(tmp_path / "a.pcap"))], blocks.Reading(block_bytes=500))
+    with pytest.raises(InputError, match=r"a\.pcap: it holds more than 20 connections"):
+        list(pipeline.blocks())
+    assert len(pipeline.tracker.connections) < 5
+
+
 @pytest.mark.parametrize("ending", ["another frame", "nothing", "cut short"])
 def test_a_frame(network, talk, printed, lower, ending):
     lower("MAX_FRAME_BYTES", 2000)

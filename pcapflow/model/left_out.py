@@ -17,6 +17,10 @@ def record_claim(claimed: int) -> str:
     return f"claims to be {claimed:,} bytes long{past}"
 
 
+def too_many_connections() -> str:
+    return f"it holds more than {limits.MAX_CONNECTIONS:,} connections. Split it with `editcap -i SECONDS`"
+
+
 def large_frames(frames: Amounts) -> Iterator[str]:
     return _told(frames, "frame", f"left out {{}}: it decodes frames of up to {size(limits.MAX_FRAME_BYTES)}")
 

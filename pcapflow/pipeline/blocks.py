@@ -11,6 +11,7 @@ from pcapflow.model import left_out
 from pcapflow.model.errors import InputError
 from pcapflow.model.limits import BLOCK_BYTES
 from pcapflow.model.tls import Tls
+from pcapflow.pipeline.census import Census
 from pcapflow.pipeline.framing import Framer
 from pcapflow.pipeline.recognition import searched_in_vain
 from pcapflow.pipeline.secrets import PointSecrets
@@ -51,12 +52,13 @@ class Pipeline:
         self.framer = Framer(self.tracker.connections, self.tls.sides, reading.decode_as)
 
     def blocks(self) -> Iterator[Block]:
-        reading = self._reading
+        reading, census = self._reading, Census(self.files)
         for segments in read_segments(self.files, self.facts, reading.on_read, reading.block_bytes, reading.hashed):
             start_ns = min((facts.first_ns for facts in self.facts if facts.first_ns is not None), default=0)
             self._note_gaps()
             try:
                 delivery = self.tracker.feed(segments, start_ns)
+                census.check(len(self.tracker.connections))
             except InputError as error:
                 raise InputError(f"{self.facts[-1].name}: {error}") from None
             yield self._block(delivery)

@@ -7,6 +7,7 @@ import numpy as np
 from pcapflow.capture.segments import ACK, SYN, Segments
 from pcapflow.columns.wire import Array, changes, stable_order
 from pcapflow.model.errors import InputError
+from pcapflow.model.left_out import too_many_connections
 from pcapflow.model.limits import MAX_CONNECTIONS
 from pcapflow.tcp.connection import Connection
 from pcapflow.tcp.log import Log
@@ -55,7 +56,7 @@ class Streams:
 
     def _open(self, segments: Segments, row: int, sender: int, twin: int, start_ns: int) -> Connection:
         if len(self.connections) >= MAX_CONNECTIONS:
-            raise InputError(f"it holds more than {MAX_CONNECTIONS:,} connections. Split it with `editcap -i SECONDS`")
+            raise InputError(too_many_connections())
         source, target = segments.endpoints(row)
         serial, time_ns = int(segments.serial[row]), int(segments.time_ns[row])
         connection = Connection(len(self.connections), (target, source) if sender else (source, target), self._log)
