@@ -20,6 +20,11 @@ def is_moment(scope: Scope) -> bool:
     return scope.end_ns - scope.start_ns < _MOMENT_NS
 
 
+def _at_edge(margins_ns: list[int]) -> bool:
+    """By the first capture that holds the moment, if any does."""
+    return next((margin for margin in margins_ns if margin > -_MOMENT_NS), 0) < _MOMENT_NS
+
+
 def parse_zone(text: str) -> Zone:
     name, _, network = (part.strip() for part in text.partition("="))
     try:
@@ -115,10 +120,10 @@ class Report:
     def at_edges(self, finding: Finding) -> tuple[bool, bool]:
         """Whether it touches its capture's start, and its end."""
         point = next(point for point in self.captures if finding.evidence[0].file in point.files)
-        return (
-            finding.scope.start_ns - (point.first_time_ns or 0) < _MOMENT_NS,
-            (point.last_time_ns or 0) - finding.scope.end_ns < _MOMENT_NS,
-        )
+        # Seen at several hosts, it may reach beyond the capture of its proof.
+        early = [finding.scope.start_ns - (p.first_time_ns or 0) for p in (point, *self.captures) if p.packets]
+        late = [(p.last_time_ns or 0) - finding.scope.end_ns for p in (point, *self.captures) if p.packets]
+        return _at_edge(early), _at_edge(late)
 
     def consequences(self, cause: Finding) -> list[Finding]:
         """What it explains, directly or in turn."""

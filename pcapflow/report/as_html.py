@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import PurePath
 
 import jinja2
 from markupsafe import Markup
@@ -19,7 +18,7 @@ from pcapflow.report.chart_ladder import draw_ladder, ladder_words
 from pcapflow.report.charts import chart_words, draw_chart
 from pcapflow.report.document import Document, Overview, Pictures
 from pcapflow.report.outline import outline
-from pcapflow.report.phrases import place
+from pcapflow.report.phrases import place, short_name
 from pcapflow.report.svg import DARK, NARROW, WIDE, Drawing, inline_svg, shortened
 
 # Together they keep a page under 2 MB, which mail and ticket systems take.
@@ -89,7 +88,7 @@ def _overview(findings: dict[str, Finding], report: Report) -> _Picture:
     traffic = report.traffic
     title = "The whole incident" if findings else "Traffic"
     if traffic and len(report.captures) > 1:
-        title += f", as seen in {shortened(PurePath(traffic.file).name, 80)}"
+        title += f", as seen in {shortened(short_name(traffic.file, report), 80)}"
     return _Picture("incident", title, incident_words(findings, traffic), partial(draw_incident, findings, traffic))
 
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 import click
 
 from pcapflow.model.finding import Finding, Severity
-from pcapflow.model.report import PointSummary, Report
+from pcapflow.model.report import Report
 from pcapflow.model.text import printable
-from pcapflow.model.words import clock, listing
+from pcapflow.model.words import clock, count, listing
 from pcapflow.report.choice import varied
 from pcapflow.report.grid import grid
 from pcapflow.report.host_names import with_host_names
@@ -58,7 +58,7 @@ def render_text(report: Report) -> str:
             *_not_checked(report),
             *_left_out(report),
             *anonymity(report),
-            *(line for point in report.captures for line in _read(point, report)),
+            *_read(report),
         ]
     )
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
@@ -145,7 +145,9 @@ def _in_brief(findings: list[Finding], report: Report) -> Iterator[str]:
         text = printable(finding.title).removesuffix(".") + packets + "."
         yield from _wrap(text, _WIDTH - _MARGIN, finding.rule.ljust(width), " " * width)
     if more := len(findings) - len(shown):
-        yield f"And {more:,} more. `--topic` and `--host` narrow the report; `--format json` has all of it."
+        fleet = report.provenance and report.provenance.command == "fleet"
+        narrow = "`--select` narrows" if fleet else "`--topic` and `--host` narrow"
+        yield f"And {more:,} more. {narrow} the report; `--format json` has all of it."
 
 
 def _no_fault(report: Report) -> list[str]:
@@ -169,6 +171,13 @@ def _left_out(report: Report) -> list[str]:
     return _wrap(f"Left out by --select or --ignore: {names}.", _WIDTH, "", "  ") if names else []
 
 
-def _read(point: PointSummary, report: Report) -> Iterator[str]:
-    for line in (read(point, report), *point.quality):
+def _read(report: Report) -> Iterator[str]:
+    """Of many captures, those that lack nothing share a line."""
+    plain = [point for point in report.captures if not point.quality]
+    plain *= len(plain) > _MOST
+    lines = [line for point in report.captures if point not in plain for line in (read(point, report), *point.quality)]
+    if plain:
+        packets = count(sum(point.packets for point in plain), "packet")
+        lines.append(f"Read {len(plain):,} {'more ' * bool(lines)}captures: {packets}. `--format json` lists them.")
+    for line in lines:
         yield from _wrap(printable(line), _WIDTH, "", "  ")

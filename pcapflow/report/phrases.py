@@ -45,11 +45,15 @@ def anonymity(report: Report) -> list[str]:
 
 def place(item: Evidence, report: Report) -> str:
     """A packet's number, with as much of its file's name as it takes to find it."""
-    files = [file for point in report.captures for file in point.files]
-    if len(files) == 1:
+    if sum(len(point.files) for point in report.captures) == 1:
         return str(item.packet)
-    distinct = len({PurePath(file).name for file in files}) == len(files)
-    return f"{PurePath(item.file).name if distinct else item.file} {item.packet}"
+    return f"{short_name(item.file, report)} {item.packet}"
+
+
+def short_name(file: str, report: Report) -> str:
+    """Without its folder, unless that tells it from another."""
+    names = [PurePath(other).name for point in report.captures for other in point.files]
+    return PurePath(file).name if len(set(names)) == len(names) else file
 
 
 def of_point(text: str, point: PointSummary, report: Report) -> str:
