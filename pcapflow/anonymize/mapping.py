@@ -55,6 +55,15 @@ class Mapping:
     def avoid(self, originals: Iterable[str]) -> None:
         self._taken.update(originals)
 
+    def learn(self, grown: "Mapping") -> None:
+        """Take over what a copy in another process has added."""
+        for kind, own in grown._by_kind.items():
+            self._by_kind[kind] |= own
+            self._taken.update(own.values())
+
+    def __reduce__(self) -> tuple[type["Mapping"], tuple[str, dict[str, dict[str, str]]]]:
+        return Mapping, (self.identity, dict(self._by_kind))
+
     def _stand_in(self, kind: str, original: str, fresh: Iterator[str]) -> str:
         own = self._by_kind[kind]
         if original not in own:

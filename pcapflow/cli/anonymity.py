@@ -38,7 +38,7 @@ def refuses_to_anonymize(command: Command) -> Command:
         if asked:
             raise InputError(
                 f"`{ctx.info_name}` cannot anonymize: what it writes holds real addresses and names. "
-                "Only the reports of `analyze --anonymize` are free of them"
+                "Only the reports of `analyze --anonymize` and `fleet --anonymize` are free of them"
             )
 
     return click.option("--anonymize", is_flag=True, hidden=True, expose_value=False, callback=refuse)(command)

@@ -38,14 +38,16 @@ def provenance(
     }
     if stand_ins:
         files = tuple(replace(file, name=stand_ins.name("file", file.name)) for file in files)
-        told = [
-            word
-            for option, values in options.items()
-            for value in values
-            for word in (option, value if option in _NAMELESS else "WITHHELD")
-        ]
-        return Provenance(VERSION, files, (*(file.name for file in files), *told, "--anonymize"))
+        return Provenance(VERSION, files, (*(file.name for file in files), *option_words(options, anonymized=True)))
     # Any name but that of standard input is as it was typed.
     paths = ("./" * file.name.startswith("-") + file.name if file.name in inputs.files else "-" for file in files)
-    words = (word for option, values in options.items() for value in values for word in (option, value))
-    return Provenance(VERSION, files, (*paths, *words))
+    return Provenance(VERSION, files, (*paths, *option_words(options, anonymized=False)))
+
+
+def option_words(options: Mapping[str, Iterable[str]], anonymized: bool) -> list[str]:
+    return [
+        word
+        for option, values in options.items()
+        for value in values
+        for word in (option, "WITHHELD" if anonymized and option not in _NAMELESS else value)
+    ] + ["--anonymize"] * anonymized

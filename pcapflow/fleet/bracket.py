@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pcapflow.fleet.faults import Sighting
-from pcapflow.model.finding import Finding, Table
+from pcapflow.fleet.hosts import in_order
+from pcapflow.fleet.merged import hosts
+from pcapflow.model.finding import Finding, Remedy, Table
 from pcapflow.model.report import Report
 from pcapflow.model.selection import split_endpoint
 from pcapflow.model.words import count, duration, listing, seconds
@@ -36,15 +38,49 @@ def bracketed(finding: Finding, sightings: list[Sighting], reports: dict[str, Re
     if high and clashing:
         when = f"after silences that differ by host, the shortest {duration(high)}"
     bounds = {name: value for name, value in ((_SURVIVED, low), (_KILLED, high)) if value is not None}
-    # Keep-alives must suit the shortest timer, and rest on no host that may have bypassed it.
-    wariest = min(sightings, key=lambda one: min(survived.get(one.host) or math.inf, killed.get(one.host, math.inf)))
+    charts, why = finding.charts, finding.why
+    if low and high and not clashing:
+        alive_at = next(host for host, idle_s in (survived | fitting).items() if idle_s == low)
+        dead_at = min(killed, key=killed.__getitem__)
+        if alive_at != dead_at:
+            lived = f"A connection survived {seconds(low)} of silence at {alive_at}"
+            why = f"{lived}, and one died after {seconds(high)} at {dead_at}. {why}".strip()
+        label = f"the timeout, by all hosts: {seconds(low)} to {seconds(high)}"
+        charts = tuple(replace(chart, band=(low, high), band_label=label) for chart in charts)
     return replace(
         finding,
         title=_title(finding, sightings, when),
         metrics=bounds | {name: value for name, value in finding.metrics.items() if name not in (_SURVIVED, _KILLED)},
         table=_table(sightings, spared),
-        remedy=wariest.finding.remedy,
+        why=why,
+        charts=charts,
+        remedy=_remedy(sightings),
         doubt=" ".join((*_doubts(killed, clashing, spared, fitting, own_low), finding.doubt)).strip(),
+    )
+
+
+def _remedy(sightings: list[Sighting]) -> Remedy:
+    """Keep-alives must suit the shortest timer, and each release: an older broker ignores a newer one's setting."""
+
+    def wariness(one: Sighting) -> float:
+        return min(one.finding.metrics.get(name) or math.inf for name in (_SURVIVED, _KILLED))
+
+    # The far end of a path knows less of what runs at its near end.
+    near = [
+        one
+        for at, one in enumerate(sightings)
+        if all(one.connections.isdisjoint(s.connections) for s in sightings[:at])
+    ]
+    kinds: dict[str, list[Sighting]] = {}
+    for one in sorted(near, key=wariness):
+        kinds.setdefault(re.sub(r"[\d.,]+", "", one.finding.remedy.for_good), []).append(one)
+    remedy = min(near, key=wariness).finding.remedy
+    if remedy.now and (clients := len({client for one in near for client in _ends(one.finding)[0]})) > 1:
+        remedy = replace(remedy, now=f"{remedy.now} That goes for each of the {clients:,}.")
+    if len(kinds) == 1:
+        return remedy
+    return replace(
+        remedy, for_good="\n".join(f"At {hosts(own)}: {own[0].finding.remedy.for_good}" for own in kinds.values())
     )
 
 
@@ -92,7 +128,7 @@ def _table(sightings: list[Sighting], spared: dict[str, float]) -> Table:
         counts = (f"{figures[name]:,}" if name in figures else "-" for name in ("connections", "unconfirmed_messages"))
         return host, *counts, *(seconds(figures[name]) if name in figures else "-" for name in (_SURVIVED, _KILLED))
 
-    rows = sorted(row(one.host, one.finding.metrics) for one in sightings)
+    rows = [row(one.host, one.finding.metrics) for one in sorted(sightings, key=lambda one: in_order(one.host))]
     rows += (row(host, {_SURVIVED: idle_s}) for host, idle_s in spared.items())
     header = ("Host", "Dead connections", "Unconfirmed messages", "Longest idle, alive", "Shortest idle, dead")
     return Table(header, tuple(rows))

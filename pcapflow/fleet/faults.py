@@ -2,9 +2,11 @@
 
 import itertools
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from pcapflow.fleet.hosts import in_order
 from pcapflow.model.coverage import Coverage
 from pcapflow.model.finding import Finding
 from pcapflow.model.report import Report
@@ -71,8 +73,8 @@ def faults(reports: dict[str, Report]) -> list[Fault]:
     return roots
 
 
-def _weakness(one: Sighting) -> tuple[int, int, int, str]:
-    return one.finding.severity.rank, one.finding.confidence.rank, -len(one.connections), one.host
+def _weakness(one: Sighting) -> tuple[int, int, int, tuple[list[str], str]]:
+    return one.finding.severity.rank, one.finding.confidence.rank, -len(one.connections), in_order(one.host)
 
 
 def _sightings(reports: dict[str, Report]) -> list[Sighting]:
@@ -92,8 +94,7 @@ def _sightings(reports: dict[str, Report]) -> list[Sighting]:
 
 def _grouped(sightings: list[Sighting]) -> dict[Sighting, Fault]:
     fault_of = {one: Fault([one]) for one in sightings}
-    by_rule = itertools.groupby(sorted(sightings, key=lambda one: one.finding.rule), lambda one: one.finding.rule)
-    pairs = [(a, b) for _, own in by_rule for a, b in itertools.combinations(own, 2) if a.host != b.host]
+    pairs = _candidates(sightings)
     # What a host tells apart stays apart, so the closest matches choose first.
     pairs.sort(key=lambda pair: (pair[0].connections.isdisjoint(pair[1].connections), -_likeness(*pair)))
     joined = True
@@ -108,6 +109,17 @@ def _grouped(sightings: list[Sighting]) -> dict[Sighting, Fault]:
                 fault_of.update(dict.fromkeys(theirs.sightings, ours))
                 joined = True
     return fault_of
+
+
+def _candidates(sightings: list[Sighting]) -> list[tuple[Sighting, Sighting]]:
+    """Pairs that have anything in common. Dozens of hosts with hundreds of subscriptions are too many to try all."""
+    sharing: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+    for at, one in enumerate(sightings):
+        causes = (one.cause.subscriptions or {one.cause.finding.rule}) if one.cause else set()
+        for name in one.connections | (one.subscriptions or one.subjects or {""}) | causes:
+            sharing[one.finding.rule, name].append(at)
+    pairs = sorted({pair for own in sharing.values() for pair in itertools.combinations(own, 2)})
+    return [(sightings[a], sightings[b]) for a, b in pairs if sightings[a].host != sightings[b].host]
 
 
 def _likeness(one: Sighting, other: Sighting) -> float:

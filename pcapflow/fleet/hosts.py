@@ -1,13 +1,14 @@
 """Find the hosts among folders, and say what each one's analysis needs."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from pcapflow.anonymize.mapping import Mapping
 from pcapflow.model.errors import InputError
 from pcapflow.model.report import Report
-from pcapflow.model.version import VERSION
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,18 @@ class Job:
     keylogs: tuple[str, ...] = ()
     hashed: bool = False
     traffic: bool = False
-    version: str = VERSION
+    mapping: Mapping | None = None
+
+
+# With the job's mapping, as the analysis left it.
+Answer = tuple[Report, Mapping | None]
+# The answers come in the order of the jobs.
+Run = Callable[[list[Job]], Iterator[Answer]]
+
+
+def in_order(name: str) -> tuple[list[str], str]:
+    """A key that puts broker-2 before broker-10."""
+    return [part.rjust(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)], name
 
 
 def unread(*lines: str, strays: Iterable[str] = ()) -> Report:
@@ -45,11 +57,14 @@ def find_hosts(folders: Iterable[str], leave_out: Callable[[Path], bool] = lambd
             cause = "is a file; give one folder a host, or use `pcapflow analyze`" if top.exists() else "does not exist"
             raise InputError(f"{top} {cause}")
         found |= _walk(top, seen, leave_out)
-    names = [folder.absolute().name for folder in found]
-    return [
-        Host(name if name and names.count(name) == 1 else str(folder), str(folder), tuple(map(str, files)))
-        for name, (folder, files) in zip(names, found.items(), strict=True)
-    ]
+    whole = [Path(os.path.abspath(folder)) for folder in found]  # noqa: PTH100
+    names = [folder.name for folder in whole]
+    hosts = []
+    for own, (folder, files) in zip(whole, found.items(), strict=True):
+        # Folders of one name go by as much of their paths as differs.
+        alike = [other.parent for other, name in zip(whole, names, strict=True) if name == own.name]
+        hosts.append(Host(str(own.relative_to(os.path.commonpath(alike))), str(folder), tuple(map(str, files))))
+    return sorted(hosts, key=lambda host: in_order(host.name))
 
 
 def _walk(folder: Path, seen: set[str], leave_out: Callable[[Path], bool]) -> Iterator[tuple[Path, list[Path]]]:

@@ -1,13 +1,15 @@
 """Tell one fault's sightings as one finding."""
 
 import itertools
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 from pcapflow.fleet.faults import Sighting
+from pcapflow.fleet.hosts import in_order
 from pcapflow.fleet.nat import across_nat
 from pcapflow.model.finding import Finding, Scope, Table
-from pcapflow.model.words import clock, count, listing
+from pcapflow.model.words import clock, count, listing, percent, seconds
 
 # What adds up over hosts, and what one is called. Of any other figure, the largest stands.
 _COUNTS = {
@@ -41,14 +43,16 @@ _COUNTS = {
 }
 _PLURALS = {name: name.replace("_", " ") for name, noun in _COUNTS.items() if noun.endswith(("y", "ch"))}
 _PLURALS["unconfirmed"] = _COUNTS["unconfirmed"]
+_UNIT = re.compile(r"(?<!_per)_(s|ms|percent)$")
 
 
-def merged(sightings: list[Sighting]) -> Finding:
+def merged(sightings: list[Sighting], hosts_read: int) -> Finding:
     """The first of them gives the proof and the advice."""
     lead, *others = sightings
     first = lead.finding
     if not others:
-        return first
+        where = f"\nSeen at {lead.host}, 1 of {hosts_read:,} hosts." * (hosts_read > 1)
+        return replace(first, harm=first.harm + where)
     findings = [one.finding for one in sightings]
     names = dict.fromkeys(name for finding in findings for name in finding.metrics)
     twins = {frozenset(pair) for pair in itertools.combinations(sightings, 2) if across_nat(*pair)}
@@ -64,25 +68,28 @@ def merged(sightings: list[Sighting]) -> Finding:
     )
     if all(one.connections and one.connections <= lead.connections for one in others):
         also = f"As seen at {lead.host}. The same connections show it at {hosts(others)}, and count once."
-        return replace(whole, subjects=first.subjects, metrics=first.metrics, harm=f"{first.harm}\n{also}")
+        own = replace(whole, subjects=first.subjects, metrics=first.metrics, harm=f"{first.harm}\n{also}")
+        # A table by host would only say the same thing twice.
+        return replace(own, table=first.table)
     figures = [
         "at least " * (not exact) + count(total, _COUNTS[name], _PLURALS.get(name, ""))
         for name, (total, exact) in totals.items()
         if total
     ]
-    seen = f"Seen at {count(len(sightings), 'host')}"
+    seen = f"Seen at {len(sightings):,} of {hosts_read:,} hosts"
+    total = f"in all, {figures[0]} at" if figures else "it shows at"
     in_all = f". In all: {', '.join(figures)}" if figures else ""
     once = " A connection that two of them saw counts once." * _overlap(sightings)
     once += " A NAT may show the same connections under two addresses, so those are not added up." * bool(twins)
     return replace(
         whole,
-        title=f"{seen}{f', {figures[0]} in all' if figures else ''}; at {lead.host}: {first.title}",
+        title=f"{first.title.removesuffix('.')}, as seen at {lead.host}; {total} {len(sightings):,} hosts.",
         harm=f"{seen}{in_all}.{once}\nAt {lead.host}, which also gives the proof: {first.harm}",
     )
 
 
 def hosts(sightings: Iterable[Sighting]) -> str:
-    return listing(sorted(one.host for one in sightings))
+    return listing(sorted((one.host for one in sightings), key=in_order))
 
 
 def _overlap(sightings: list[Sighting]) -> bool:
@@ -125,16 +132,20 @@ def _scope(scopes: list[Scope]) -> Scope:
 
 
 def _by_host(sightings: list[Sighting], metrics: list[str]) -> Table:
-    def heading(name: str) -> str:
-        return (name.removesuffix("_s").replace("_", " ") + " (s)" * name.endswith("_s")).capitalize()
-
     rows = (
         (
             one.host,
             clock(one.finding.scope.start_ns),
-            *(f"{one.finding.metrics[name]:,}" if name in one.finding.metrics else "-" for name in metrics),
+            *(_figure(name, one.finding.metrics[name]) if name in one.finding.metrics else "-" for name in metrics),
             listing(one.finding.subjects, most=2),
         )
-        for one in sorted(sightings, key=lambda one: one.host)
+        for one in sorted(sightings, key=lambda one: in_order(one.host))
     )
-    return Table(("Host", "From (UTC)", *map(heading, metrics), "At fault"), tuple(rows))
+    headings = (_UNIT.sub("", name).replace("_", " ").capitalize() for name in metrics)
+    return Table(("Host", "From (UTC)", *headings, "At fault"), tuple(rows))
+
+
+def _figure(name: str, value: float) -> str:
+    if unit := _UNIT.search(name):
+        return {"s": seconds(value), "ms": seconds(value / 1000), "percent": percent(value / 100)}[unit[1]]
+    return percent(value) if name.endswith("_share") else f"{round(value, 1):,}"

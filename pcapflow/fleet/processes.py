@@ -1,64 +1,104 @@
-"""Give each host a process, so that one that runs out of memory costs no other."""
+"""Read hosts in other processes, one at a time in each, so that one that runs out of memory costs no other."""
 
 import os
 import pickle
+import queue
+import select
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
-from pcapflow.fleet.hosts import Job, unread
-from pcapflow.model.report import Report
+from pcapflow.fleet.hosts import Answer, Job, Run, unread
 
-_POLL_S = 0.1
+_POLL_S = 0.05
 
 
-def run_locally(jobs: list[Job], at_once: int | None) -> list[Report]:
-    """In the order of `jobs`."""
-    stop = threading.Event()
-    pool = ThreadPoolExecutor(at_once or os.cpu_count())
+@contextmanager
+def local_processes(at_once: int | None) -> Iterator[Run]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    readers = [Reader() for _ in range(at_once or cores)]
+    # The one used last has started already.
+    free: queue.LifoQueue[Reader] = queue.LifoQueue()
+    for reader in readers:
+        free.put(reader)
+    stop, pool = threading.Event(), ThreadPoolExecutor(len(readers))
+
+    def read(job: Job) -> Answer | None:
+        reader = free.get()
+        try:
+            return reader.read(job, stop.is_set)
+        finally:
+            free.put(reader)
+
     try:
-        return list(filter(None, pool.map(lambda job: run_apart(job, stop.is_set), jobs)))
+        yield lambda jobs: filter(None, pool.map(read, jobs))
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
+        for reader in readers:
+            reader.close()
 
 
-def run_apart(job: Job, abandoned: Callable[[], bool]) -> Report | None:
-    """None if it was abandoned."""
-    # -P: a Python file among the captures must not be imported.
-    command = [sys.executable, "-P", "-m", "pcapflow.fleet.worker", str(os.getpid())]
-    relative = not all(Path(path).is_absolute() for path in (job.host.folder, *job.keylogs))
-    with tempfile.TemporaryFile() as order:
-        pickle.dump(job, order)
-        order.seek(0)
+class Reader:
+    """A process that starts when it is first needed, and again if it died. Starting costs more than a small host."""
+
+    def __init__(self) -> None:
+        self._running: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+        self._cleanup = ExitStack()
+
+    def read(self, job: Job, abandoned: Callable[[], bool]) -> Answer | None:
+        """None if it was abandoned. The reader must then be closed."""
         try:
-            # In a session of its own it does not hear Ctrl-C, and so prints no traceback.
-            process = subprocess.Popen(
-                command,
-                stdin=order,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                cwd=job.directory if relative else None,
-                start_new_session=True,
-            )
+            process, errors = self._running = self._running or self._start()
         except OSError as error:
-            return unread(f"{job.host.folder}: its process could not start ({error})")
-    with process:
-        while not abandoned():
-            with suppress(subprocess.TimeoutExpired):
-                answer, errors = process.communicate(timeout=_POLL_S)
-                return _lost(job, process.returncode, errors) if process.returncode else pickle.loads(answer)
-        process.kill()
-    return None
+            return unread(f"{job.host.folder}: its process could not start ({error})"), None
+        assert process.stdin and process.stdout
+        try:
+            pickle.dump(job, process.stdin)
+            process.stdin.flush()
+            while not select.select([process.stdout], [], [], _POLL_S)[0]:
+                if abandoned():
+                    return None
+            answer: Answer = pickle.load(process.stdout)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            cause = _cause(process, errors)
+            self.close()
+            return unread(f"{job.host.folder}: {cause}"), None
+        return answer
+
+    def close(self) -> None:
+        self._running = None
+        with suppress(BrokenPipeError):
+            self._cleanup.close()
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
+        # -P and an absolute path: a Python file among the captures must not be imported.
+        command = [sys.executable, "-P", "-m", "pcapflow.fleet.worker", str(os.getpid())]
+        path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+        environment = {"OPENBLAS_NUM_THREADS": "1"} | os.environ | {"PYTHONPATH": path}
+        errors = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        pipe = subprocess.PIPE
+        # In a session of its own it does not hear Ctrl-C, and so prints no traceback.
+        process = self._cleanup.enter_context(
+            subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, env=environment, start_new_session=True)
+        )
+        self._cleanup.callback(process.kill)
+        return process, errors
 
 
-def _lost(job: Job, status: int, errors: bytes) -> Report:
-    if status < 0:
-        return unread(f"{job.host.folder}: its process was killed by signal {-status}, perhaps for lack of memory")
-    last = errors.decode(errors="replace").strip().rpartition("\n")[2]
-    return unread(f"{job.host.folder}: its process failed ({last})")
+def _cause(process: subprocess.Popen[bytes], errors: IO[bytes]) -> str:
+    # It is dying, unless what it wrote was no answer.
+    with suppress(subprocess.TimeoutExpired):
+        if (status := process.wait(1)) < 0:
+            hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
+            return f"its process was killed by signal {-status}{hint}"
+    errors.seek(0)
+    last = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+    return f"its process failed ({last or 'it gave no answer'})"

@@ -1,9 +1,12 @@
 import gzip
 import lzma
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from pcapflow.fleet.combined import combined
 from pcapflow.fleet.hosts import Job, find_hosts
+from pcapflow.fleet.survey import survey
 from pcapflow.fleet.worker import analyse
 from pcapflow.report.as_html import render_html
 from pcapflow.report.as_markdown import render_markdown
@@ -14,8 +17,13 @@ from tests.support.network import only, pcap
 CAPTURES = Path(__file__).parents[2] / "captures"
 
 
+# A host that has not changed is analysed once.
+analysed = cache(analyse)
+
+
 def read(parent, **options):
-    return combined({host.name: analyse(Job(host, ".", **options)) for host in find_hosts([str(parent)])})
+    jobs = [Job(host, ".", **{"select": ("idle-drop",)} | options) for host in find_hosts([str(parent)])]
+    return combined(survey(jobs, lambda jobs: ((analysed(job), None) for job in jobs)))
 
 
 def test_a_parent_is_the_same_as_its_folders_and_like_names_stay_apart(tmp_path):
@@ -23,12 +31,7 @@ def test_a_parent_is_the_same_as_its_folders_and_like_names_stay_apart(tmp_path)
         (tmp_path / zone).mkdir()
         folders(tmp_path / zone, broker=b"", **{f"{zone}-app": b""})
     hosts = find_hosts([str(tmp_path)])
-    assert [host.name for host in hosts] == [
-        f"{tmp_path}/east/broker",
-        "east-app",
-        f"{tmp_path}/west/broker",
-        "west-app",
-    ]
+    assert [host.name for host in hosts] == ["east-app", "east/broker", "west-app", "west/broker"]
     assert find_hosts([host.folder for host in reversed(hosts)] * 2) == hosts
 
 
@@ -40,24 +43,60 @@ def test_a_rotated_set_in_mixed_compression_among_other_files(tmp_path):
         "dump.pcap2": b"",
         "old.pcap": b"\xff" * 99,
         "notes.txt": b"taken at noon",
+        "dump.pcap.sha256": b"0123  dump.pcap",
+        "dump.pcap.log": b"tcpdump: listening on eth0",
+        "nohup.out": b"",
     }
     for name, data in files.items():
         (tmp_path / name).write_bytes(data)
-    report = read(tmp_path, select=("idle-drop",))
+    report = read(tmp_path)
+    assert (len(report.unread), len(report.strays)) == (1, 4)
     assert [len(point.files) for point in report.captures] == [3]
     assert only(report, "idle-drop").metrics["killed_idle_s"] == 900
     for render in (render_text, render_markdown, render_html):
-        assert "old.pcap" in render(report) and "notes.txt" in render(report)
+        page = render(replace(report, findings=()))  # Charts take long to draw.
+        assert "old.pcap" in page and "notes.txt" in page
 
 
-def test_an_unread_capture_is_no_all_clear_and_a_stray_file_is(tmp_path):
+def test_a_host_that_was_not_read_is_no_all_clear_and_a_stray_file_is(tmp_path):
     folders(tmp_path, a=silences("10.1.0.1", 300).file())
-    (tmp_path / "notes.txt").write_text("taken at noon")
-    assert "not an all-clear" not in render_text(read(tmp_path))
-    assert "not an all-clear" in render_text(read(folders(tmp_path, b=b"junk")))
+    for name in ("notes.txt", "a/logs/broker.log"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("taken at noon")
+
+    def clear(report):
+        return "not an all-clear" not in render_text(replace(report, left_out=(), checked=("idle-drop",)))
+
+    assert clear(read(tmp_path))
+    folders(tmp_path, b=b"junk")
+    for name in ("c", "d", "e"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "d/capture.txt").write_text("12:00:00 IP a > b")
+    (tmp_path / "e/trace").symlink_to("nowhere")
+    report = read(tmp_path)
+    assert not clear(report)
+    assert [line.removeprefix(f"{tmp_path}/")[:25] for line in report.unread] == [
+        "b/dump.pcap: the file is ",
+        "c: the folder holds no fi",
+        "d: the folder holds no ca",
+        "e/trace: No such file or ",
+    ]
 
 
-def test_a_key_log_serves_each_host(tmp_path):
-    folders(tmp_path, a=(CAPTURES / "healthy-tls.pcap.zst").read_bytes())
-    report = read(tmp_path, keylogs=(str(CAPTURES / "healthy-tls.keylog"),), select=("idle-drop",))
-    assert "published message" in report.captures[0].seen
+def test_a_key_log_is_given_or_lies_in_the_folder_of_its_host(tmp_path):
+    folders(tmp_path, **dict.fromkeys("ab", (CAPTURES / "healthy-tls.pcap.zst").read_bytes()))
+    keylog = CAPTURES / "healthy-tls.keylog"
+
+    def decrypted(folder, **options):
+        return ["published message" in point.seen for point in read(folder, **options).captures]
+
+    assert decrypted(tmp_path / "a", keylogs=(str(keylog),)) == [True]
+    (tmp_path / "b/secrets").write_bytes(keylog.read_bytes())
+    assert decrypted(tmp_path) == [False, True]
+
+
+def test_the_other_end_settles_a_doubt(tmp_path):
+    folders(tmp_path, **{end: (CAPTURES / f"lost-fins-{end}.pcap.zst").read_bytes() for end in ("app100", "broker1")})
+    alone, both = (only(read(folder, select=("fin-lost",)), "fin-lost") for folder in (tmp_path / "app100", tmp_path))
+    assert (alone.confidence, both.confidence, both.doubt) == ("likely", "certain", "")
+    assert "broker1" in both.evidence[-1].file

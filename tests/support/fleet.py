@@ -14,10 +14,10 @@ BOOKIE = "10.2.0.22:3181"
 PCAPFLOW = [sys.executable, "-m", "pcapflow"]
 
 
-def silences(broker, survived, killed=None, bookie=BOOKIE):
+def silences(broker, survived, killed=None):
     """One connection survives a silence and another dies of a longer one, while a third stays in use."""
     network = Network()
-    busy, survivor, victim = pool = [network.connect(broker, bookie, routers=1) for _ in range(3)]
+    busy, survivor, victim = pool = [network.connect(broker, BOOKIE, routers=1) for _ in range(3)]
     for ledger, connection in enumerate(pool):
         connection.exchange(bk.add(ledger, 0), bk.added(ledger, 0))
     for second in range(100, (killed or survived) + 1, 100):
