@@ -31,11 +31,10 @@ from pcapflow.cli import (
     trace,
 )
 from pcapflow.cli.common import drop_output
-from pcapflow.model.errors import InputError
+from pcapflow.model.errors import CANNOT_RUN, INTERRUPTED, InputError
 from pcapflow.model.text import printable
 from pcapflow.model.version import VERSION
 
-_CANNOT_RUN, _INTERRUPTED = 2, 130
 _OBJECTS_BETWEEN_SWEEPS = 100_000
 
 
@@ -62,11 +61,11 @@ class _Program(click.Group):
         except BrokenPipeError:
             drop_output()
         except KeyboardInterrupt:
-            ctx.exit(_INTERRUPTED)
+            ctx.exit(INTERRUPTED)
         except (InputError, OSError) as error:
             for line in str(error).split("\n"):
                 click.echo(f"pcapflow: {printable(line)}", err=True)
-            ctx.exit(_CANNOT_RUN)
+            ctx.exit(CANNOT_RUN)
 
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

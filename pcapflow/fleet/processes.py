@@ -6,24 +6,22 @@ import queue
 import select
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import IO
 
 from pcapflow.fleet.hosts import Answer, Job, Run, unread
+from pcapflow.pipeline.processes import cores, running
 
 _POLL_S = 0.05
 
 
 @contextmanager
 def local_processes(at_once: int | None) -> Iterator[Run]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    readers = [Reader() for _ in range(at_once or cores)]
+    readers = [Reader() for _ in range(at_once or cores())]
     # The one used last has started already.
     free: queue.LifoQueue[Reader] = queue.LifoQueue()
     for reader in readers:
@@ -79,18 +77,8 @@ class Reader:
             self._cleanup.close()
 
     def _start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
-        # -P and an absolute path: a Python file among the captures must not be imported.
-        command = [sys.executable, "-P", "-m", "pcapflow.fleet.worker", str(os.getpid())]
-        path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-        environment = {"OPENBLAS_NUM_THREADS": "1"} | os.environ | {"PYTHONPATH": path}
         errors = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        pipe = subprocess.PIPE
-        # In a session of its own it does not hear Ctrl-C, and so prints no traceback.
-        process = self._cleanup.enter_context(
-            subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, env=environment, start_new_session=True)
-        )
-        self._cleanup.callback(process.kill)
-        return process, errors
+        return self._cleanup.enter_context(running("pcapflow.fleet.worker", str(os.getpid()), errors=errors)), errors
 
 
 def _cause(process: subprocess.Popen[bytes], errors: IO[bytes]) -> str:
