@@ -11,16 +11,10 @@ from pcapflow.model.coverage import Coverage
 from pcapflow.model.finding import Finding
 from pcapflow.model.report import Report
 from pcapflow.model.selection import whole_topic
+from pcapflow.rules.catalog import rule_named
 from pcapflow.rules.causes import link_causes
 from pcapflow.rules.points import at_one_time
 
-# Their subjects are the ends of a path, and one device explains all paths that share an end.
-_OF_THE_PATH = {"idle-drop", "idle-gap", "fin-lost", "reset-injected", "reset-lost", "packet-loss", "peer-unreachable"}
-# A setting or a habit shows whenever a host happens to meet it.
-_TIMELESS = {
-    *("idle-drop", "idle-gap", "single-zone-replicas", "version-skew", "wrong-protocol"),
-    *("connection-churn", "connection-leak", "lookup-unreachable"),
-}
 _LOOPBACK = re.compile(r"127\.\d+\.\d+\.\d+|\[?::1\b|localhost\b")
 
 
@@ -128,7 +122,7 @@ def _likeness(one: Sighting, other: Sighting) -> float:
 
 def _same(one: Sighting, other: Sighting, fault_of: dict[Sighting, Fault]) -> bool:
     a, b = one.finding, other.finding
-    together = a.rule in _TIMELESS or at_one_time(a.scope, b.scope)
+    together = rule_named(a.rule).timeless or at_one_time(a.scope, b.scope)
     shared = not one.connections.isdisjoint(other.connections)
     if one.cause and other.cause and not shared:
         return fault_of[one.cause] is fault_of[other.cause]
@@ -139,7 +133,7 @@ def _same(one: Sighting, other: Sighting, fault_of: dict[Sighting, Fault]) -> bo
     # A rule with two kinds of fault, such as random loss and an MTU black hole, measures them differently.
     if not together or not (a.rule == "idle-drop" or _nested(set(a.metrics), set(b.metrics))):
         return False
-    if a.rule in _OF_THE_PATH:
+    if rule_named(a.rule).of_the_path:
         return shared or not one.subjects.isdisjoint(other.subjects)
     return _nested(one.subjects, other.subjects) or (shared and not one.subjects.isdisjoint(other.subjects))
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pcapflow.model.errors import InputError
+from pcapflow.rules.links import Link
 
 if TYPE_CHECKING:
     from pcapflow.rules.case import Check
@@ -24,6 +25,11 @@ class Rule:
     summary: str
     sections: dict[str, str]  # by heading, in Markdown
     check: "Check"
+    # A rule's module may set each of these, in capitals.
+    explained_by: dict[str, Link]  # the rules that it can be a symptom of, best first
+    explains: dict[str, Link]  # those that it can cause, and that do not name it themselves
+    of_the_path: bool  # its subjects are the ends of a path, and one device explains all paths that share an end
+    timeless: bool  # it is a setting or a habit, which shows whenever a host happens to meet it
 
 
 @functools.cache
@@ -36,6 +42,11 @@ def all_rules() -> tuple[Rule, ...]:
         for module in pkgutil.iter_modules([str(here / family)])
         if not module.name.startswith("_")
     )
+
+
+@functools.cache
+def rule_named(name: str) -> Rule:
+    return next(rule for rule in all_rules() if rule.name == name)
 
 
 def rule_names(names: Iterable[str]) -> tuple[str, ...]:
@@ -53,4 +64,14 @@ def _rule(family: str, name: str) -> Rule:
     module = importlib.import_module(f"{__package__}.{family}.{name}")
     summary, *parts = (module.__doc__ or "").split("\n## ")
     sections = {heading: text.strip() for heading, _, text in (part.partition("\n") for part in parts)}
-    return Rule(name.replace("_", "-"), family, summary.strip(), sections, module.check)
+    return Rule(
+        name.replace("_", "-"),
+        family,
+        summary.strip(),
+        sections,
+        module.check,
+        explained_by=getattr(module, "EXPLAINED_BY", {}),
+        explains=getattr(module, "EXPLAINS", {}),
+        of_the_path=getattr(module, "OF_THE_PATH", False),
+        timeless=getattr(module, "TIMELESS", False),
+    )

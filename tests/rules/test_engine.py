@@ -5,7 +5,7 @@ import pytest
 import pcapflow
 from pcapflow.rules import engine
 from pcapflow.rules.catalog import HEADINGS, all_rules
-from pcapflow.rules.causes import EXPLAINED_BY
+from pcapflow.rules.causes import possible_causes
 from tests.support import pulsar
 from tests.support.network import Network, causes, diagnose, load, not_checked, pcap
 
@@ -23,7 +23,7 @@ def test_every_rule_explains_itself(rule):
 
 
 def test_causes_name_only_rules_that_exist():
-    named = {*EXPLAINED_BY, *(cause for links in EXPLAINED_BY.values() for cause in links)}
+    named = {cause for links in possible_causes().values() for cause in links}
     assert named <= {rule.name for rule in all_rules()}
 
 

@@ -31,7 +31,10 @@ from pcapflow.rules import blind
 from pcapflow.rules.bookies._moves import TIMEOUT_S, fate
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
+from pcapflow.rules.links import OUTAGES, a_server, during
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+
+EXPLAINED_BY = during(a_server, *OUTAGES)
 
 # For each status: what it says of the bookie, and what to do.
 _ERRORS = {

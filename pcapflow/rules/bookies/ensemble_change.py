@@ -31,7 +31,10 @@ from pcapflow.rules import blind
 from pcapflow.rules.bookies._moves import TIMEOUT_S, fate, proof
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
+from pcapflow.rules.links import OUTAGES, a_server, during
 from pcapflow.rules.parts import first_row, scope, table
+
+EXPLAINED_BY = during(a_server, *OUTAGES, "bookie-errors", "slow-bookie")
 
 # Changes further apart than this are taken for separate incidents.
 _APART_NS = 600 * 10**9

@@ -31,7 +31,10 @@ from pcapflow.model.finding import Confidence, Evidence, Finding, NotChecked, Re
 from pcapflow.model.words import clock, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
+from pcapflow.rules.links import OUTAGES, during, its_client_is_down
 from pcapflow.rules.parts import cite, connection_names, first_row, scope
+
+EXPLAINED_BY = during(its_client_is_down, *OUTAGES)
 
 # Pulsar's, for sessions that began before the capture.
 _USUAL_TIMEOUT_S = 30

@@ -32,7 +32,10 @@ from pcapflow.rules import blind
 from pcapflow.rules.bookies._moves import TIMEOUT_S, fate, proof
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import SLOW_S
+from pcapflow.rules.links import OUTAGES, a_server, during
 from pcapflow.rules.parts import connection_names, first_row, scope
+
+EXPLAINED_BY = during(a_server, *OUTAGES, "bookie-errors", "slow-bookie")
 
 # A client tries the next replica at once. A read long after a failure is a new one.
 _RETRY_NS = 2 * 10**9

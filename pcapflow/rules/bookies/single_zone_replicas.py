@@ -34,6 +34,8 @@ from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.parts import cite, first_row, scope, table
 
+TIMELESS = True
+
 _ENTRY = ["ledger", "entry"]
 
 

@@ -33,7 +33,10 @@ from pcapflow.model.words import clock, count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
+from pcapflow.rules.links import OUTAGES, a_server, during
 from pcapflow.rules.parts import cite, cite_packet, connection_names, first_row, scope, series, table
+
+EXPLAINED_BY = during(a_server, *OUTAGES)
 
 # Smaller differences come from scheduling. Reads differ more, as one bookie has an entry cached and another does not.
 _MARGIN_S = {"ADD_ENTRY": 0.03, "READ_ENTRY": 0.25}
@@ -87,16 +90,18 @@ def _in_windows(t: Tables, calls: pd.DataFrame) -> pd.DataFrame:
     return calls.assign(at_s=at_s, window=(at_s / window_s).astype("int64"), own_s=own_s)
 
 
-def _finding(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, during: pd.DataFrame) -> Finding:
-    noun, its = "write" if operation == "ADD_ENTRY" else "read", during["bookie"] == bookie
-    own_s, peers_s = (during["wait_s"][rows].quantile(_QUANTILE) for rows in (its, ~its))
-    late = bookie_calls(t).loc[during.index[its & (during["wait_s"] >= min(own_s, peers_s + _MARGIN_S[operation]))]]
+def _finding(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, meanwhile: pd.DataFrame) -> Finding:
+    noun, its = "write" if operation == "ADD_ENTRY" else "read", meanwhile["bookie"] == bookie
+    own_s, peers_s = (meanwhile["wait_s"][rows].quantile(_QUANTILE) for rows in (its, ~its))
+    late = bookie_calls(t).loc[
+        meanwhile.index[its & (meanwhile["wait_s"] >= min(own_s, peers_s + _MARGIN_S[operation]))]
+    ]
     worst = first_row(late.nlargest(1, "wait_s"))
     start_ns, end_ns = late["time_ns"].min(), late["time_ns"].max() + int(worst.wait_s * 1e9)
     felt, held = _felt(t, late)
     repeats, needless = (events(t, kind)["stream"].isin(late["stream"]).sum() for kind in ("RETRANSMISSION", "DSACK"))
     resent = repeats - needless >= _RESENT_SHARE * len(late)
-    waits = during.groupby("bookie", observed=True)["wait_s"]
+    waits = meanwhile.groupby("bookie", observed=True)["wait_s"]
     lines = calls.groupby(["bookie", "window"], observed=True).agg(x=("at_s", "min"), y=("wait_s", "max"))
     shown = waits.quantile(_QUANTILE).nlargest(6).index
     return Finding(

@@ -29,7 +29,11 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._habits import MIN_CLIENTS, ONE_CLIENT, by_host, one_address, pile
+from pcapflow.rules.links import during, most_connections
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+
+EXPLAINED_BY = during(most_connections, "reconnect-loop")
+TIMELESS = True
 
 # With more entries, or a longer life, the cost of connecting no longer dominates.
 _MAX_ENTRIES = 10

@@ -33,6 +33,8 @@ from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._habits import MIN_CLIENTS, ONE_CLIENT, by_host, one_address, pile
 from pcapflow.rules.parts import cite, first_row, scope
 
+TIMELESS = True
+
 # Unused for less than this, a client may just be between two messages.
 _MIN_UNUSED_S = 10
 # A live connection is pinged every 30 s. After three rounds of silence it is dead, which is another fault.

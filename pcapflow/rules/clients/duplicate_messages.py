@@ -29,7 +29,10 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._producers import unseen_producers
+from pcapflow.rules.links import OUTAGES, a_topic, during
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+
+EXPLAINED_BY = during(a_topic, *OUTAGES, "reconnect-loop")
 
 
 def check(t: Tables, case: Case) -> Results:

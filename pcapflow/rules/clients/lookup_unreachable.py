@@ -35,7 +35,11 @@ from pcapflow.model.words import clock, duration, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._lookups import unseen_lookups
+from pcapflow.rules.links import a_server, whenever
 from pcapflow.rules.parts import cite, first_row, scope
+
+EXPLAINS = whenever(a_server, "peer-unreachable")
+TIMELESS = True
 
 # A SYN has been repeated by then, and an unload is over.
 _MIN_TRYING_S = 3

@@ -32,7 +32,10 @@ from pcapflow.model.words import clock, count, duration, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
+from pcapflow.rules.links import OUTAGES, a_connection, during
 from pcapflow.rules.parts import cite, first_row, scope, table
+
+EXPLAINED_BY = during(a_connection, *OUTAGES, "malformed-frame", "version-skew", "server-errors")
 
 # A rolling restart moves a topic a few times, minutes apart. A loop of missed pings comes round within 90 s.
 _MIN_RECONNECTS = 5

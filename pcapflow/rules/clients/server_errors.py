@@ -33,7 +33,12 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._errors import BUSY, OF_THE_BROKER, advice
+from pcapflow.rules.links import CUTS, a_connection, a_topic, during
 from pcapflow.rules.parts import cite, first_row, scope, table
+
+EXPLAINED_BY = during(a_topic, *CUTS, "fin-lost", "bookie-errors", "metadata-session-lost") | during(
+    a_connection, "malformed-frame", "version-skew"
+)
 
 # Once or twice is an application finding something out.
 _MIN_REFUSALS = 3

@@ -34,7 +34,10 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import SLOW_S, account_of, outcomes
+from pcapflow.rules.links import OUTAGES, a_topic, during
 from pcapflow.rules.parts import cite, first_row, scope, series
+
+EXPLAINED_BY = during(a_topic, *OUTAGES, "bookie-errors", "slow-bookie", "metadata-session-lost", "zero-window")
 
 # A new ledger or a collection can hold publishes for a second or two, once. Longer, or again and again, is a fault.
 _LONG_S, _OFTEN, _OFTEN_OVER_S = 3, 10, 10

@@ -31,6 +31,8 @@ from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.parts import cite, first_row, scope
 
+TIMELESS = True
+
 # Each feature's first protocol version, and what to do until the client has it.
 _FEATURES = {
     "batches": (4, "Turn batching off in the topic's producers."),

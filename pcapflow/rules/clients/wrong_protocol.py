@@ -30,6 +30,8 @@ from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope
 
+TIMELESS = True
+
 # Fewer may be a scanner, or someone's slip at a terminal.
 _MIN_CONNECTIONS = 3
 # A TLS alert is 7 bytes. Any real answer is longer than a few of them.

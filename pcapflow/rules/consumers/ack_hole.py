@@ -34,6 +34,9 @@ from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._acks import entry_id, owing, tally_chart
 from pcapflow.rules.consumers._sight import gaps
 from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
+
+EXPLAINED_BY = whenever(a_subscription, *HELD_BACK)
 
 # Work done side by side finishes out of order, but seldom by this much.
 _LEAST_S = 30

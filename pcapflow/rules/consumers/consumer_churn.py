@@ -34,6 +34,9 @@ from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._sight import gaps, legible
 from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.links import OUTAGES, a_connection, during
+
+EXPLAINED_BY = during(a_connection, *OUTAGES, "reconnect-loop", "connection-churn")
 
 # A stay shorter than this is a visit.
 _VISIT_S = 120

@@ -34,6 +34,9 @@ from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._sight import gaps, sharing
 from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.links import a_subscription, whenever
+
+EXPLAINED_BY = whenever(a_subscription, "mixed-key-batches")
 
 # A key decides once it alone exceeds a fair share by a fifth. Near half always does, and under a tenth never.
 _OVER_FAIR, _LEAST_SHARE, _ALWAYS_SHARE = 1.2, 0.1, 0.45

@@ -37,6 +37,9 @@ from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._sight import gaps, legible
 from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.links import a_subscription, during, whenever
+
+EXPLAINED_BY = whenever(a_subscription, "ack-timeout", "redelivery-loop") | during(a_subscription, "consumer-churn")
 
 # Clients hold acks back for 100 ms, so a shorter overlap does not show two consumers at work.
 _OVERLAP_NS = 10**9

@@ -37,6 +37,9 @@ from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._sight import gaps, sharing
 from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
+
+EXPLAINED_BY = whenever(a_subscription, *HELD_BACK, "ack-hole")
 
 # Every join waits for the work in hand. That takes less than this.
 _HELD_S = 10

@@ -29,6 +29,9 @@ from pcapflow.rules.consumers._clients import JAVA, client
 from pcapflow.rules.consumers._hoards import IDLE_S, Hoard, finding, hoards, idled
 from pcapflow.rules.consumers._sight import gaps
 from pcapflow.rules.consumers._subscription import Subscription, known
+from pcapflow.rules.links import a_subscription, whenever
+
+EXPLAINED_BY = whenever(a_subscription, "stuck-consumer")
 
 
 def check(t: Tables, case: Case) -> Results:

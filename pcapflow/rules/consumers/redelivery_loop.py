@@ -33,6 +33,9 @@ from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._acks import entry_id, owing, tally_chart
 from pcapflow.rules.consumers._sight import gaps
 from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.links import a_subscription, during, whenever
+
+EXPLAINED_BY = whenever(a_subscription, "ack-timeout") | during(a_subscription, "consumer-churn")
 
 # More than the few attempts that most dead-letter policies allow...
 _MANY = 10

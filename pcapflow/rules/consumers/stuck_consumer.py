@@ -35,6 +35,11 @@ from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._sight import gaps, legible
 from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.links import a_connection, a_subscription, during, whenever
+
+EXPLAINED_BY = during(a_connection, "idle-drop", "reset-lost", "peer-unreachable") | whenever(
+    a_subscription, "cumulative-ack-on-shared"
+)
 
 # Longer than a garbage collection. It takes this long where the consumer is also out of permits and never comes back...
 _SILENT_S = 10

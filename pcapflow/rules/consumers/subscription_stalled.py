@@ -39,6 +39,11 @@ from pcapflow.rules.consumers._acks import tally_chart
 from pcapflow.rules.consumers._limits import unacked_limit
 from pcapflow.rules.consumers._sight import gaps, legible
 from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.links import HELD_BACK, OUTAGES, a_subscription, a_topic, during, whenever
+
+EXPLAINED_BY = whenever(a_subscription, *HELD_BACK, "ack-hole", "hash-range-gap", "newcomer-blocked") | during(
+    a_topic, *OUTAGES, "read-failover"
+)
 
 # Twice the 7 s that a topic may take to load.
 _LEAST_S = 15

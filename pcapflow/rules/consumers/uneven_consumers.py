@@ -37,6 +37,21 @@ from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._sight import gaps, sharing
 from pcapflow.rules.consumers._subscription import Subscription, in_order, known
+from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
+
+EXPLAINED_BY = whenever(
+    a_subscription,
+    "mixed-key-batches",
+    "keyless-messages",
+    "hash-range-gap",
+    "hot-key",
+    "newcomer-blocked",
+    "batch-hoarding",
+    "prefetch-hoarding",
+    *HELD_BACK,
+    "ack-hole",
+    "consumer-churn",
+)
 
 # Hash ranges that are split in halves give a consumer just over half of an even share.
 _STARVED = 0.5

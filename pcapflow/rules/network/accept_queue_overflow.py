@@ -27,9 +27,12 @@ from pcapflow.model.words import clock, count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
+from pcapflow.rules.links import a_server, during
 from pcapflow.rules.network._ends import client_port, end_names, sentence
 from pcapflow.rules.network._listeners import overflows, taken_at_the_server
 from pcapflow.rules.parts import cite, first_row, scope
+
+EXPLAINED_BY = during(a_server, "server-stalled")
 
 
 def check(t: Tables, case: Case) -> Results:

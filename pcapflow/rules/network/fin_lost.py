@@ -34,8 +34,12 @@ from pcapflow.model.words import clock, count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
+from pcapflow.rules.links import during, most_connections
 from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers, signs_of_life
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+
+EXPLAINED_BY = during(most_connections, "idle-drop", "peer-unreachable", "packet-loss")
+OF_THE_PATH = True
 
 # Four sendings take 1.5 s or more. On a lossy path, or at a capture's end, fewer can go unanswered by chance.
 _MIN_REPEATS = 3

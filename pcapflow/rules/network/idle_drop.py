@@ -65,6 +65,9 @@ from pcapflow.rules.network._idle import (
 from pcapflow.rules.network._resets import judged_resets, signs_of_forgery
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope, series, table
 
+OF_THE_PATH = True
+TIMELESS = True
+
 
 def check(t: Tables, case: Case) -> Results:
     yield from blind.one_way(t)

@@ -27,10 +27,15 @@ from pcapflow.model.words import count, duration, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
+from pcapflow.rules.links import a_connection, whenever
 from pcapflow.rules.network import _keepalive
 from pcapflow.rules.network._ends import between, client_port, ends
 from pcapflow.rules.network._idle import wakeups
 from pcapflow.rules.parts import cite_packet, first_row, scope, series, table
+
+EXPLAINED_BY = whenever(a_connection, "idle-drop")
+OF_THE_PATH = True
+TIMELESS = True
 
 
 def check(t: Tables, case: Case) -> Results:

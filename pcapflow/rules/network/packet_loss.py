@@ -36,6 +36,8 @@ from pcapflow.rules.network._delivery import judged_resends, whereabouts
 from pcapflow.rules.network._ends import between, by_shared_hosts, client_port, ends, senders_and_receivers
 from pcapflow.rules.parts import cite, first_row, scope, series, table
 
+OF_THE_PATH = True
+
 # Fewer separate losses than this give no rate, and every network has a few.
 _MIN_LOSSES = 8
 # TCP finds a link's capacity by losing a little. From here on, the slowest 1% of requests feel it.

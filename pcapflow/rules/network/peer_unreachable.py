@@ -31,10 +31,14 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
+from pcapflow.rules.links import during, most_connections
 from pcapflow.rules.network._delivery import MIN_STUCK_S, MIN_TRIES, judged_resends, whereabouts
 from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers, sentence
 from pcapflow.rules.network._listeners import ignored_syns, overflows
 from pcapflow.rules.parts import cite, first_row, scope
+
+EXPLAINED_BY = during(most_connections, "reset-lost", "idle-drop")
+OF_THE_PATH = True
 
 # No firewall's idle timer is shorter, so a connection that was used this recently did not die of silence.
 _BUSY_S = 8

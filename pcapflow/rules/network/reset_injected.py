@@ -29,9 +29,13 @@ from pcapflow.model.words import clock, count, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
+from pcapflow.rules.links import during, most_connections
 from pcapflow.rules.network._ends import between, by_shared_hosts, client_port, ends, signs_of_life
 from pcapflow.rules.network._resets import judged_resets, signs_of_forgery
 from pcapflow.rules.parts import cite, first_row, scope
+
+EXPLAINED_BY = during(most_connections, "idle-drop")
+OF_THE_PATH = True
 
 _MAX_CITED = 2
 

@@ -29,9 +29,13 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
+from pcapflow.rules.links import during, most_connections
 from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers
 from pcapflow.rules.network._resets import heedless, judged_resets
 from pcapflow.rules.parts import cite, first_row, scope
+
+EXPLAINED_BY = during(most_connections, "idle-drop", "fin-lost", "packet-loss")
+OF_THE_PATH = True
 
 # The first late packet draws a second RST. One lost RST is chance; a peer that still goes on has missed two.
 _MIN_LATE_PACKETS = 2

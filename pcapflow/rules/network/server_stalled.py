@@ -35,9 +35,12 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
+from pcapflow.rules.links import CUTS, a_sufferer, during
 from pcapflow.rules.network._delivery import judged_resends
 from pcapflow.rules.network._ends import end_names, sentence
 from pcapflow.rules.parts import cite, first_row, scope, series
+
+EXPLAINED_BY = during(a_sufferer, *CUTS, "metadata-session-lost")
 
 # A collection or a slow disk write takes up to a second or two; `slow-bookie` judges those.
 _MIN_SILENCE_S = 3

@@ -27,8 +27,11 @@ from pcapflow.model.words import clock, count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import SLOW_S, harm_on
+from pcapflow.rules.links import OUTAGES, a_connection, a_sufferer, during
 from pcapflow.rules.network._ends import client_port, senders_and_receivers, sentence
 from pcapflow.rules.parts import cite, first_row, scope
+
+EXPLAINED_BY = during(a_connection, "server-stalled", "stuck-consumer") | during(a_sufferer, *OUTAGES)
 
 # A window that closes for moments in a burst is flow control at work. It matters when they add up to this much,
 # and to this share of the time.
