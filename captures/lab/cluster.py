@@ -1,56 +1,14 @@
-"""A real Pulsar cluster (ZooKeeper, bookies, brokers) and real clients on the hosts of a `Net`."""
+"""A real Pulsar cluster (ZooKeeper, bookies, brokers) on the hosts of a `Net`."""
 
 from __future__ import annotations
 
 import json
-import os
 import subprocess
 import time
-from pathlib import Path
 from typing import Any
 
+from installed import JAVA
 from net import Net
-
-HERE = Path(__file__).resolve().parent
-BUILD = Path(os.environ["LAB_BUILD"])
-OPENS = ["java.io", "java.util.zip", "java.nio", "jdk.internal.misc", "sun.net", "jdk.internal.platform"]
-JAVA = (
-    "java -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Xmx512m -XX:MaxDirectMemorySize=512m "
-    "-Djava.net.preferIPv4Stack=true "
-    + "".join(f"--add-opens java.base/{package}=ALL-UNNAMED " for package in OPENS)
-    + f"-Dlog4j2.configurationFile={HERE}/log4j2.properties -cp '{BUILD}/jars/*:{BUILD}/classes'"
-)
-AGENTS = {
-    "java": f"{JAVA} Agent",
-    "python": f"{BUILD}/venv/bin/python {HERE}/agents/agent.py",
-    "go": f"{BUILD}/agent-go",
-}
-
-
-class Agent:
-    """A client process. `agent.producer("p", topic=...)` sends it the request `producer`; see `agents/`."""
-
-    def __init__(self, net: Net, host: str, language: str) -> None:
-        self.process = net.start(host, AGENTS[language], f"{host}-{language}", piped=True)
-        self.call("received")
-
-    def call(self, op: str, name: str = "", may_fail: bool = False, **request: Any) -> Any:
-        self.begin(op, name, **request)
-        reply = self.reply()
-        if "error" in reply and not may_fail:
-            raise RuntimeError(f"{op} {name}: {reply['error']}")
-        return reply
-
-    def begin(self, op: str, name: str = "", **request: Any) -> None:
-        """Send a request without waiting; `reply` collects its answer."""
-        self.process.stdin.write(json.dumps({"op": op, "name": name, "client": "c", **request}).encode() + b"\n")
-        self.process.stdin.flush()
-
-    def reply(self) -> Any:
-        return json.loads(self.process.stdout.readline())
-
-    def __getattr__(self, op: str) -> Any:
-        return lambda name="", **request: self.call(op, name, **request)
 
 
 class Cluster:

@@ -22,6 +22,8 @@ class Net:
         self.hosts: list[str] = []
         self.processes: list[subprocess.Popen[bytes]] = []
         logs.mkdir(parents=True, exist_ok=True)
+
+    def _build(self) -> None:
         for host in ("sw", "fw"):
             self._namespace(host)
         for zone in (1, 2):
@@ -95,6 +97,11 @@ class Net:
             process.wait()
 
     def __enter__(self) -> Net:
+        try:
+            self._build()
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *error: object) -> None:

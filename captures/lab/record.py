@@ -1,84 +1,46 @@
-"""Record scenarios: `record.py OUT_DIR NAME...`. Each leaves captures, and what the cluster saw in `facts.json`."""
+"""Record scenarios. Each leaves a folder with its captures, and with what the cluster saw in `facts.json`."""
 
-from __future__ import annotations
-
+import argparse
 import json
+import os
 import shutil
+import signal
 import sys
-import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
-from cluster import BUILD, Agent, Cluster
+from installed import BUILD, missing
+from lab import Lab
 from net import Net
+from scenarios import SCENARIOS
 
 
-class Lab:
-    """What a scenario works with: a network, a folder for its captures, and a notebook."""
-
-    def __init__(self, net: Net, out: Path) -> None:
-        self.net, self.out = net, out
-        self.facts: dict[str, Any] = {}
-
-    def app(self, cluster: Cluster, language: str = "java", address: str = "10.1.0.100", **client: Any) -> Agent:
-        """A client process with a client named `c`, on a host named after the last byte of its address (`app100`)."""
-        host = "app" + address.rsplit(".", 1)[1]
-        if host not in self.net.hosts:
-            self.net.host(host, address)
-        agent = Agent(self.net, host, language)
-        agent.client("c", **{"url": cluster.url, **client})
-        return agent
-
-    def capture(
-        self, host: str, file: str = "", options: str = "-i eth0", bpf: str = "tcp and not port 2181 and not port 8080"
-    ) -> AbstractContextManager[None]:
-        return self.net.capture(host, self.out / (file or f"{host}.pcap"), options, bpf)
-
-    def note_topic(self, cluster: Cluster, topic: str, partitions: int = 0) -> None:
-        """Keep the broker's own counters: they are the known answers."""
-        for name in [f"{topic}-partition-{n}" for n in range(partitions)] or [topic]:
-            stats = cluster.admin("GET", f"persistent/public/default/{name}/stats")
-            self.facts.setdefault("topics", {})[f"persistent://public/default/{name}"] = {
-                "messages_in": stats["msgInCounter"],
-                "consumers": [
-                    {
-                        "subscription": subscription,
-                        "type": details["type"],
-                        "backlog": details["msgBacklog"],
-                        "consumer_name": consumer["consumerName"],
-                        "messages": consumer["msgOutCounter"],
-                        "available_permits": consumer["availablePermits"],
-                        "unacked": consumer["unackedMessages"],
-                    }
-                    for subscription, details in stats["subscriptions"].items()
-                    for consumer in details["consumers"]
-                ],
-            }
+def record(name: str, folder: Path) -> None:
+    logs = BUILD / "run" / name
+    shutil.rmtree(logs, ignore_errors=True)
+    folder.mkdir(parents=True)
+    with Net(f"lab{os.getpid()}", logs) as net:
+        lab = Lab(net, folder)
+        try:
+            SCENARIOS[name].run(lab)
+        finally:
+            facts = {"expected": SCENARIOS[name].expected, **lab.facts}
+            (folder / "facts.json").write_text(json.dumps(facts, indent=1) + "\n")
 
 
-def sleep_until(moment: float) -> None:
-    time.sleep(max(0, moment - time.time()))
-
-
-def record(scenarios: dict[str, Callable[[Lab], None]]) -> None:
-    out, *names = sys.argv[1:]
-    for name in names:
-        folder, logs = Path(out).resolve() / name, BUILD / "run" / name
-        for path in (folder, logs):
-            shutil.rmtree(path, ignore_errors=True)
-            path.mkdir(parents=True)
-        with Net(name, logs) as net:
-            lab = Lab(net, folder)
-            try:
-                scenarios[name](lab)
-            finally:
-                (folder / "facts.json").write_text(json.dumps(lab.facts, indent=1) + "\n")
-        print(name, "recorded", flush=True)
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"Scenarios: {', '.join(sorted(SCENARIOS))}")
+    parser.add_argument("out", type=Path, help="where each scenario's folder is made")
+    parser.add_argument("names", nargs="+", choices=sorted(SCENARIOS), metavar="scenario")
+    arguments = parser.parse_args()
+    folders = {name: arguments.out.resolve() / name for name in arguments.names}
+    if problems := [*(f"{folder} exists already" for folder in folders.values() if folder.exists()), *missing()]:
+        parser.error("; ".join(problems))
+    # So that the servers and namespaces are removed then too.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
+    for name, folder in folders.items():
+        record(name, folder)
+        print(folder, flush=True)
 
 
 if __name__ == "__main__":
-    from scenarios import SCENARIOS
-
-    record(SCENARIOS)
+    main()

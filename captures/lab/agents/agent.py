@@ -4,15 +4,18 @@ import json
 import sys
 import threading
 import time
+from typing import Any
 
 import pulsar
 
 TYPES = {"Exclusive": "Exclusive", "Shared": "Shared", "Failover": "Failover", "Key_Shared": "KeyShared"}
 CODECS = {"NONE": "NONE", "LZ4": "LZ4", "ZLIB": "ZLib", "ZSTD": "ZSTD", "SNAPPY": "SNAPPY"}
-things, received = {}, {}
+Request = dict[str, Any]
+things: dict[str, Any] = {}
+received: dict[str, int] = {}
 
 
-def client(r):
+def client(r: Request) -> Any:
     return pulsar.Client(
         r["url"],
         operation_timeout_seconds=r.get("timeout_s", 30),
@@ -23,7 +26,7 @@ def client(r):
     )
 
 
-def producer(r):
+def producer(r: Request) -> Any:
     return things[r["client"]].create_producer(
         r["topic"],
         producer_name=r["name"],
@@ -37,8 +40,9 @@ def producer(r):
     )
 
 
-def send(r):
-    results, keys, size = [], r.get("keys"), r.get("size", 100)
+def send(r: Request) -> Any:
+    results: list[tuple[Any, float]] = []
+    keys, size = r.get("keys"), r.get("size", 100)
     for n in range(r["count"]):
         text, start = f"canary-payload-{n} ", time.time()
         things[r["name"]].send_async(
@@ -56,7 +60,7 @@ def send(r):
     }
 
 
-def consumer(r):
+def consumer(r: Request) -> Any:
     subscribed = things[r["client"]].subscribe(
         r["topic"],
         r["subscription"],
@@ -78,7 +82,7 @@ def consumer(r):
     }
     received.setdefault(r["name"], 0)
 
-    def loop():
+    def loop() -> None:
         while received[r["name"]] != r.get("stop_after"):
             message = subscribed.receive()
             received[r["name"]] += 1
@@ -90,7 +94,7 @@ def consumer(r):
     return subscribed
 
 
-def handle(r):
+def handle(r: Request) -> Any:
     if r["op"] == "send":
         return send(r)
     if r["op"] == "received":

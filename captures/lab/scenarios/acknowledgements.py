@@ -1,14 +1,12 @@
 """Acknowledgements that never come or come too late, and brokers that hold deliveries back. One fault a topic."""
 
-from __future__ import annotations
-
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 from cluster import small_cluster
-from record import Lab
+from lab import Lab, Scenario
 
 
 def side_by_side(lab: Lab, topics: dict[str, dict[str, Any]], **settings: Any) -> None:
@@ -74,3 +72,13 @@ SUBSCRIPTION_LIMIT = partial(
     },
     maxUnackedMessagesPerSubscription=300,
 )
+
+
+SCENARIOS = {
+    "unacked-consumer": Scenario(
+        CONSUMER_LIMIT, expected=["redelivery-loop", "subscription-stalled", "subscription-stalled"]
+    ),
+    "unacked-subscription": Scenario(
+        SUBSCRIPTION_LIMIT, expected=["ack-timeout", "redelivery-loop", "subscription-stalled"]
+    ),
+}

@@ -1,12 +1,11 @@
 """Faults between a client and its broker."""
 
-from __future__ import annotations
-
 import signal
 import time
+from functools import partial
 
 from cluster import small_cluster
-from record import Lab
+from lab import Lab, Scenario
 
 
 def client_per_message(lab: Lab, language: str, count: int, close: bool) -> None:
@@ -114,3 +113,24 @@ def deduplicated_sends(lab: Lab) -> None:
         lab.facts["entries stored"] = cluster.admin("GET", "persistent/public/default/orders/internalStats")[
             "entriesAddedCounter"
         ]
+
+
+SCENARIOS = {
+    "connection-leak": Scenario(
+        partial(client_per_message, language="java", count=150, close=False), expected=["connection-leak"]
+    ),
+    "connection-churn": Scenario(
+        partial(client_per_message, language="python", count=150, close=True), expected=["connection-churn"]
+    ),
+    "advertised-address": Scenario(
+        partial(unreachable_advertised_address, language="java", advertised="10.1.0.99"),
+        expected=["lookup-unreachable"],
+    ),
+    "accept-queue": Scenario(partial(full_accept_queue, backlog=4, clients=20), expected=["server-stalled"]),
+    "broker-pause": Scenario(
+        partial(broker_pause, language="java", pause_s=12, size=5000), expected=["server-stalled"]
+    ),
+    "wrong-protocol": Scenario(partial(wrong_protocol, language="java"), expected=["wrong-protocol"]),
+    "refused-requests": Scenario(partial(refused_requests, language="java"), expected=["server-errors"]),
+    "deduplicated-sends": Scenario(deduplicated_sends, expected=["sends-discarded"]),
+}

@@ -1,13 +1,13 @@
 """Nothing is wrong in any of these."""
 
-from __future__ import annotations
-
 import time
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
-from cluster import Agent, Cluster, small_cluster
-from record import Lab
+from agent_process import Agent
+from cluster import Cluster, small_cluster
+from lab import Lab, Scenario
 
 from .consumers import keys
 
@@ -155,3 +155,17 @@ def load(lab: Lab, rounds: int, size: int = 300, late_start: bool = False) -> No
         time.sleep(3)
         for topic in ("events", "accounts"):
             lab.note_topic(cluster, topic)
+
+
+_ENTRY_METADATA: dict[str, Any] = {
+    "brokerEntryMetadataInterceptors": "org.apache.pulsar.common.intercept.AppendIndexMetadataInterceptor",
+    "exposingBrokerEntryMetadataToClientEnabled": "true",
+}
+SCENARIOS = {
+    "healthy-mixed": Scenario(partial(mixed_clients, count=600), expected=[]),
+    "healthy-operations": Scenario(partial(routine_operations, language="java", **_ENTRY_METADATA), expected=[]),
+    "healthy-overlay": Scenario(partial(overlay, language="go"), expected=[]),
+    "healthy-tls": Scenario(tls, expected=[]),
+    "healthy-mid-stream": Scenario(partial(load, rounds=2, size=2500, late_start=True), expected=[]),
+    "load": Scenario(partial(load, rounds=45), expected=[]),
+}

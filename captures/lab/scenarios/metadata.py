@@ -1,12 +1,12 @@
 """A broker that loses ZooKeeper, and a bookie whose disk fills."""
 
-from __future__ import annotations
-
 import signal
 import time
+from functools import partial
+from typing import Any
 
 from cluster import Cluster
-from record import Lab
+from lab import Lab, Scenario
 
 from .storage import BOOKIES, stutter
 
@@ -43,7 +43,7 @@ def full_disk_then_lost_session(lab: Lab, victim: str, session_ms: int, cut_s: i
         time.sleep(12)
 
 
-def stutter_then_paused_broker(lab: Lab, victim: str, session_ms: int, pause_s: int, **settings: str) -> None:
+def stutter_then_paused_broker(lab: Lab, victim: str, session_ms: int, pause_s: int, **settings: Any) -> None:
     """A bookie that every publish needs keeps pausing briefly. Later the broker pauses for longer than its session."""
     cluster = Cluster(lab.net, BOOKIES[:2], ["10.1.0.10"], metadataStoreSessionTimeoutMillis=session_ms, **settings)
     app = lab.app(cluster.start(), "python")
@@ -57,3 +57,21 @@ def stutter_then_paused_broker(lab: Lab, victim: str, session_ms: int, pause_s: 
         time.sleep(pause_s)
         cluster.servers["broker1"].send_signal(signal.SIGCONT)
         time.sleep(6)
+
+
+SCENARIOS = {
+    "full-disk-lost-session": Scenario(
+        partial(full_disk_then_lost_session, victim="bookie2", session_ms=6000, cut_s=11),
+        expected=["bookie-errors", "metadata-session-lost"],
+    ),
+    "stutter-paused-broker": Scenario(
+        partial(
+            stutter_then_paused_broker,
+            victim="bookie1",
+            session_ms=8000,
+            pause_s=14,
+            bookkeeperUseV2WireProtocol="false",
+        ),
+        expected=["metadata-session-lost", "slow-bookie"],
+    ),
+}

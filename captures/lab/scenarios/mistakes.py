@@ -1,11 +1,9 @@
 """Several unrelated mistakes of clients at once, each on its own host."""
 
-from __future__ import annotations
-
 import time
 
 from cluster import small_cluster
-from record import Lab
+from lab import Lab, Scenario
 
 
 def careless_clients(lab: Lab) -> None:
@@ -40,3 +38,12 @@ def advertises_localhost(lab: Lab) -> None:
     app = lab.app(cluster, "python", timeout_s=10)
     with lab.capture("app100", options="-i any"):
         lab.facts["producer"] = app.producer("shop", topic="orders", may_fail=True)
+
+
+SCENARIOS = {
+    "careless-clients": Scenario(
+        careless_clients,
+        expected=["connection-churn", "connection-leak", "reconnect-loop", "server-errors", "wrong-protocol"],
+    ),
+    "advertised-localhost": Scenario(advertises_localhost, expected=["lookup-unreachable"]),
+}

@@ -1,12 +1,12 @@
 """Faults of the network between brokers, bookies and clients."""
 
-from __future__ import annotations
-
 import time
+from functools import partial
 from typing import Any
 
-from cluster import Agent, Cluster, small_cluster
-from record import Lab, sleep_until
+from agent_process import Agent
+from cluster import Cluster, small_cluster
+from lab import Lab, Scenario, sleep_until
 
 
 def idle_bookie_connections(
@@ -146,3 +146,19 @@ def packet_loss(lab: Lab, language: str, percent: int) -> None:
         lab.facts["publish"] = app.send("shop", count=600, size=3000, gap_ms=20)
         time.sleep(5)
         lab.note_topic(cluster, "invoices")
+
+
+_INCIDENT = partial(idle_bookie_connections, idle_s=1200, pauses=[300, 600, 900, 1140, 1260, 1500])
+SCENARIOS = {
+    "firewall-idle": Scenario(_INCIDENT, expected=["idle-drop"]),
+    "firewall-idle-fixed": Scenario(partial(_INCIDENT, keepalive_s=900), expected=[]),
+    "firewall-reset": Scenario(
+        partial(idle_bookie_connections, idle_s=240, pauses=[60, 220, 260, 330], verdict="reject with tcp reset"),
+        expected=["idle-drop"],
+    ),
+    "firewall-failover": Scenario(partial(firewall_failover, language="java"), expected=["reset-injected"]),
+    "pings-too-rare": Scenario(partial(pings_too_rare, language="java", idle_s=20), expected=["idle-drop"]),
+    "lost-fins": Scenario(partial(lost_fins, language="java", clients=5), expected=["fin-lost"]),
+    "lost-resets": Scenario(lost_resets, expected=["reset-lost"]),
+    "packet-loss": Scenario(partial(packet_loss, language="java", percent=3), expected=["packet-loss"]),
+}

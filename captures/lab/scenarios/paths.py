@@ -1,12 +1,11 @@
 """Paths and servers that fail for a while, amid healthy traffic."""
 
-from __future__ import annotations
-
 import signal
 import time
+from functools import partial
 
 from cluster import small_cluster
-from record import Lab
+from lab import Lab, Scenario
 
 
 def _drop(lab: Lab, table: str, match: str) -> None:
@@ -53,3 +52,14 @@ def pause_then_outage(lab: Lab, language: str, pause_s: int, outage_s: int) -> N
         time.sleep(outage_s)
         lab.net.run("fw", "nft delete table inet outage")
         lab.facts["publish"] = app.reply()
+
+
+SCENARIOS = {
+    "nat-loss-black-hole": Scenario(
+        partial(lossy_nat_and_black_hole, percent=8, mtu=1400), expected=["packet-loss", "packet-loss"]
+    ),
+    "pause-then-outage": Scenario(
+        partial(pause_then_outage, language="python", pause_s=5, outage_s=8),
+        expected=["peer-unreachable", "server-stalled"],
+    ),
+}

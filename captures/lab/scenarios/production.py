@@ -1,12 +1,11 @@
 """Captures as they are taken in production: started late, amid healthy traffic, with more than one thing wrong."""
 
-from __future__ import annotations
-
 import time
+from functools import partial
 from typing import Any
 
 from cluster import Cluster
-from record import Lab
+from lab import Lab, Scenario
 
 from .consumers import keys
 from .storage import BOOKIES, THREE_COPIES, stutter
@@ -43,3 +42,11 @@ def two_faults(lab: Lab, languages: list[str], bad_worker: dict[str, Any], victi
             "GET",
             f"persistent/public/default/{topic}/{'partitioned-stats?perPartition=true' if partitions else 'stats'}",
         )
+
+
+SCENARIOS = {
+    "two-faults": Scenario(
+        partial(two_faults, languages=["java", "go", "python"], bad_worker={"stop_after": 250}, victim="bookie3"),
+        expected=["slow-bookie", "stuck-consumer"],
+    ),
+}

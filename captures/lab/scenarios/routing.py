@@ -1,12 +1,11 @@
 """Unrelated Key_Shared faults, each on a topic of its own, beside a healthy subscription."""
 
-from __future__ import annotations
-
 import time
+from functools import partial
 from typing import Any
 
 from cluster import small_cluster
-from record import Lab
+from lab import Lab, Scenario
 
 from .consumers import keys
 
@@ -20,7 +19,10 @@ def key_faults(lab: Lab, language: str, restarts: int, distinct: int) -> None:
     def join(app: Any, name: str, topic: str, **behaviour: Any) -> None:
         app.consumer(name, topic=topic, subscription="work", type="Key_Shared", **behaviour)
 
-    topics = {"batches": {"batch": 7, "codec": "ZLIB"}, "tidy": {"batch": 7, "key_batches": True}}
+    topics: dict[str, dict[str, Any]] = {
+        "batches": {"batch": 7, "codec": "ZLIB"},
+        "tidy": {"batch": 7, "key_batches": True},
+    }
     topics |= {"gap": {}, "drain": {}, "churn": {}, "nack": {}}
     with lab.capture("broker1"):
         for topic in ("batches", "tidy"):
@@ -42,3 +44,15 @@ def key_faults(lab: Lab, language: str, restarts: int, distinct: int) -> None:
             second.close(f"churn-{n}")
             source.send("churn", count=24, gap_ms=40, size=30, keys=keys(distinct))
         time.sleep(2)
+
+
+SCENARIOS = {
+    "key-faults": Scenario(
+        partial(key_faults, language="python", restarts=7, distinct=23),
+        expected=["consumer-churn", "hash-range-gap", "mixed-key-batches", "newcomer-blocked"],
+    ),
+    "key-faults-java": Scenario(
+        partial(key_faults, language="java", restarts=9, distinct=10),
+        expected=["consumer-churn", "hash-range-gap", "mixed-key-batches", "newcomer-blocked"],
+    ),
+}

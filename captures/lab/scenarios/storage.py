@@ -1,16 +1,15 @@
 """Faults of bookies, and of replication between clusters."""
 
-from __future__ import annotations
-
 import re
 import signal
 import time
+from functools import partial
 from typing import Any
 
 from cluster import Cluster, small_cluster
-from record import Lab
+from lab import Lab, Scenario
 
-THREE_COPIES = {
+THREE_COPIES: dict[str, Any] = {
     "managedLedgerDefaultEnsembleSize": 3,
     "managedLedgerDefaultWriteQuorum": 3,
     "managedLedgerDefaultAckQuorum": 2,
@@ -122,3 +121,16 @@ def geo_replication(lab: Lab, cut: bool) -> None:
         time.sleep(5)
         lab.note_topic(west, "orders")
     lab.facts["sent"], lab.facts["received"] = 200, sink.received()
+
+
+SCENARIOS = {
+    "bookie-vanishes": Scenario(partial(bookie_stops, how="unplug", victim="bookie2"), expected=["peer-unreachable"]),
+    "bookie-frozen": Scenario(
+        partial(bookie_stops, how="freeze", victim="bookie3", bookkeeperUseV2WireProtocol="false"),
+        expected=["server-stalled"],
+    ),
+    "bookie-slow": Scenario(partial(slow_bookie, victim="bookie2", pause_s=0.6), expected=["slow-bookie"]),
+    "read-failover": Scenario(partial(reads_from_a_frozen_bookie, victim="bookie2"), expected=["server-stalled"]),
+    "replica-placement": Scenario(partial(replica_placement, topics=12), expected=[]),
+    "geo-duplicates": Scenario(partial(geo_replication, cut=True), expected=["duplicate-messages"]),
+}
