@@ -136,5 +136,7 @@ class Cluster:
 
 def small_cluster(net: Net, broker: str = "10.1.0.10", bookie: str = "10.1.0.21", **settings: Any) -> Cluster:
     """One broker and one bookie, started."""
-    quorums = {f"managedLedgerDefault{name}": 1 for name in ("EnsembleSize", "WriteQuorum", "AckQuorum")}
+    quorums: dict[str, Any] = {
+        f"managedLedgerDefault{name}": 1 for name in ("EnsembleSize", "WriteQuorum", "AckQuorum")
+    }
     return Cluster(net, [bookie], [broker], **quorums, **settings).start()
