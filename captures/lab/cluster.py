@@ -65,6 +65,20 @@ class Cluster:
         while "messaging service is ready" not in (self.net.logs / f"{host}.log").read_text():
             self._breathe(host)
 
+    def restart(self, host: str, down_s: float) -> None:
+        """Stop a bookie or a broker gracefully, start it again, and wait until it serves."""
+        self.servers[host].terminate()
+        self.servers[host].wait()
+        log = self.net.logs / f"{host}.log"
+        log.rename(log.with_suffix(".before.log"))
+        time.sleep(down_s)
+        if host in self.bookies:
+            self.start_bookie(host)
+            self._await(host, self.bookie_port)
+        else:
+            self.start_broker(host)
+            self.await_broker(host)
+
     def start_bookie(self, host: str) -> None:
         data = self.net.logs / host
         self._serve(
