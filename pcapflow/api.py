@@ -28,10 +28,10 @@ from pcapflow.pipeline.collect import collect_points
 from pcapflow.pipeline.load import as_tables
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.catalog import rule_names
-from pcapflow.rules.engine import run_rules
-from pcapflow.rules.narrow import narrowed
-from pcapflow.rules.traffic import busiest_traffic
 from pcapflow.tls.keylog import read_keylogs
+from pcapflow.verdict.engine import run_rules
+from pcapflow.verdict.narrow import narrowed
+from pcapflow.verdict.traffic import busiest_traffic
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 

@@ -38,8 +38,8 @@ def diff(
       pcapflow diff before.pcap after.pcap
       pcapflow diff before.json 'after/broker.pcap*' -o fixed.md
     """
+    from pcapflow.diff.comparison import compare
     from pcapflow.report import comparison
-    from pcapflow.rules.comparison import compare
 
     for zone in zones:
         parse_zone(zone)

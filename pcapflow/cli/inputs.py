@@ -98,7 +98,7 @@ class Inputs:
             points = collect_points(self.files, Reading(on_read, keys=keys, hashed=hashed), _import_the_rest)
         from pcapflow.api import Capture
         from pcapflow.pipeline.load import as_tables
-        from pcapflow.rules.narrow import extent, unnamed
+        from pcapflow.verdict.narrow import extent, unnamed
 
         capture = Capture(list(map(as_tables, points))).showing(wanted, listed)
         warn(unnamed(capture.points, listed) if self.stats else ())
@@ -112,7 +112,7 @@ class Inputs:
 
     def load_for_table(self) -> "Capture":
         """A table has no place to say that its counts are low, so that goes to standard error."""
-        from pcapflow.rules.overview import undercounts
+        from pcapflow.verdict.overview import undercounts
 
         capture = self.load()
         warn(f"{t.name}: {line}" for t in capture.points for line in undercounts(t))

@@ -23,7 +23,7 @@ def sends(inputs: Inputs, unconfirmed: bool, style: str) -> None:
     """
     from pcapflow.analysis.sends import chosen, stray_discards
     from pcapflow.report.journeys import sends_text, unconfirmed_text, verdict
-    from pcapflow.rules.overview import undercounts
+    from pcapflow.verdict.overview import undercounts
 
     capture = inputs.load_for_table()
     several_files = len(inputs.files) > 1

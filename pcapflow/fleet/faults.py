@@ -12,8 +12,8 @@ from pcapflow.model.finding import Finding
 from pcapflow.model.report import Report
 from pcapflow.model.selection import whole_topic
 from pcapflow.rules.catalog import rule_named
-from pcapflow.rules.causes import link_causes
-from pcapflow.rules.points import at_one_time
+from pcapflow.verdict.causes import link_causes
+from pcapflow.verdict.points import at_one_time
 
 _LOOPBACK = re.compile(r"127\.\d+\.\d+\.\d+|\[?::1\b|localhost\b")
 

@@ -9,7 +9,7 @@ from pcapflow.model.finding import Confidence, Finding, Scope, Severity
 from pcapflow.model.report import Report
 from pcapflow.model.selection import split_endpoint
 from pcapflow.rules.catalog import rule_names
-from pcapflow.rules.points import at_one_time
+from pcapflow.verdict.points import at_one_time
 
 
 def wanted_pairs(reports: dict[str, Report]) -> dict[tuple[str, str], set[str]]:

@@ -11,11 +11,11 @@ from pcapflow.model.report import Options, Report
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.catalog import Rule, all_rules
-from pcapflow.rules.causes import link_causes
-from pcapflow.rules.coverage import coverage
-from pcapflow.rules.one_line import with_one_line_names
-from pcapflow.rules.overview import summarise
-from pcapflow.rules.points import in_common_terms, merge_points
+from pcapflow.verdict.causes import link_causes
+from pcapflow.verdict.coverage import coverage
+from pcapflow.verdict.one_line import with_one_line_names
+from pcapflow.verdict.overview import summarise
+from pcapflow.verdict.points import in_common_terms, merge_points
 
 _log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import pcapflow
+from pcapflow.diff.comparison import compare
 from pcapflow.model.finding import NotChecked
-from pcapflow.rules.comparison import compare
 from tests.support.network import Network
 
 CAPTURES = Path(__file__).parents[2] / "captures"

@@ -5,7 +5,7 @@ import pandas as pd
 from pcapflow.analysis.timeline import selected_span, time_axis, timeline
 from pcapflow.model.report import Traffic
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.points import clock_offsets
+from pcapflow.verdict.points import clock_offsets
 
 
 def busiest_traffic(points: list[Tables]) -> Traffic | None:

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 import pcapflow
-from pcapflow.rules import engine
 from pcapflow.rules.catalog import HEADINGS, all_rules
-from pcapflow.rules.causes import possible_causes
+from pcapflow.verdict import engine
+from pcapflow.verdict.causes import possible_causes
 from tests.support import pulsar
 from tests.support.network import Network, causes, diagnose, load, not_checked, pcap
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from pcapflow.diff.chances import chance
 from pcapflow.model.comparison import Change, Comparison, Figure, Status
 from pcapflow.model.errors import InputError
 from pcapflow.model.finding import Finding, Severity
 from pcapflow.model.report import UNSAVED_MAPPING, Report
 from pcapflow.model.selection import split_endpoint, whole_topic
-from pcapflow.rules.chances import chance
 
 
 def compare(before: Report, after: Report) -> Comparison:

@@ -8,7 +8,7 @@ from pcapflow.model.report import PointSummary
 from pcapflow.model.tls import hidden_by_tls
 from pcapflow.model.words import count, listing, percent, seconds
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.points import clock_offsets
+from pcapflow.verdict.points import clock_offsets
 
 
 def summarise(t: Tables, points: list[Tables]) -> PointSummary:
