@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "captures/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("captures/**/README.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language):
-    texts = (page.read_text() for page in PAGES if page.exists())
+    texts = (page.read_text() for page in PAGES)
     return [block for text in texts for block in re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)]
 
 
@@ -49,6 +49,6 @@ def test_no_command_is_shown_where_it_would_not_be_run():
 
 
 def test_links_lead_somewhere():
-    for page in filter(Path.exists, PAGES):
+    for page in PAGES:
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
