@@ -53,6 +53,6 @@ SCENARIOS = {
     ),
     "key-faults-java": Scenario(
         partial(key_faults, language="java", restarts=9, distinct=10),
-        expected=["consumer-churn", "hash-range-gap", "mixed-key-batches", "newcomer-blocked"],
+        expected=["consumer-churn", "hash-range-gap", "key-order-broken", "mixed-key-batches", "newcomer-blocked"],
     ),
 }
