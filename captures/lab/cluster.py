@@ -12,7 +12,10 @@ from net import Net
 
 
 class Cluster:
-    """Hosts are named `zk`, `bookie1`... and `broker1`..., after `prefix`. Settings override each server's defaults."""
+    """Hosts are named `zk`, `bookie1`... and `broker1`..., after `prefix`. Settings override each server's defaults.
+
+    With `small_disks`, each bookie keeps its ledgers on a disk that `fill_disk` can fill.
+    """
 
     def __init__(
         self,
@@ -23,10 +26,11 @@ class Cluster:
         name: str = "lab",
         prefix: str = "",
         zk: str = "10.1.0.5",
+        small_disks: bool = False,
         bookie_settings: dict[str, Any] | None = None,
         **broker_settings: Any,
     ) -> None:
-        self.net, self.name, self.prefix, self.zk = net, name, prefix, zk
+        self.net, self.name, self.prefix, self.zk, self.small_disks = net, name, prefix, zk, small_disks
         self.bookies = {f"{prefix}bookie{n}": address for n, address in enumerate(bookies, 1)}
         self.brokers = {f"{prefix}broker{n}": address for n, address in enumerate(brokers, 1)}
         self.bookie_settings, self.broker_settings = bookie_settings or {}, broker_settings
@@ -61,9 +65,25 @@ class Cluster:
             self.await_broker(host)
         return self
 
-    def await_broker(self, host: str) -> None:
-        while "messaging service is ready" not in (self.net.logs / f"{host}.log").read_text():
+    def log_lines(self, host: str, text: str) -> list[str]:
+        return [line for line in (self.net.logs / f"{host}.log").read_text().splitlines() if text in line]
+
+    def await_log(self, host: str, text: str, times: int = 1) -> None:
+        while len(self.log_lines(host, text)) < times:
             self._breathe(host)
+
+    def await_broker(self, host: str) -> None:
+        self.await_log(host, "messaging service is ready")
+
+    def fill_disk(self, host: str) -> None:
+        assert self.small_disks
+        self.net.run(host, f"cat /dev/zero > {self._filler(host)} || true")
+
+    def free_disk(self, host: str) -> None:
+        self.net.run(host, f"rm {self._filler(host)}")
+
+    def _filler(self, host: str) -> str:
+        return f"/proc/{self.servers[host].pid}/root{self.net.logs / host}/ledgers/filler"
 
     def restart(self, host: str, down_s: float) -> None:
         """Stop a bookie or a broker gracefully, start it again, and wait until it serves."""
@@ -96,6 +116,7 @@ class Cluster:
                     "diskUsageThreshold": 0.99,
                     "diskUsageWarnThreshold": 0.99,
                     "diskUsageLwmThreshold": 0.99,
+                    "diskCheckInterval": 1000,
                     "zkTimeout": 30000,
                     **self.bookie_settings,
                 },
@@ -136,7 +157,12 @@ class Cluster:
         return str(path)
 
     def _serve(self, host: str, arguments: str) -> None:
-        self.servers[host] = self.net.start(host, f"{JAVA} {arguments}", host)
+        command = f"{JAVA} {arguments}"
+        if self.small_disks and host in self.bookies:
+            # Each `ip netns exec` has its own mounts, so only the bookie sees this disk, and it goes with the process.
+            disk = self.net.logs / host / "ledgers"
+            command = f'sh -c "mkdir -p {disk} && mount -t tmpfs -o size=64m disk {disk} && exec {command}"'
+        self.servers[host] = self.net.start(host, command, host)
 
     def _await(self, host: str, port: int) -> None:
         while not self.net.run(host, f"ss -Hltn sport = :{port}"):

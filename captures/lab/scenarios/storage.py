@@ -15,6 +15,33 @@ THREE_COPIES: dict[str, Any] = {
     "managedLedgerDefaultAckQuorum": 2,
 }
 BOOKIES = ["10.1.0.21", "10.2.0.22", "10.2.0.23"]
+TWO_BROKERS = ["10.1.0.10", "10.1.0.11"]
+
+
+def steady_orders(lab: Lab, cluster: Cluster, language: str) -> None:
+    """Five messages a second from now on, over enough partitions that every broker and bookie has some."""
+    cluster.admin("PUT", "persistent/public/default/orders/partitions", 6)
+    app = lab.app(cluster, language)
+    app.consumer("billing", topic="orders", subscription="billing", type="Shared")
+    app.producer("shop", topic="orders")
+    app.begin("send", "shop", count=5000, gap_ms=200)
+
+
+def disks_fill(lab: Lab) -> None:
+    """One of three bookies turns read-only, and the spare steps in. Then a second does, until space is freed."""
+    cluster = Cluster(lab.net, BOOKIES, ["10.1.0.10"], small_disks=True).start()
+    steady_orders(lab, cluster, "python")
+    with lab.capture("broker1", "spare-broker1.pcap"):
+        time.sleep(10)
+        cluster.fill_disk("bookie2")
+        time.sleep(20)
+    with lab.capture("broker1", "no-spare-broker1.pcap"), lab.capture("app100", "no-spare-app100.pcap"):
+        time.sleep(10)
+        cluster.fill_disk("bookie3")
+        time.sleep(45)
+        cluster.free_disk("bookie3")
+        time.sleep(35)
+    lab.facts["ensembles"] = cluster.log_lines("broker1", "New Ensemble")
 
 
 def bookie_stops(lab: Lab, how: str, victim: str, **settings: Any) -> None:
@@ -35,9 +62,7 @@ def bookie_stops(lab: Lab, how: str, victim: str, **settings: Any) -> None:
                 "chain o { type filter hook output priority 0; policy drop; }; }",
             )
         lab.facts["publish"] = app.reply()
-    lab.facts["ensembles"] = [
-        line for line in (lab.net.logs / "broker1.log").read_text().splitlines() if "New Ensemble" in line
-    ]
+    lab.facts["ensembles"] = cluster.log_lines("broker1", "New Ensemble")
 
 
 def stutter(cluster: Cluster, host: str, pause_s: float, total_s: int) -> None:
@@ -124,6 +149,7 @@ def geo_replication(lab: Lab, cut: bool) -> None:
 
 
 SCENARIOS = {
+    "bookies-read-only": Scenario(disks_fill, expected=["bookie-errors"]),
     "bookie-vanishes": Scenario(partial(bookie_stops, how="unplug", victim="bookie2"), expected=["peer-unreachable"]),
     "bookie-frozen": Scenario(
         partial(bookie_stops, how="freeze", victim="bookie3", bookkeeperUseV2WireProtocol="false"),
