@@ -18,7 +18,7 @@ AGENTS = {
     "python": f"{BUILD}/venv/bin/python {HERE}/agents/agent.py",
     "go": f"{BUILD}/agent-go",
 }
-_PROGRAMS = ("java", "tcpdump", "nft", "conntrack", "ip", "ethtool", "curl")
+_PROGRAMS = ("java", "tcpdump", "nft", "conntrack", "ip", "ethtool", "curl", "haproxy")
 
 
 def missing() -> list[str]:

@@ -75,10 +75,6 @@ def _across_the_firewall(lab: Lab, language: str, **client: Any) -> tuple[Cluste
     return cluster, lab.app(cluster, language, "10.2.0.100", **client)
 
 
-def _drop(lab: Lab, match: str) -> None:
-    lab.net.nft("fw", f"table inet lossy {{ chain f {{ type filter hook forward priority 0; {match} drop; }}; }}")
-
-
 def pings_too_rare(lab: Lab, language: str, idle_s: int) -> None:
     """The firewall's timer is shorter than the 30 s between pings."""
     lab.net.firewall(idle_s)
@@ -93,7 +89,7 @@ def pings_too_rare(lab: Lab, language: str, idle_s: int) -> None:
 
 def lost_fins(lab: Lab, language: str, clients: int) -> None:
     cluster, app = _across_the_firewall(lab, language)
-    _drop(lab, "ip saddr 10.2.0.100 tcp flags & fin == fin")
+    lab.net.drop("ip saddr 10.2.0.100 tcp flags & fin == fin")
     with lab.capture("app100"), lab.capture("broker1"):
         for n in range(clients):
             app.client(f"job-{n}", url=cluster.url)
@@ -107,7 +103,7 @@ def lost_resets(lab: Lab) -> None:
     """A bookie restarts; its resets never arrive, so the broker goes on writing to sockets that are gone."""
     cluster = Cluster(lab.net, ["10.1.0.21", "10.2.0.22"], ["10.1.0.10"]).start()
     app = lab.app(cluster)
-    _drop(lab, "tcp sport 3181 tcp flags & (rst | fin) != 0")
+    lab.net.drop("tcp sport 3181 tcp flags & (rst | fin) != 0")
     with lab.capture("broker1"), lab.capture("bookie2"):
         app.producer("shop", topic="orders", timeout_s=100)
         app.send("shop", count=20, gap_ms=100)
@@ -142,7 +138,7 @@ def packet_loss(lab: Lab, language: str, percent: int) -> None:
     with lab.capture("app100"), lab.capture("broker1"):
         app.consumer("billing", topic="invoices", subscription="billing", type="Shared")
         app.producer("shop", topic="invoices")
-        _drop(lab, f"numgen random mod 100 < {percent}")
+        lab.net.drop(f"numgen random mod 100 < {percent}")
         lab.facts["publish"] = app.send("shop", count=600, size=3000, gap_ms=20)
         time.sleep(5)
         lab.note_topic(cluster, "invoices")

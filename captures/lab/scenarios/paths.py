@@ -8,21 +8,14 @@ from cluster import small_cluster
 from lab import Lab, Scenario
 
 
-def _drop(lab: Lab, table: str, match: str) -> None:
-    lab.net.nft("fw", f"table inet {table} {{ chain f {{ type filter hook forward priority 0; {match} drop; }}; }}")
-
-
 def lossy_nat_and_black_hole(lab: Lab, percent: int, mtu: int) -> None:
     """One client is behind a NAT that loses its packets for some seconds. Another's large packets never arrive."""
     cluster = small_cluster(lab.net)
-    lab.net.nft(
-        "fw",
-        "table ip nat { chain p { type nat hook postrouting priority 100; ip saddr 10.2.0.100 masquerade random; }; }",
-    )
+    lab.net.nat("10.2.0.100", "10.1.0.2")
     lossy, narrow = lab.app(cluster, "go", "10.2.0.100"), lab.app(cluster, "python", "10.2.0.101")
     for host in ("app100", "app101", "broker1"):
         lab.net.run(host, "ethtool -K eth0 tso off gso off gro off")
-    _drop(lab, "narrow", f"ip saddr 10.2.0.101 meta length > {mtu}")
+    lab.net.drop(f"ip saddr 10.2.0.101 meta length > {mtu}")
     lossy.producer("shop", topic="orders")
     narrow.producer("scans", topic="scans")
     with lab.capture("app100"), lab.capture("app101"), lab.capture("broker1"):
@@ -30,9 +23,8 @@ def lossy_nat_and_black_hole(lab: Lab, percent: int, mtu: int) -> None:
         narrow.send("scans", count=10, size=100, gap_ms=100)
         narrow.begin("send", "scans", count=2, size=4000)
         time.sleep(4)
-        _drop(lab, "lossy", f"ip saddr 10.2.0.100 numgen random mod 100 < {percent}")
-        time.sleep(8)
-        lab.net.run("fw", "nft delete table inet lossy")
+        with lab.net.dropping(f"ip saddr 10.2.0.100 numgen random mod 100 < {percent}"):
+            time.sleep(8)
         lab.facts["publish"] = lossy.reply()
 
 
@@ -48,9 +40,8 @@ def pause_then_outage(lab: Lab, language: str, pause_s: int, outage_s: int) -> N
         time.sleep(pause_s)
         cluster.servers["broker1"].send_signal(signal.SIGCONT)
         time.sleep(4)
-        _drop(lab, "outage", "meta l4proto tcp")
-        time.sleep(outage_s)
-        lab.net.run("fw", "nft delete table inet outage")
+        with lab.net.dropping("meta l4proto tcp"):
+            time.sleep(outage_s)
         lab.facts["publish"] = app.reply()
 
 
