@@ -181,7 +181,7 @@ def ipv6(lab: Lab) -> None:
 
 
 SCENARIOS = {
-    "haproxy": Scenario(haproxy, expected=["idle-close"]),
+    "haproxy": Scenario(haproxy, expected=["idle-drop"]),
     "nat-narrow-link": Scenario(nat_and_narrow_link, expected=["idle-drop", "idle-drop", "packet-loss", "packet-loss"]),
     "ipv6": Scenario(ipv6, expected=["idle-drop", "idle-drop"]),
 }
