@@ -7,15 +7,18 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("LAB_BUILD", Path.home() / ".cache/pulsar-lab")).resolve()
 OPENS = ["java.io", "java.util.zip", "java.nio", "jdk.internal.misc", "sun.net", "jdk.internal.platform"]
-JAVA = (
+_JVM = (
     "java -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Xmx512m -XX:MaxDirectMemorySize=512m "
     "-Djava.net.preferIPv4Stack=true "
     + "".join(f"--add-opens java.base/{package}=ALL-UNNAMED " for package in OPENS)
-    + f"-Dlog4j2.configurationFile={HERE}/log4j2.properties -cp '{BUILD}/jars/*:{BUILD}/classes'"
+    + f"-Dlog4j2.configurationFile={HERE}/log4j2.properties"
 )
+JAVA = f"{_JVM} -cp '{BUILD}/jars/*:{BUILD}/classes'"
 AGENTS = {
     "java": f"{JAVA} Agent",
     "python": f"{BUILD}/venv/bin/python {HERE}/agents/agent.py",
+    "java-3.3": f"{_JVM} -cp '{BUILD}/jars-3.3/*:{BUILD}/classes' Agent",
+    "python-3.1": f"{BUILD}/venv-3.1/bin/python {HERE}/agents/agent.py",
     "go": f"{BUILD}/agent-go",
 }
 _PROGRAMS = ("java", "tcpdump", "nft", "conntrack", "ip", "ethtool", "curl", "haproxy")

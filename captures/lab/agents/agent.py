@@ -1,9 +1,10 @@
-"""Drives the Python client (the C++ library underneath). Speaks the same requests as Agent.java."""
+"""Drives the Python client (the C++ library underneath). Speaks the plain requests of Agent.java."""
 
 import json
 import sys
 import threading
 import time
+from pathlib import Path
 from typing import Any
 
 import pulsar
@@ -16,11 +17,12 @@ received: dict[str, int] = {}
 
 
 def client(r: Request) -> Any:
+    token = Path(r["token_file"]).read_text if "token_file" in r else r.get("token")
     return pulsar.Client(
         r["url"],
         operation_timeout_seconds=r.get("timeout_s", 30),
         connection_timeout_ms=r.get("connect_s", 10) * 1000,
-        authentication=pulsar.AuthenticationToken(r["token"]) if "token" in r else None,
+        authentication=pulsar.AuthenticationToken(token) if token else None,
         tls_allow_insecure_connection=True,
         logger=pulsar.FileLogger(pulsar.LoggerLevel.Info, "/dev/stderr"),
     )
@@ -61,6 +63,10 @@ def send(r: Request) -> Any:
 
 
 def consumer(r: Request) -> Any:
+    options = {}
+    if "range" in r:
+        sticky = pulsar.KeySharedMode.Sticky
+        options["key_shared_policy"] = pulsar.ConsumerKeySharedPolicy(sticky, sticky_ranges=[tuple(r["range"])])
     subscribed = things[r["client"]].subscribe(
         r["topic"],
         r["subscription"],
@@ -70,15 +76,13 @@ def consumer(r: Request) -> Any:
         receiver_queue_size=r.get("queue", 1000),
         negative_ack_redelivery_delay_ms=r.get("nack_ms", 60000),
         unacked_messages_timeout_ms=r.get("ack_timeout_ms"),
-        key_shared_policy=pulsar.ConsumerKeySharedPolicy(pulsar.KeySharedMode.Sticky, sticky_ranges=[tuple(r["range"])])
-        if "range" in r
-        else None,
+        **options,
     )
     actions = {
         "ack": subscribed.acknowledge,
         "nack": subscribed.negative_acknowledge,
         "cumulative": subscribed.acknowledge_cumulative,
-        "none": id,
+        "none": lambda _: None,
     }
     received.setdefault(r["name"], 0)
 
