@@ -1,4 +1,8 @@
-"""Version 2, which brokers speak by default: fixed fields, and no protobuf."""
+"""Version 2, which brokers speak by default: fixed fields, and no protobuf.
+
+A frame has its length at 0, its version at 4, its opcode at 5 and its flags at 6. From 8 on, an add holds a master key
+and an entry, a read holds the ids, and a reply holds a result code and the ids.
+"""
 
 import struct
 from typing import Any
@@ -9,7 +13,7 @@ from pcapflow.bookkeeper.entry import ENTRY_HEADER, stored_checksum
 from pcapflow.columns.frames import Frames
 from pcapflow.columns.rows import NULL
 from pcapflow.columns.wire import Array, mix
-from pcapflow.model.bookkeeper_tables import Operation, Status
+from pcapflow.model.bookkeeper_tables import Flag, Operation, Status
 
 VERSION = 2
 ADD, READ, AUTH, BATCH_READ = 1, 2, 3, 7
@@ -24,14 +28,17 @@ _OPERATIONS[[ADD, READ, AUTH, BATCH_READ]] = (
 _RESULT_CODES = (0, 1, 2, 100, 101, 102, 103, 104, 105, 106, 107)  # in the order of `Status`
 _STATUSES = np.full(256, Status.UNKNOWN)
 _STATUSES[list(_RESULT_CODES)] = range(len(_RESULT_CODES))
-_BARE_REPLY = 24
+# Sizes without the length prefix: a reply with no entry, and each kind of read without and with a master key.
+BARE_REPLY = 24
+_READ_SIZES, _BATCH_READ_SIZES = (20, 20 + MASTER_KEY), (40, 40 + MASTER_KEY)
+_FLAGS = (Flag.FENCE | Flag.RECOVERY | Flag.HIGH_PRIORITY).value
 # A ledger is rolled over long before this many entries.
 _MAX_ENTRY_ID = 1 << 40
 
 
 def is_request(opcode: int, size: int) -> bool | None:
     """No request has the size of a reply to the same operation."""
-    return {ADD: size != _BARE_REPLY, READ: size in (20, 40), BATCH_READ: size in (40, 60)}.get(opcode)
+    return {ADD: size != BARE_REPLY, READ: size in _READ_SIZES, BATCH_READ: size in _BATCH_READ_SIZES}.get(opcode)
 
 
 def is_plausible(data: bytes, start: int, size: int, expected: bool) -> bool:
@@ -41,7 +48,7 @@ def is_plausible(data: bytes, start: int, size: int, expected: bool) -> bool:
         if opcode == AUTH:
             return expected and size > 4 and data.startswith(b"\x0a", start + 8)
         if not is_request(opcode, size):
-            if size < _BARE_REPLY or data[start + 7]:
+            if size < BARE_REPLY or data[start + 7]:
                 return False
             result, ledger, entry = struct.unpack_from(">iqq", data, start + 8)
             sound = result in _RESULT_CODES
@@ -78,7 +85,7 @@ def requests(frames: Frames) -> dict[str, Any]:
     ids = frames.start + 8 + MASTER_KEY * adds
     _, columns = _common(frames, ids)
     checksum = stored_checksum(frames.wire, ids, np.where(adds, frames.start + frames.captured, 0))
-    return columns | {"flags": frames.wire.u8(frames.start + 7) & 7, "checksum": checksum}
+    return columns | {"flags": frames.wire.u8(frames.start + 7) & _FLAGS, "checksum": checksum}
 
 
 def replies(frames: Frames) -> dict[str, Any]:

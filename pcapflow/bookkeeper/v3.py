@@ -13,12 +13,13 @@ from pcapflow.columns.slices import Slices
 from pcapflow.columns.wire import Array, Wire, mix
 from pcapflow.model.bookkeeper_tables import Flag, Operation, Status
 
+# The first bytes of a frame's header, and of the status that follows it in a reply.
+HEADER_TAG, STATUS_TAG = 0x0A, 0x10
 _HEADER = ("header.operation", "header.txnId")
 # Enough of an entry to reach Pulsar's checksum behind any digest and broker entry metadata.
 _ENTRY_HEAD = 128
 _STATUSES = np.full(1024, Status.UNKNOWN)
-for _name, _number in StatusCode.items():
-    _STATUSES[_number] = Status[_name]
+_STATUSES[StatusCode.values()] = [Status[name] for name, _ in StatusCode.items()]
 
 
 def _id_paths(message: Any) -> list[str]:
@@ -45,7 +46,7 @@ def bodies(frames: Frames) -> Slices:
     """Each frame's message. Of one that was cut, the header and any status: a part of a field would not parse."""
     wire, at = frames.wire, frames.start + 4
     kept = at + 2 + wire.u8(at + 1)
-    kept += np.where(wire.u8(kept) == 0x10, 2 + (wire.u8(kept + 1) > 0x7F), 0)
+    kept += np.where(wire.u8(kept) == STATUS_TAG, 2 + (wire.u8(kept + 1) > 0x7F), 0)
     end = frames.start + frames.captured
     return Slices(wire, at, np.where(frames.captured == frames.size, end, np.where(kept <= end, kept, at)))
 
@@ -81,4 +82,4 @@ def requests(frames: Frames) -> dict[str, Any]:
 def replies(frames: Frames) -> dict[str, Any]:
     found, _ = _REPLIES.parse(bodies(frames))
     status = found["status"]
-    return _common(frames, found) | {"status": np.where(status < 0, -1, _STATUSES[np.clip(status, 0, 1023)])}
+    return _common(frames, found) | {"status": np.where(status < 0, -1, _STATUSES.take(status, mode="clip"))}
