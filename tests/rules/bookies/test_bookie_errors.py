@@ -1,0 +1,39 @@
+import pytest
+
+from tests.support.bookies import FENCE, FENCED, IO_ERROR, NO_ENTRY, READ_ONLY, RECOVER, TOO_MANY, A, B, Broker, C
+from tests.support.bookkeeper import read, read_reply
+from tests.support.network import causes, only
+
+
+@pytest.mark.parametrize(("result", "word"), [(READ_ONLY, "read-only"), (IO_ERROR, "storage errors")])
+def test_errors_explain_the_change(result, word):
+    broker = Broker()
+    broker.write(0, A)
+    broker.write(0, B, result=result)
+    broker.write(0, C)
+    report = broker.judge()
+    assert causes(report) == ["bookie-errors"]
+    assert word in only(report, "bookie-errors").title
+    assert only(report, "ensemble-change").caused_by
+
+
+@pytest.mark.parametrize(
+    ("result", "times", "expected"), [(TOO_MANY, 1, []), (TOO_MANY, 6, ["bookie-errors"]), (FENCED, 6, [])]
+)
+def test_which_refusals_need_action(result, times, expected):
+    broker = Broker()
+    for entry in range(times):
+        broker.write(entry, B, result=result)
+    assert causes(broker.judge()) == expected
+
+
+@pytest.mark.parametrize(("finishes", "expected"), [(False, ["bookie-errors"]), (True, [])])
+def test_recovery_with_a_silent_bookie(finishes, expected):
+    broker = Broker()
+    broker.to[A].exchange(read(7, -1, FENCE), read_reply(7, -1))
+    broker.to[B].client.send(read(7, -1, FENCE))
+    if finishes:
+        broker.to[A].exchange(read(7, 1, RECOVER), read_reply(7, 1, NO_ENTRY))
+    broker.wait(40)
+    broker.write(0, A, ledger=8)
+    assert causes(broker.judge()) == expected
