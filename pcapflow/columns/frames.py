@@ -46,6 +46,10 @@ class Frames(Batch):
         """The columns that every table has."""
         return {"serial": self.serial, "time_ns": self.time_ns, "stream": self.stream}
 
+    def where_is(self, row: int) -> dict[str, int]:
+        """`where`, for one frame."""
+        return {name: column.item(row) for name, column in self.where().items()}
+
 
 class Sink:
     """Where decoders put their rows."""

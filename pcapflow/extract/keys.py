@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from pcapflow.analysis.dispatch import LAST_SLOT
 from pcapflow.model.text import key_label
-from pcapflow.pulsar.entries import key_hash
+from pcapflow.pulsar.keys import key_hash
 
 _DIGITS = (string.digits + string.ascii_letters + "-_").encode()
 # Few keys shorter than this share a hash, so a stand-in with the same hash could be the key itself.

@@ -9,7 +9,6 @@ from pcapflow.columns.tree import parse
 from pcapflow.model.limits import MAX_BATCH_BYTES, MAX_BATCH_MESSAGES
 from pcapflow.model.pulsar_tables import Codec
 from pcapflow.pulsar.commands import has_newer_value
-from pcapflow.pulsar.entries import key_hash
 from pcapflow.pulsar.pulsar_pb2 import SingleMessageMetadata
 
 # No codec here does better, so a larger claim is false and is not worth the memory. zstd's runs come closest.
@@ -72,10 +71,3 @@ def members(metadata: Any, payload: bytes) -> list[tuple[Any, bytes]]:
         at = body + member.payload_size
         found.append((member, data[body:at]))
     return found
-
-
-def key_of(metadata: Any) -> int | None:
-    """The routing hash of an entry's or a member's metadata."""
-    ordering = metadata.ordering_key if metadata.HasField("ordering_key") else None
-    partition = metadata.partition_key if metadata.HasField("partition_key") else None
-    return key_hash(ordering, partition, metadata.partition_key_b64_encoded)

@@ -9,7 +9,8 @@ from pcapflow.model.frame import Fields
 from pcapflow.model.pulsar_tables import Codec
 from pcapflow.model.secrets import secret_text
 from pcapflow.model.text import key_label, wire_text
-from pcapflow.pulsar.batches import BadPayload, can_open, decompress, is_too_large, key_of, members
+from pcapflow.pulsar.batches import BadPayload, can_open, decompress, is_too_large, members
+from pcapflow.pulsar.keys import key_of
 from pcapflow.pulsar.pulsar_pb2 import BrokerEntryMetadata, MessageMetadata
 
 
@@ -50,7 +51,8 @@ class Entry:
         if metadata.replicated_from:
             found["replicated_from"] = wire_text(metadata.replicated_from)
         if self.reveal:
-            found["payloads"] = [member["payload"] for member in self.members() or [self._payload(self._plain())]]
+            messages = self.members() or [self._payload(self._plain())]
+            found["payloads"] = [message["payload"] for message in messages]
         return found | self._key(metadata)
 
     def wire(self) -> Fields:

@@ -22,13 +22,16 @@ def _find(data: bytes, at: int, expected: bool) -> int | None:
     for match in _OPENING.finditer(data, at + 8):
         start = match.start() - 8
         total, command, _ = _HEAD(data, start)
-        body = command - (match.end() - match.start())
-        has_payload = data[start + 9] in WITH_ENTRY
-        if (command + 8 <= total <= MAX_FRAME_BYTES if has_payload else total == command + 4) and any(
-            data.startswith(_varint(body - size, size), match.end()) for size in range(1, min(body, 4) + 1)
-        ):
+        has_entry = data[start + 9] in WITH_ENTRY
+        sizes_agree = command + 8 <= total <= MAX_FRAME_BYTES if has_entry else total == command + 4
+        if sizes_agree and _is_sized(data, match.end(), command - len(match[0])):
             return start
     return None
+
+
+def _is_sized(data: bytes, at: int, room: int) -> bool:
+    """Whether the `room` bytes from `at` on open with a varint that counts the rest of them."""
+    return any(data.startswith(_varint(room - size, size), at) for size in range(1, min(room, 4) + 1))
 
 
 def _varint(value: int, size: int) -> bytes:

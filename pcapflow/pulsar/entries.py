@@ -1,16 +1,11 @@
-"""The part of a SEND or a MESSAGE that is stored: checksum, metadata and payload."""
+"""Read the metadata of a block's SENDs or MESSAGEs into columns."""
 
-import base64
-import binascii
 import re
 from dataclasses import dataclass
 from typing import Any
 
-import google_crc32c
-import mmh3
 import numpy as np
 
-from pcapflow.columns.checksum import find_checksum
 from pcapflow.columns.frames import Frames
 from pcapflow.columns.merged import Merged, or_else
 from pcapflow.columns.rows import NULL
@@ -18,6 +13,8 @@ from pcapflow.columns.slices import Slices
 from pcapflow.columns.wire import Array
 from pcapflow.model.schema import Flaw
 from pcapflow.model.text import wire_text
+from pcapflow.pulsar.keys import key_hashes
+from pcapflow.pulsar.layout import Layout, layout, wrong_checksums
 from pcapflow.pulsar.pulsar_pb2 import MessageMetadata
 
 _SOURCE_POSITION = "__MSG_PROP_REPL_SOURCE_POSITION"
@@ -36,49 +33,6 @@ _METADATA = Merged(
     "deliver_at_time",
     "replicated_from",
 )
-
-
-@dataclass
-class Layout:
-    """Where each frame's parts are. `whole_metadata` is false where the capture or the frame ends too soon."""
-
-    broker_metadata: Array  # NULL where there is none
-    checksum: Array  # its value; NULL where there is none
-    metadata: Array
-    payload: Array
-    end: Array
-    whole_metadata: Array
-
-
-def layout(frames: Frames) -> Layout:
-    wire, end = frames.wire, frames.start + frames.captured
-    broker_metadata, checksum, at = find_checksum(wire, frames.start + 8 + wire.u32(frames.start + 4), end)
-    metadata = at + 4
-    payload = metadata + wire.u32(metadata - 4)
-    return Layout(broker_metadata, checksum, metadata, payload, end, payload <= end)
-
-
-def wrong_checksums(frames: Frames, parts: Layout) -> Array:
-    rows = np.flatnonzero((parts.checksum != NULL) & (frames.captured == frames.size))
-    covered = Slices(frames.wire, parts.metadata[rows] - 4, parts.end[rows])
-    wrong = np.zeros(len(frames), bool)
-    wrong[rows] = (
-        np.fromiter(map(google_crc32c.value, covered), np.int64, len(rows)) != parts.checksum[rows] & 0xFFFFFFFF
-    )
-    return wrong
-
-
-def key_hash(ordering_key: bytes | None, partition_key: str | bytes | None, encoded: bool) -> int | None:
-    """The hash that the broker routes a Key_Shared entry by."""
-    key = partition_key if ordering_key is None else ordering_key
-    if key is None:
-        return None
-    if encoded and ordering_key is None:
-        try:
-            key = base64.b64decode(key)
-        except (binascii.Error, ValueError):
-            return None
-    return mmh3.hash(key) & 0x7FFFFFFF
 
 
 def source_position(metadata: Any) -> tuple[int | None, int | None]:
@@ -115,7 +69,7 @@ def read_entries(frames: Frames) -> Entries:
         "messages": np.where(chunks > 1, chunk == chunks - 1, slots),
         "batched": batch != NULL,
         "chunk": chunk,
-        "key_hash": _key_hashes(found),
+        "key_hash": key_hashes(found["ordering_key"], found["partition_key"], found["partition_key_b64_encoded"] > 0),
         "checksum": parts.checksum,
         "origin": found["producer_name"],
         "publish_ms": found["publish_time"],
@@ -128,12 +82,3 @@ def read_entries(frames: Frames) -> Entries:
         Flaw.MISSING_FIELD: known & ((found["sequence_id"] == NULL) | (found["publish_time"] == NULL)),
     }
     return Entries(parts, found, columns, slots, flaws)
-
-
-def _key_hashes(found: dict[str, Any]) -> Array:
-    ordering, partition, encoded = found["ordering_key"], found["partition_key"], found["partition_key_b64_encoded"] > 0
-    if ordering.count(None) == len(ordering) and not encoded.any():
-        hashes = [NULL if key is None else mmh3.hash(key) & 0x7FFFFFFF for key in partition]
-    else:
-        hashes = [NULL if h is None else h for h in map(key_hash, ordering, partition, encoded.tolist())]
-    return np.array(hashes, np.int64)

@@ -8,7 +8,6 @@ import numpy as np
 from pcapflow.columns.frames import Frames, Sink
 from pcapflow.columns.merged import Merged, or_else
 from pcapflow.columns.rows import NULL
-from pcapflow.columns.slices import Slices
 from pcapflow.columns.tree import parse, signed
 from pcapflow.columns.wire import Array, mix
 from pcapflow.model import pulsar_tables as tables
@@ -17,6 +16,7 @@ from pcapflow.model.schema import Flaw
 from pcapflow.pulsar.commands import BODIES, command_name, is_complete, unacknowledged
 from pcapflow.pulsar.control import command_columns
 from pcapflow.pulsar.entries import Entries, read_entries, source_position
+from pcapflow.pulsar.layout import command_bytes, command_types, has_whole_command
 from pcapflow.pulsar.pulsar_pb2 import BaseCommand, CommandSubscribe, MessageMetadata
 from pcapflow.pulsar.sampling import BatchSampler
 
@@ -44,21 +44,22 @@ _MESSAGE = _Frequent(BaseCommand.MESSAGE, ["consumer_id", *_ID], ["redelivery_co
 _FLOW = _Frequent(BaseCommand.FLOW, ["consumer_id", "messagePermits"], [])
 
 
-def command_bytes(frames: Frames) -> Slices:
-    at = frames.start + 8
-    return Slices(frames.wire, at, np.minimum(at + frames.wire.u32(at - 4), frames.start + frames.captured))
+_MINUS_ONE = 2**64 - 1  # as an unsigned field holds it
 
 
-def command_types(frames: Frames) -> Array:
-    """0 where the capture cut a frame before its type, or it has none."""
-    opening = frames.wire.u16(frames.start + 8)
-    types = np.where((opening >> 7 == 0x10) & (frames.captured >= 10), opening & 0x7F, 0)
-    # Any field order is legal, though no client puts the type last.
-    odd = np.flatnonzero(types == 0)
-    for row, data in zip(odd.tolist(), command_bytes(frames.take(odd)), strict=True):
-        if (command := parse(BaseCommand, data)) is not None and command.HasField("type"):
-            types[row] = command.type
-    return types
+def _acknowledged(number: int, body: Any) -> tuple[int, list[tuple[int, int, int]]]:
+    """The `AckKind`, and for each id its ledger, its entry, and how many of its batch stay unacknowledged."""
+    if number == BaseCommand.ACK:
+        kind, ids = body.ack_type, body.message_id
+    elif body.message_ids:
+        kind, ids = AckKind.REDELIVER, body.message_ids
+    else:
+        return AckKind.REDELIVER_ALL, [(_MINUS_ONE, _MINUS_ONE, 0)]
+    return kind, [(one.ledgerId, one.entryId, unacknowledged(one.ack_set) if one.ack_set else 0) for one in ids]
+
+
+def _signed_columns(triples: list[tuple[int, ...]]) -> Array:
+    return np.array(triples, np.uint64).reshape(-1, 3).view(np.int64).T
 
 
 class PulsarRows:
@@ -84,7 +85,7 @@ class PulsarRows:
             if number and count:
                 self._sink.counts["pulsar", command_name(number)] += count
         self._sink.flaw(frames, (types == 0) & (frames.captured == frames.size), Flaw.UNPARSABLE, None)
-        types[8 + frames.wire.u32(frames.start + 4) > frames.captured] = 0
+        types[~has_whole_command(frames)] = 0
 
         frequent = {_SEND: self._sends, _RECEIPT: self._receipts, _MESSAGE: self._deliveries, _FLOW: self._flows}
         acks = np.isin(types, (BaseCommand.ACK, BaseCommand.REDELIVER_UNACKNOWLEDGED_MESSAGES))
@@ -109,14 +110,14 @@ class PulsarRows:
                 self._sink.flaw(frames.take(np.array([row])), np.ones(1, bool), kind, command_name(number))
 
     def _control(self, frames: Frames, types: Array) -> None:
-        places = {**frames.where(), "from_client": frames.side}
         kept = []
         for row, number, body in self._bodies(frames, types):
-            where = {name: column.item(row) for name, column in places.items()}
-            self._sink.rows(tables.COMMANDS).add(**where, command=command_name(number), **command_columns(body))
+            where = frames.where_is(row)
+            self._sink.rows(tables.COMMANDS).add(
+                **where, from_client=frames.side.item(row), command=command_name(number), **command_columns(body)
+            )
             kept.append(row)
             if number == BaseCommand.SUBSCRIBE:
-                del where["from_client"]
                 self._subscribe(where, body)
         self._sink.await_tcp_ack(tables.COMMANDS, frames.take(np.array(kept, np.int64)))
 
@@ -130,20 +131,17 @@ class PulsarRows:
             self._sink.rows(tables.HASH_RANGES).add(**where, consumer_id=consumer, start=span.start, end=span.end)
 
     def _acks(self, frames: Frames, types: Array) -> None:
-        heads: list[tuple[int, int, int, int]] = []
-        ids: list[tuple[int, int, int]] = []
+        commands: list[tuple[int, ...]] = []
+        ids: list[tuple[int, ...]] = []
+        counts = []
         for row, number, body in self._bodies(frames, types):
-            if number == BaseCommand.ACK:
-                kind, listed = body.ack_type, body.message_id
-            else:
-                kind, listed = AckKind.REDELIVER if body.message_ids else AckKind.REDELIVER_ALL, body.message_ids
-            found = [(m.ledgerId, m.entryId, unacknowledged(m.ack_set) if m.ack_set else 0) for m in listed]
-            ids += [(2**64 - 1, 2**64 - 1, 0)] if kind == AckKind.REDELIVER_ALL else found
-            heads.append((row, body.consumer_id, kind, len(found) or kind == AckKind.REDELIVER_ALL))
-        head = np.array(heads, np.uint64).reshape(-1, 4).view(np.int64)
-        row, consumer, kinds, _ = np.repeat(head, head[:, 3], axis=0).T
-        ledger, entry, remaining = np.array(ids, np.uint64).reshape(-1, 3).view(np.int64).T
-        where = {name: column[row] for name, column in frames.where().items()}
+            kind, named = _acknowledged(number, body)
+            commands.append((row, body.consumer_id, kind))
+            counts.append(len(named))
+            ids += named
+        rows, consumer, kinds = np.repeat(_signed_columns(commands), np.array(counts, np.int64), axis=1)
+        ledger, entry, remaining = _signed_columns(ids)
+        where = {name: column[rows] for name, column in frames.where().items()}
         self._sink.rows(tables.ACKS).extend(
             **where, consumer_id=consumer, kind=kinds, ledger=ledger, entry=entry, remaining=remaining
         )
@@ -177,9 +175,8 @@ class PulsarRows:
             if cluster is not None:
                 metadata = parse(MessageMetadata, frames.wire.data[parts.metadata[row] : parts.payload[row]])
                 ledger, entry = source_position(metadata)
-                where = {name: column.item(row) for name, column in frames.where().items()}
                 self._sink.rows(tables.REPLICATED).add(
-                    **where, send=first_row + row, cluster=cluster, ledger=ledger, entry=entry
+                    **frames.where_is(row), send=first_row + row, cluster=cluster, ledger=ledger, entry=entry
                 )
 
     def _receipts(self, frames: Frames, found: dict[str, Array]) -> None:

@@ -10,8 +10,9 @@ from pcapflow.columns.wire import Array, mix
 from pcapflow.model.limits import MAX_BATCH_BYTES
 from pcapflow.model.pulsar_tables import BATCH_KEYS
 from pcapflow.model.schema import Flaw
-from pcapflow.pulsar.batches import BadPayload, can_open, is_too_large, key_of, members
+from pcapflow.pulsar.batches import BadPayload, can_open, is_too_large, members
 from pcapflow.pulsar.entries import Entries
+from pcapflow.pulsar.keys import key_of
 from pcapflow.pulsar.pulsar_pb2 import MessageMetadata
 
 # All of a short capture, and enough of a long one for a share to be right within a few percent.
@@ -48,16 +49,18 @@ class BatchSampler:
     def _open(self, frames: Frames, entries: Entries, row: int, first_row: int) -> None:
         data, parts = frames.wire.data, entries.parts
         metadata = parse(MessageMetadata, data[parts.metadata[row] : parts.payload[row]])
-        if metadata is not None and is_too_large(metadata):
+        if metadata is None:
+            return
+        if is_too_large(metadata):
             self._sink.large_batches[frames.stream.item(row)] += 1
-        if metadata is None or not can_open(metadata):
+        if not can_open(metadata):
             return
         work = metadata.uncompressed_size + _WORK_PER_MEMBER * metadata.num_messages_in_batch
         self._work_left += _WORK_PER_BYTE * frames.size.item(row)
         if work > self._work_left:
             return
         self._work_left -= work
-        where = {name: column.item(row) for name, column in frames.where().items()}
+        where = frames.where_is(row)
         found = members(metadata, data[parts.payload[row] : parts.end[row]])
         for key, count in Counter(key_of(member) for member, _ in found if not member.compacted_out).items():
             self._sink.rows(BATCH_KEYS).add(**where, delivery=first_row + row, key_hash=key, messages=count)

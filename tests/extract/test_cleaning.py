@@ -14,7 +14,7 @@ from pcapflow.extract.storage import clean_bookkeeper, clean_zookeeper
 from pcapflow.model.text import key_label
 from pcapflow.pulsar import pulsar_pb2 as pb
 from pcapflow.pulsar.batches import members
-from pcapflow.pulsar.entries import key_hash
+from pcapflow.pulsar.keys import key_hash
 from tests.support import bookkeeper, pulsar
 
 PAIRS = [{"key": "canary-name", "value": "canary-value"}]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pcapflow.pulsar.entries import key_hash
+from pcapflow.pulsar.keys import key_hash
 from tests.support import pulsar
 from tests.support.frames import contents, lines
 from tests.support.network import Network
