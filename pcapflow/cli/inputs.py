@@ -98,7 +98,8 @@ class Inputs:
             points = collect_points(self.files, Reading(on_read, keys=keys, hashed=hashed), _import_the_rest)
         from pcapflow.api import Capture
         from pcapflow.pipeline.load import as_tables
-        from pcapflow.verdict.narrow import extent, unnamed
+        from pcapflow.verdict.narrow import extent
+        from pcapflow.verdict.overview import unnamed
 
         capture = Capture(list(map(as_tables, points))).showing(wanted, listed)
         warn(unnamed(capture.points, listed) if self.stats else ())

@@ -1,13 +1,12 @@
 """Whether a capture in which a fault was not found could have shown it."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
-from pcapflow.model.coverage import PathSeen
+from pcapflow.diff.idle_paths import lacks, silences_tried
 from pcapflow.model.finding import Finding
 from pcapflow.model.report import Report
-from pcapflow.model.selection import split_endpoint, whole_topic
-from pcapflow.model.words import duration, listing, seconds
+from pcapflow.model.selection import whole_topic
+from pcapflow.model.words import duration, listing
 from pcapflow.rules.catalog import all_rules
 
 # A fault that lasts shows within this time of its start.
@@ -16,8 +15,6 @@ _SHOWS_WITHIN_S = 60
 _AS_LONG = 0.8
 # Traffic is too thin to tell if it is under both this share of what it was, and this many packets or entries.
 _THIN_SHARE, _THIN_COUNT = 0.1, 1000
-# Timers and probes are this much off their round figures.
-_SLACK_S = 1
 # Their findings name topics as victims, and any other topic would suffer as well.
 _OF_HOSTS = ("network", "bookies")
 
@@ -41,7 +38,7 @@ def chance(finding: Finding, own: Report, other: Report) -> tuple[list[str], lis
     if lasted_s < needed_s:
         doubts.append(f"The second capture is too short: {duration(lasted_s)}, where it takes {duration(needed_s)}.")
     if idle:
-        more, signs = _silences(finding, own, other)
+        more, signs = silences_tried(finding, own, other)
         return doubts + more, signs
     return [*doubts, *_absent(finding, own, other)], [f"Checked for {duration(lasted_s)}, with traffic where it was."]
 
@@ -58,7 +55,7 @@ def _absent(finding: Finding, own: Report, other: Report) -> Iterator[str]:
     was, now, scope = own.coverage, other.coverage, finding.scope
     assert was
     assert now
-    subscriptions = [name for name in scope.subscriptions if not name.startswith("? ")]
+    subscriptions = sorted(scope.named_subscriptions)
     of_hosts = any(rule.name == finding.rule and rule.family in _OF_HOSTS for rule in all_rules())
     topics = [] if subscriptions or of_hosts else sorted({whole_topic(topic) for topic in scope.topics})
     # A subscription is the same one when its consumers have moved, and an address that never spoke may be the fault.
@@ -69,7 +66,7 @@ def _absent(finding: Finding, own: Report, other: Report) -> Iterator[str]:
         ("subscription", "entries", subscriptions, was.subscriptions, now.subscriptions),
     ):
         if missing := [name for name in names if name not in later]:
-            yield f"{_lacks(other)} the {noun}{'s' * (len(missing) > 1)} {listing(missing)}."
+            yield f"{lacks(other)} the {noun}{'s' * (len(missing) > 1)} {listing(missing)}."
         thin = [
             f"{name} ({later[name]:,} {unit}, against {earlier.get(name, 0):,})"
             for name in names
@@ -77,46 +74,3 @@ def _absent(finding: Finding, own: Report, other: Report) -> Iterator[str]:
         ]
         if thin:
             yield f"The second capture has too little traffic for {listing(thin, most=3)}."
-
-
-def _lacks(report: Report) -> str:
-    whole = report.coverage and report.coverage.complete
-    return "The second capture does not show" if whole else "The second report lists only the busiest, and not"
-
-
-def _silences(finding: Finding, own: Report, other: Report) -> tuple[list[str], list[str]]:
-    """Each struck path has to survive the silence that killed, or be kept from ever reaching it."""
-    killed_s = finding.metrics.get("killed_idle_s")
-    safe_s = finding.metrics.get("survived_idle_s") or (killed_s or 0) / 2
-    was, now = ({(p.client_host, p.server): p for p in r.coverage.paths} if r.coverage else {} for r in (own, other))
-    ends = (connection.partition(">") for connection in finding.scope.connections)
-    doubts: defaultdict[str, list[str]] = defaultdict(list)
-    signs: defaultdict[str, list[str]] = defaultdict(list)
-    for key in sorted({(split_endpoint(client)[0], server) for client, _, server in ends}):
-        path, name = now.get(key), " > ".join(key)
-        if path is None:
-            doubts[f"{_lacks(other)} the path {{}}."].append(name)
-        elif killed_s and (path.survived_silence_s or 0) >= killed_s - _SLACK_S:
-            lived = f"{seconds(path.survived_silence_s or 0)} of silence, where {seconds(killed_s)} killed"
-            signs[f"On {{}}, a connection now works after {lived}."].append(name)
-        elif keeper := _keeper(path, was.get(key), safe_s):
-            signs[f"{keeper} on {{}}. No silence there is longer than one that is survived."].append(name)
-        else:
-            killer = f" ({seconds(killed_s)})" if killed_s else ", whose length is unknown"
-            untried = f"no traffic followed a silence as long as the one that killed{killer}"
-            doubts[f"On {{}}, {untried}, and nothing is seen to keep all connections awake."].append(name)
-    doubted, shown = ([text.format(listing(names)) for text, names in said.items()] for said in (doubts, signs))
-    return doubted, shown
-
-
-def _keeper(path: PathSeen, earlier: PathSeen | None, safe_s: float) -> str:
-    """What keeps every connection of the path from a silence that is not known to be safe. Mere traffic may stop."""
-    safe_s = max(safe_s, path.survived_silence_s or 0)
-    if (path.longest_silence_s or 0) > safe_s + _SLACK_S:
-        return ""
-    if path.probe_interval_s and path.probe_interval_s <= safe_s + _SLACK_S:
-        verb = "now come" if earlier and earlier.probes else "now appear,"
-        return f"Keep-alive probes {verb} every {duration(path.probe_interval_s)},"
-    if path.ping_interval_s and path.ping_interval_s <= safe_s + _SLACK_S:
-        return f"Pulsar's pings now come every {seconds(path.ping_interval_s)}"
-    return ""

@@ -50,7 +50,7 @@ def _heirs(finding: Finding, other: Report) -> Iterator[Finding]:
 
 def _same_place(one: Finding, other: Finding) -> bool:
     """Clients get new ports and names when they restart, so a fault goes by its subscription, topic or hosts."""
-    ours, theirs = ({name for name in f.scope.subscriptions if not name.startswith("? ")} for f in (one, other))
+    ours, theirs = one.scope.named_subscriptions, other.scope.named_subscriptions
     if ours and theirs:
         return not ours.isdisjoint(theirs)
     if one.scope.subscriptions or other.scope.subscriptions:

@@ -13,7 +13,7 @@ from pcapflow.model.coverage import Coverage
 from pcapflow.model.errors import InputError
 from pcapflow.model.finding import Finding
 from pcapflow.model.report import Report
-from pcapflow.verdict.engine import causes_first
+from pcapflow.verdict.causes import causes_first
 
 
 def combined(by_host: dict[str, Report]) -> Report:

@@ -37,7 +37,7 @@ class Sighting:
 
     @cached_property
     def subscriptions(self) -> set[str]:
-        return {name for name in self.finding.scope.subscriptions if not name.startswith("? ")}
+        return self.finding.scope.named_subscriptions
 
     def _own(self, name: str) -> str:
         """Each host has a loopback of its own."""

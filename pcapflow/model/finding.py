@@ -69,6 +69,11 @@ class Scope:
     topics: tuple[str, ...] = ()
     subscriptions: tuple[str, ...] = ()  # `TOPIC SUBSCRIPTION`, or `? LABEL` where the names are unknown
 
+    @property
+    def named_subscriptions(self) -> set[str]:
+        """Those that another capture would call by the same name."""
+        return {name for name in self.subscriptions if not name.startswith("? ")}
+
 
 @dataclass(frozen=True)
 class Series:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pcapflow.model.finding import Scope
 
 # A symptom can trail its cause by a request timeout (30 s) and a retry.
-_LAG_NS = 65 * 10**9
+LAG_NS = 65 * 10**9
 # It can seem to lead, too: a request that suffers was sent a moment before the first packet that shows the cause.
 _LEAD_NS = 5 * 10**9
 
@@ -52,7 +52,7 @@ def during(link: Link, *rules: str) -> dict[str, Link]:
     """The symptom begins while the cause lasts, or soon after."""
 
     def linked(symptom: Scope, cause: Scope) -> bool:
-        return cause.start_ns - _LEAD_NS <= symptom.start_ns <= cause.end_ns + _LAG_NS and link(symptom, cause)
+        return cause.start_ns - _LEAD_NS <= symptom.start_ns <= cause.end_ns + LAG_NS and link(symptom, cause)
 
     return dict.fromkeys(rules, linked)
 

@@ -32,6 +32,10 @@ def first_row(table: Any) -> Any:
     return next(table.iloc[:1].itertuples())
 
 
+def last_row(table: Any) -> Any:
+    return first_row(table.iloc[-1:])
+
+
 def connection_names(t: Tables, streams: Iterable[Any]) -> tuple[str, ...]:
     rows = t.connections.loc[np.unique(np.fromiter(streams, np.int64))]
     return tuple(f"{client}>{server}" for client, server in zip(rows["client"], rows["server"], strict=True))

@@ -2,6 +2,7 @@
 
 import functools
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 from pcapflow.model.finding import Finding
@@ -40,3 +41,17 @@ def link_causes(findings: list[Finding]) -> list[Finding]:
             if finding.severity.rank < by_id[key].severity.rank:
                 by_id[key] = replace(by_id[key], severity=finding.severity)
     return list(by_id.values())
+
+
+def causes_first(findings: list[Finding], cause: str | None) -> Iterator[Finding]:
+    """What `cause` led to, or with None all causes, worst first. Each is followed by its own effects."""
+    effects = defaultdict(list)
+    for finding in sorted(findings, key=lambda f: (0 if f.caused_by else f.severity.rank, f.scope.start_ns, f.id)):
+        effects[finding.caused_by].append(finding)
+
+    def below(key: str | None) -> Iterator[Finding]:
+        for finding in effects[key]:
+            yield finding
+            yield from below(finding.id)
+
+    return below(cause)

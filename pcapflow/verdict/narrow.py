@@ -1,12 +1,10 @@
 """What the user's selection and names make of a report. The rules themselves judge the whole capture."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from pcapflow.analysis.narrow import known_topics, streams_of_topics
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.model.finding import Finding, Scope
-from pcapflow.model.listed import Listed
 from pcapflow.model.report import Report
 from pcapflow.model.selection import Extent, Selection, split_endpoint, whole_topic
 from pcapflow.pipeline.tables import Tables
@@ -22,24 +20,6 @@ def extent(points: list[Tables]) -> Extent:
         {end for t in points for side in ("client", "server") for end in t.connections[side].unique()},
         any(own(t)["topic"].isna().any() for t in points for own in (consumer_sessions, producer_sessions)),
     )
-
-
-def unnamed(points: list[Tables], listed: list[Listed]) -> Iterator[str]:
-    """What the stats could not name, and why."""
-    given = sum(len(t.given_names) for t in points)
-    missed = sum((~own(t)["announced"]).sum() for t in points for own in (consumer_sessions, producer_sessions))
-    if given == missed:
-        return
-    clients = {client for t in points for client in t.connections["client"].unique()}
-    if not listed:
-        why = "they list nobody"
-    elif any(one.client is None for one in listed):
-        why = "stats summed over partitions have no addresses, so run `partitioned-stats --per-partition`"
-    elif not any(one.client in clients for one in listed):
-        why = "none of their addresses is in the capture, as after a reconnect or behind a proxy or NAT"
-    else:
-        why = "the others are on other topics, or the match is in doubt"
-    yield f"--stats named {given:,} of the {missed:,} producers and consumers that began before the capture: {why}"
 
 
 def narrowed(report: Report, points: list[Tables]) -> Report:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
+from pcapflow.model.listed import Listed
 from pcapflow.model.report import PointSummary
 from pcapflow.model.tls import hidden_by_tls
 from pcapflow.model.words import count, listing, percent, seconds
@@ -90,3 +91,21 @@ def undercounts(t: Tables) -> Iterator[str]:
     explained = c[["cut_bytes", "missed_bytes", "large_frames", "dropped_tls_bytes"]].any(axis=1)
     if skipped := c["skipped_bytes"][~explained].sum():
         yield f"{count(skipped, 'byte')} between frames could not be decoded."
+
+
+def unnamed(points: list[Tables], listed: list[Listed]) -> Iterator[str]:
+    """What the stats could not name, and why."""
+    given = sum(len(t.given_names) for t in points)
+    missed = sum((~own(t)["announced"]).sum() for t in points for own in (consumer_sessions, producer_sessions))
+    if given == missed:
+        return
+    clients = {client for t in points for client in t.connections["client"].unique()}
+    if not listed:
+        why = "they list nobody"
+    elif any(one.client is None for one in listed):
+        why = "stats summed over partitions have no addresses, so run `partitioned-stats --per-partition`"
+    elif not any(one.client in clients for one in listed):
+        why = "none of their addresses is in the capture, as after a reconnect or behind a proxy or NAT"
+    else:
+        why = "the others are on other topics, or the match is in doubt"
+    yield f"--stats named {given:,} of the {missed:,} producers and consumers that began before the capture: {why}"

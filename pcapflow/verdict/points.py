@@ -7,9 +7,8 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.matching import clock_offset_ns, counterparts
 from pcapflow.model.finding import Finding, Scope
 from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.links import LAG_NS
 
-# The two ends can notice one fault a request timeout and a retry apart.
-_APART_NS = 65 * 10**9
 _ENDPOINT = re.compile(r"(?:[\d.]+|\[[\da-f:.]+\]):\d+")
 
 
@@ -83,7 +82,8 @@ def _weakness(finding: Finding) -> tuple[int, int, int]:
 
 
 def at_one_time(one: Scope, other: Scope) -> bool:
-    return max(one.start_ns, other.start_ns) - min(one.end_ns, other.end_ns) <= _APART_NS
+    """The two ends can notice one fault as far apart as a symptom can trail its cause."""
+    return max(one.start_ns, other.start_ns) - min(one.end_ns, other.end_ns) <= LAG_NS
 
 
 def _same_fault(one: Finding, other: Finding) -> bool:

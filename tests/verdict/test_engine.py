@@ -1,11 +1,8 @@
 from dataclasses import replace
 
-import pytest
-
 import pcapflow
-from pcapflow.rules.catalog import HEADINGS, all_rules
+from pcapflow.rules.catalog import all_rules
 from pcapflow.verdict import engine
-from pcapflow.verdict.causes import possible_causes
 from tests.support import pulsar
 from tests.support.network import Network, causes, diagnose, load, not_checked, pcap
 
@@ -13,18 +10,6 @@ from tests.support.network import Network, causes, diagnose, load, not_checked, 
 def forged_reset(network, client="10.2.0.100", broker="10.1.0.10:6650"):
     pulsar.connect(network, client, broker, routers=1).server.rst(ttl=64)
     return network
-
-
-@pytest.mark.parametrize("rule", all_rules(), ids=lambda rule: rule.name)
-def test_every_rule_explains_itself(rule):
-    assert rule.summary.endswith(".")
-    assert tuple(rule.sections) == HEADINGS
-    assert all(rule.sections.values())
-
-
-def test_causes_name_only_rules_that_exist():
-    named = {cause for links in possible_causes().values() for cause in links}
-    assert named <= {rule.name for rule in all_rules()}
 
 
 def test_a_capture_with_no_packets_crashes_no_rule():

@@ -30,7 +30,7 @@ from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._habits import MIN_CLIENTS, ONE_CLIENT, by_host, one_address, pile
 from pcapflow.rules.links import during, most_connections
-from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+from pcapflow.rules.parts import cite, cite_packet, first_row, last_row, scope
 
 EXPLAINED_BY = during(most_connections, "reconnect-loop")
 TIMELESS = True
@@ -57,7 +57,7 @@ def check(t: Tables, case: Case) -> Results:
 
 
 def _finding(t: Tables, own: pd.DataFrame) -> Finding:
-    first, last = first_row(own), first_row(own.iloc[-1:])
+    first, last = first_row(own), last_row(own)
     life, each = seconds(own["life_s"].median()), count(round(own["entries"].median()), "entry", "entries")
     return Finding(
         severity=Severity.WARNING,

@@ -31,7 +31,7 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._habits import MIN_CLIENTS, ONE_CLIENT, by_host, one_address, pile
-from pcapflow.rules.parts import cite, first_row, scope
+from pcapflow.rules.parts import cite, first_row, last_row, scope
 
 TIMELESS = True
 
@@ -64,7 +64,7 @@ def check(t: Tables, case: Case) -> Results:
 
 
 def _finding(t: Tables, own: pd.DataFrame) -> Finding:
-    first, last = first_row(own), first_row(own.iloc[-1:])
+    first, last = first_row(own), last_row(own)
     growth_s = (last.time_ns - first.time_ns) / 1e9
     unused = duration((t.end_ns - first.used_ns) / 1e9)
     return Finding(

@@ -28,7 +28,7 @@ from pcapflow.model.words import clock, count, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.clients._producers import unseen_producers
+from pcapflow.rules.clients._unseen import unseen_producers
 from pcapflow.rules.links import OUTAGES, a_topic, during
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope
 
@@ -52,11 +52,9 @@ def _finding(t: Tables, copies: pd.DataFrame) -> Finding:
         why = "The producer sent again what it had no receipt for, and the topic does not deduplicate."
     else:
         why = "The SENDs are not in this capture. The usual cause is a resend after a lost connection."
-    was = (
-        "gets no receipt"
-        if first.proof == "counted"
-        else f"is {first.proof} as {first.first_ledger}:{first.first_entry}"
-    )
+    was = f"is {first.proof} as {first.first_ledger}:{first.first_entry}"
+    if first.proof == "counted":
+        was = "gets no receipt"
     note = f"Sequence id {first.sequence_id} of {printable(first.origin)} {was}."
     start_ns = copies["first_time_ns"].min()
     # It is the producers' connections whose trouble can explain it.

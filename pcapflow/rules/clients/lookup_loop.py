@@ -29,8 +29,8 @@ from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, duration, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.clients._lookups import unseen_lookups
-from pcapflow.rules.parts import cite, first_row, scope, table
+from pcapflow.rules.clients._unseen import unseen_lookups
+from pcapflow.rules.parts import cite, first_row, last_row, scope, table
 
 # Clients stop at 20, of which one broker in a circle of three sees six. A healthy lookup takes two at most.
 _MIN_REDIRECTS = 6
@@ -46,24 +46,33 @@ def check(t: Tables, case: Case) -> Results:
     told = lookups(t).sort_values("serial", kind="stable")
     if told["redirect"].sum() < _MIN_REDIRECTS:
         return
-    found_ns = told["time_ns"].astype("Int64").mask(told["redirect"])
-    hops = told.assign(found_ns=found_ns).assign(found_ns=lambda rows: rows.groupby(_WHO)["found_ns"].bfill())
-    hops = bouts(hops[hops["redirect"]], [*_WHO, "found_ns"], _MAX_HOP_S)
-    # Many clients on one host may each be redirected once. In a circle one connection asks again after each answer.
-    again = hops["asked_serial"] > hops.groupby(["bout", "stream"])["serial"].shift()
-    hops = hops[(hops["times"] >= _MIN_REDIRECTS) & (again.groupby(hops["bout"]).transform("mean") >= 0.5)]
-    if len(hops):
+    if len(hops := _circles(told)):
         yield _finding(t, hops)
 
 
+def _circles(told: pd.DataFrame) -> pd.DataFrame:
+    """The redirects that came many in a row, with when that client next `found_ns` its broker."""
+    told = told.assign(found_ns=told["time_ns"].astype("Int64").mask(told["redirect"]))
+    told["found_ns"] = told.groupby(_WHO)["found_ns"].bfill()
+    hops = bouts(told[told["redirect"]], [*_WHO, "found_ns"], _MAX_HOP_S)
+    # Many clients on one host may each be redirected once. In a circle one connection asks again after each answer.
+    again = hops["asked_serial"] > hops.groupby(["bout", "stream"])["serial"].shift()
+    return hops[(hops["times"] >= _MIN_REDIRECTS) & (again.groupby(hops["bout"]).transform("mean") >= 0.5)]
+
+
 def _finding(t: Tables, hops: pd.DataFrame) -> Finding:
-    first, last = first_row(hops), first_row(hops.iloc[-1:])
-    settled = ((hops["found_ns"] - hops["time_ns"]).fillna(2**62) <= _SETTLES_S * 1e9).all()
+    first, last = first_row(hops), last_row(hops)
     steps, topics = hops.groupby(["server", "target"]).size(), hops["topic"].unique()
     closed = set(hops["target"]) <= set(hops["server"])
-    fate = "Each then found its broker." if settled else "Those lookups found no broker."
+    search_s = (hops["found_ns"] - hops["time_ns"]) / 1e9
+    if search_s.isna().any():
+        severity, fate = Severity.CRITICAL, "Those lookups found no broker."
+    elif search_s.max() > _SETTLES_S:
+        severity, fate = Severity.WARNING, f"It took up to {duration(search_s.max())} to find the broker."
+    else:
+        severity, fate = Severity.INFO, "Each then found its broker."
     return Finding(
-        severity=Severity.INFO if settled else Severity.CRITICAL if hops["found_ns"].isna().any() else Severity.WARNING,
+        severity=severity,
         confidence=Confidence.CERTAIN if closed else Confidence.LIKELY,
         title=f"Lookups of {printable(listing(topics, 2))} were redirected in a circle, up to "
         f"{hops['times'].max():,} times in a row.",

@@ -34,9 +34,9 @@ from pcapflow.model.text import printable
 from pcapflow.model.words import clock, duration, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.clients._lookups import unseen_lookups
+from pcapflow.rules.clients._unseen import unseen_lookups
 from pcapflow.rules.links import a_server, whenever
-from pcapflow.rules.parts import cite, first_row, scope
+from pcapflow.rules.parts import cite, first_row, last_row, scope
 
 EXPLAINS = whenever(a_server, "peer-unreachable")
 TIMELESS = True
@@ -58,8 +58,7 @@ def check(t: Tables, case: Case) -> Results:
     for target, told in _in_vain(t, c[reached]).groupby("target"):
         target = str(target)
         dials = _dials(failed, told, target)
-        asked = told.groupby(["stream", "topic"])["time_ns"].agg(["size", "min", "max"])
-        insists = ((asked["size"] >= _MIN_ASKED) & (asked["max"] - asked["min"] >= _MIN_TRYING_S * 1e9)).any()
+        insists = _keeps_asking(told)
         if len(dials) and _NUMERIC.match(target):
             if dials["last_ns"].max() - dials["time_ns"].min() >= _MIN_TRYING_S * 1e9:
                 dialled = told["client_host"].isin(dials["client_host"]) | bool(_LOCAL.match(target))
@@ -88,7 +87,13 @@ def _in_vain(t: Tables, reached: pd.DataFrame) -> pd.DataFrame:
     return told[~(told.join(last_use, on=["client_host", "topic"])["used"] > told["serial"])]
 
 
+def _keeps_asking(told: pd.DataFrame) -> bool:
+    asked = told.groupby(["stream", "topic"])["time_ns"].agg(["size", "min", "max"])
+    return bool(((asked["size"] >= _MIN_ASKED) & (asked["max"] - asked["min"] >= _MIN_TRYING_S * 1e9)).any())
+
+
 def _dials(failed: pd.DataFrame, told: pd.DataFrame, target: str) -> pd.DataFrame:
+    """The failed connections that may be attempts to reach the target. Of a host name, only the port can be matched."""
     failed = failed[failed["time_ns"] >= told["time_ns"].min()]
     same_port = failed["server"].str.endswith(":" + target.rpartition(":")[2])
     if _LOCAL.match(target):
@@ -108,7 +113,7 @@ def _finding(t: Tables, told: pd.DataFrame, dials: pd.DataFrame, confidence: Con
         tried = f"All {len(dials):,} attempts to connect failed." if len(dials) > 1 else "Its one attempt failed."
         doubt = "A host name cannot be matched to an address, so the failed attempts may be for another broker."
     else:
-        evidence.append(cite(t, first_row(told.iloc[-1:]), "It has asked again, and gets the same answer."))
+        evidence.append(cite(t, last_row(told), "It has asked again, and gets the same answer."))
         tried = "No producer or consumer followed."
         doubt = (
             "The capture shows no attempt to connect: the name may not resolve, or the attempts were not captured. "

@@ -33,7 +33,7 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.links import OUTAGES, a_connection, during
-from pcapflow.rules.parts import cite, first_row, scope, table
+from pcapflow.rules.parts import cite, first_row, last_row, scope, table
 
 EXPLAINED_BY = during(a_connection, *OUTAGES, "malformed-frame", "version-skew", "server-errors")
 
@@ -45,6 +45,7 @@ _MAX_AWAY_S = 15
 # No client gives up on its pings sooner, so an earlier FIN is the application's own doing.
 _FIRST_PING_S = 30
 _WHO = ["role", "host", "id", "label", "topic"]
+_CLOSES = ("CLOSE_PRODUCER", "CLOSE_CONSUMER")
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -60,36 +61,42 @@ def check(t: Tables, case: Case) -> Results:
 
 def _returns(t: Tables, s: pd.DataFrame) -> pd.DataFrame:
     """The sessions that replace one that was taken from its application, with that one's `old_stream` and `end_ns`."""
-    commands = t.commands
+    s = _with_endings(t, s).assign(row=range(len(s)))
+    before = s.groupby(_WHO, dropna=False)["row"].shift()
+    old, new = s.iloc[before.dropna().astype(int)], s[before.notna()]
+    new = new.assign(old_stream=old["stream"].array, **{c: old[c].array for c in ("end_ns", "evicted", "taken")})
+    new["away_s"] = (new["time_ns"] - new["end_ns"]) / 1e9
+    # A loop is of the kind that most of its rounds are. An evicted topic moves, so no one broker is blamed for it.
+    new["evicted"] = new.groupby(_WHO, dropna=False)["evicted"].transform("mean") > 0.5
+    new["blamed"] = new["broker"].mask(new["evicted"], "")
+    return new[new["taken"] & new["away_s"].between(0, _MAX_AWAY_S)]
 
-    def told(from_client: bool, *names: str) -> pd.Series:
-        said = commands[(commands["from_client"] == from_client) & commands["command"].isin(names)]
-        consumer = said["consumer_id"].notna()
-        keys = mix(said["stream"], consumer, ids(said["consumer_id"].where(consumer, said["producer_id"])))
-        return pd.Series(mix(s["stream"], s["role"] == "consumer", s["id"]), s.index).isin(keys)
 
-    closes = ("CLOSE_PRODUCER", "CLOSE_CONSUMER")
-    evicted = told(False, *closes)
+def _with_endings(t: Tables, s: pd.DataFrame) -> pd.DataFrame:
+    """Adds whether the broker `evicted` each session, and whether it was `taken` from its application in any way."""
+    by_client, by_broker = t.commands[t.commands["from_client"]], t.commands[~t.commands["from_client"]]
+    evicted = _named_by(s, by_broker, *_CLOSES)
     # A young connection that is still open beside the next one belongs to another client with the same names.
     cut = (t.connections["closed_ns"].notna() & ~hung_up(t)).to_numpy()[s["stream"]]
     exited = (s["end_ns"] - s["time_ns"] < _FIRST_PING_S * 1e9) & ~cut & ~evicted
     # The last close in a loop on one connection may be the application's; it does not excuse the broker's.
-    willing = (told(True, *closes, "UNSUBSCRIBE") & ~evicted) | told(True, "SEEK") | exited
-    s = s.assign(evicted=evicted, taken=s["ended"] & ~willing, row=range(len(s)))
-    before = s.groupby(_WHO, dropna=False)["row"].shift()
-    old, new = s.iloc[before.dropna().astype(int)], s[before.notna()]
-    new = new.assign(old_stream=old["stream"].array, **{c: old[c].array for c in ("end_ns", "evicted", "taken")})
-    new = new.assign(away_s=(new["time_ns"] - new["end_ns"]) / 1e9)
-    new["evicted"] = new.groupby(_WHO, dropna=False)["evicted"].transform("mean") > 0.5
-    new["blamed"] = new["broker"].mask(new["evicted"], "")
-    return new[new["taken"] & new["away_s"].between(0, _MAX_AWAY_S)]
+    closed = _named_by(s, by_client, *_CLOSES, "UNSUBSCRIBE") & ~evicted
+    return s.assign(evicted=evicted, taken=s["ended"] & ~(closed | exited | _named_by(s, by_client, "SEEK")))
+
+
+def _named_by(s: pd.DataFrame, commands: pd.DataFrame, *names: str) -> pd.Series:
+    """For each session, whether a command with one of those names bears its id."""
+    said = commands[commands["command"].isin(names)]
+    consumer = said["consumer_id"].notna()
+    keys = mix(said["stream"], consumer, ids(said["consumer_id"].where(consumer, said["producer_id"])))
+    return pd.Series(mix(s["stream"], s["role"] == "consumer", s["id"]), s.index).isin(keys)
 
 
 def _finding(t: Tables, own: pd.DataFrame, evicted: bool) -> Finding:
     each = own.groupby(_WHO, dropna=False)["away_s"].agg(["size", "sum"]).sort_values("size", ascending=False)
     roles = each.index.to_frame(index=False)
     who = listing(count(len(some), str(role)) for role, some in roles.groupby("role"))
-    first, last, most = first_row(own), first_row(own.iloc[-1:]), each["size"].max()
+    first, last, most = first_row(own), last_row(own), each["size"].max()
     brokers, hosts, topics = (sorted(own[column].dropna().unique()) for column in ("broker", "host", "topic"))
     how = "closed by the broker" if evicted else f"cut off from {listing(brokers)}"
     if evicted:

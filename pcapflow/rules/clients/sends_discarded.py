@@ -31,7 +31,7 @@ from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.clients._producers import unseen_producers
+from pcapflow.rules.clients._unseen import unseen_producers
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope
 
 # A producer that has reconnected sends all that is pending at once.
@@ -42,6 +42,14 @@ def check(t: Tables, case: Case) -> Results:
     yield from unseen_producers(t)
     if not (t.receipts["ledger"].to_numpy() == -1).any():
         return
+    gone = _discarded(t)
+    gone = gone.assign(name=gone["origin"].astype("str").fillna(gone["label"]))
+    for (_, volatile), own in gone.groupby(["host", gone["topic"].str.startswith("non-persistent:")]):
+        yield _finding(t, own, bool(volatile))
+
+
+def _discarded(t: Tables) -> pd.DataFrame:
+    """The publishes that got the id -1:-1 and cannot be repeats of one that was stored."""
     sent, again = publishes(t), resends(t)
     gone = sent[(ids(sent["entry"]) == -1) & sent["wait_s"].notna()]
     gone = gone[~gone.index.isin([*again.index[again.duplicated("message")], *t.replicated["send"]])]
@@ -50,10 +58,7 @@ def check(t: Tables, case: Case) -> Results:
     # The first copies may have gone to another broker, or before the capture.
     returns = t.commands[(t.commands["epoch"] > 0).fillna(False)]
     early = gone["time_ns"] - gone["created_ns"] < _RESENT_WITHIN_S * 1e9
-    gone = gone[~(early & gone["session"].isin(producer_of(t, returns)))]
-    gone = gone.assign(name=gone["origin"].astype("str").fillna(gone["label"]))
-    for (_, volatile), own in gone.groupby(["host", gone["topic"].str.startswith("non-persistent:")]):
-        yield _finding(t, own, bool(volatile))
+    return gone[~(early & gone["session"].isin(producer_of(t, returns)))]
 
 
 def _finding(t: Tables, own: pd.DataFrame, volatile: bool) -> Finding:

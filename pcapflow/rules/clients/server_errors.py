@@ -34,7 +34,7 @@ from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._errors import BUSY, OF_THE_BROKER, advice
 from pcapflow.rules.links import CUTS, a_connection, a_topic, during
-from pcapflow.rules.parts import cite, first_row, scope, table
+from pcapflow.rules.parts import cite, first_row, last_row, scope, table
 
 EXPLAINED_BY = during(a_topic, *CUTS, "fin-lost", "bookie-errors", "metadata-session-lost") | during(
     a_connection, "malformed-frame", "version-skew"
@@ -48,18 +48,30 @@ _MAX_GAP_S = 70
 _CLEARS_S = 10
 # An unload is over well within a client's operation timeout.
 _UNLOAD_S = 30
+# The broker's text may be a whole stack trace.
 _MAX_REASON = 200
+# Each costs a search of the commands, and a finding names only a few.
+_MAX_HOLDERS = 8
 
 
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "pulsar")
     if t.commands["error"].count() < _MIN_REFUSALS:
         return
-    r = refusals(t)
-    # Clients ask whether a schema or a dead-letter topic exists, and replicators whether a topic does.
+    for _, own in _lasting(_without_questions(t, refusals(t))).groupby("error"):
+        yield _finding(t, own)
+
+
+def _without_questions(t: Tables, r: pd.DataFrame) -> pd.DataFrame:
+    """Clients ask whether a schema or a dead-letter topic exists, and replicators whether a topic does."""
+    in_use = t.commands["topic"][t.commands["command"].isin(("PRODUCER", "SUBSCRIBE"))].astype("str")
     absent = (r["error"] == "TopicNotFound") & (r["command"] == "PARTITIONED_METADATA")
-    optional = r["topic"].str.contains("-DLQ|-RETRY|/__") | r["topic"].isin(_in_use(t))
-    r = r[(r["command"] != "GET_SCHEMA") & ~(absent & optional)]
+    optional = r["topic"].str.contains("-DLQ|-RETRY|/__") | r["topic"].isin(in_use)
+    return r[(r["command"] != "GET_SCHEMA") & ~(absent & optional)]
+
+
+def _lasting(r: pd.DataFrame) -> pd.DataFrame:
+    """Refusals that came too often and for too long to be routine, with whether they `cleared` in the end."""
     passing = r["error"].isin(("ServiceNotReady", "TooManyRequests")) | r["reason"].str.contains(UNLOADING, case=False)
     passing &= r["error"] != "ProducerFenced"
     # Each success ends a run of errors that pass, or many unloads would add up.
@@ -67,13 +79,7 @@ def check(t: Tables, case: Case) -> Results:
     r = bouts(r, [*WISH, "error", "run"], _MAX_GAP_S)
     r["cleared"] = (r["granted_ns"].notna() & (r["command"] != "SEND")).groupby(r["bout"]).transform("last")
     needed_s = (r["cleared"] * _CLEARS_S).mask(r["passing"], _UNLOAD_S)
-    r = r[(r["times"] >= _MIN_REFUSALS) & (r["span_s"] >= needed_s)]
-    for _, own in r.groupby("error"):
-        yield _finding(t, own)
-
-
-def _in_use(t: Tables) -> pd.Series:
-    return t.commands["topic"][t.commands["command"].isin(("PRODUCER", "SUBSCRIBE"))].astype("str")
+    return r[(r["times"] >= _MIN_REFUSALS) & (r["span_s"] >= needed_s)]
 
 
 def _wanted(row: Any) -> str:
@@ -83,14 +89,14 @@ def _wanted(row: Any) -> str:
 
 
 def _finding(t: Tables, own: pd.DataFrame) -> Finding:
-    first, last = first_row(own), first_row(own.iloc[-1:])
+    first, last = first_row(own), last_row(own)
     hosts, brokers, topics = (sorted(set(own[column]) - {""}) for column in ("client_host", "server", "topic"))
     wishes = own.assign(total=own.groupby(WISH)["serial"].transform("size")).drop_duplicates(WISH)
     said = f": {printable(first.reason[:_MAX_REASON])}" if isinstance(first.reason, str) and first.reason else "."
     evidence = [cite(t, first, f"{first.server} answers {first.error}{said}"), cite(t, last, "The last refusal.")]
     subjects, streams, why = brokers if first.error in OF_THE_BROKER else hosts, [*own["stream"]], ""
     if first.error in BUSY:
-        held = pd.concat(holder(t, row) for row in wishes.head(8).itertuples()).drop_duplicates("client")
+        held = pd.concat(holder(t, row) for row in wishes.head(_MAX_HOLDERS).itertuples()).drop_duplicates("client")
         subjects, streams = [*held["client"], *hosts], [*streams, *held["stream"]]
         place = "producer name or topic" if first.error == "ProducerBusy" else "subscription"
         why = f"The capture does not show who holds the {place}. `pulsar-admin topics stats` does."

@@ -28,11 +28,11 @@ from pcapflow.analysis.requests import ids
 from pcapflow.analysis.tcp_events import events
 from pcapflow.analysis.waits import bouts, long_waits
 from pcapflow.columns.wire import mix
-from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
 from pcapflow.model.words import count, seconds
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
+from pcapflow.rules.clients._unseen import unseen_producers
 from pcapflow.rules.harm import SLOW_S, account_of, outcomes
 from pcapflow.rules.links import OUTAGES, a_topic, during
 from pcapflow.rules.parts import cite, first_row, scope, series
@@ -48,11 +48,8 @@ _SEND_TIMEOUT_S = 30
 
 
 def check(t: Tables, case: Case) -> Results:
-    gaps = blind.unreadable(t, "pulsar")
-    yield from gaps
+    yield from unseen_producers(t)
     if t.sends.empty:
-        if not gaps:
-            yield NotChecked("no producers in this capture", blind=False)
         return
     slow = long_waits(t, publishes(t), SLOW_S)
     if slow.empty:
@@ -72,6 +69,7 @@ def check(t: Tables, case: Case) -> Results:
 
 
 def _delivered(slow: pd.DataFrame) -> bool:
+    """Whether TCP got most of them to the server at once."""
     return bool((slow["tcp_ack_s"] < SLOW_S).mean() >= 0.5)
 
 

@@ -48,11 +48,8 @@ _FIXES = {
 
 def check(t: Tables, case: Case) -> Results:
     yield from blind.one_way(t)
-    c, commands = t.connections, t.commands
-    spoke = c["protocol"].astype("str").mask(c["tls"].notna(), "tls")
-    # Only Pulsar's own frames answer Pulsar: an HTTP server sends a page of complaint.
-    greeted = c["stream"].isin(commands["stream"][commands["command"] == "CONNECT"]) & c["tls"].isna()
-    unanswered = (greeted & (c["frames"] == 1) & sight(t)["whole"]) | (c["server_bytes"] <= _MAX_ALERT_BYTES)
+    c = t.connections
+    spoke, unanswered = c["protocol"].astype("str").mask(c["tls"].notna(), "tls"), _unanswered(t)
     tried = spoke.isin(_NAMES) & c["opened"] & c["closed_ns"].notna() & unanswered & ~sight(t)["one_way"]
     if not tried.any():
         return
@@ -67,6 +64,14 @@ def check(t: Tables, case: Case) -> Results:
     served = (~unanswered).groupby([p["server"], spoke.fillna("")]).transform("any")
     wrong = rows[tried & ours & ~served & rows["serves"].isin(_NAMES) & (rows["serves"] != spoke)]
     yield from (_finding(t, own) for _, own in wrong.groupby(["spoke", "serves"]))
+
+
+def _unanswered(t: Tables) -> pd.Series:
+    """For each stream, whether the server said nothing in the client's protocol."""
+    c, commands = t.connections, t.commands
+    # Only Pulsar's own frames answer Pulsar: an HTTP server sends a page of complaint.
+    greeted = c["stream"].isin(commands["stream"][commands["command"] == "CONNECT"]) & c["tls"].isna()
+    return (greeted & (c["frames"] == 1) & sight(t)["whole"]) | (c["server_bytes"] <= _MAX_ALERT_BYTES)
 
 
 def _finding(t: Tables, own: pd.DataFrame) -> Finding:

@@ -1,0 +1,29 @@
+import pytest
+
+from tests.support import clients
+from tests.support.clients import HOST, PROXIES
+from tests.support.network import not_checked
+
+
+def judged(**habit):
+    return clients.one_after_another(close=True, **habit).diagnose(select=["connection-churn", "connection-leak"])
+
+
+def test_a_client_for_each_message_that_is_closed():
+    (finding,) = judged().findings
+    assert (finding.rule, finding.subjects, finding.metrics["connections"]) == ("connection-churn", (HOST,), 22)
+
+
+@pytest.mark.parametrize("proxy", PROXIES)
+def test_a_proxy_is_not_blamed(proxy):
+    report = judged(**proxy)
+    assert not report.findings
+    assert "other hosts' clients" in not_checked(report)["connection-churn"]
+
+
+def test_a_job_a_minute_is_no_churn():
+    assert not judged(gap=60).findings
+
+
+def test_well_used_clients_are_no_churn():
+    assert not judged(sends=30).findings
