@@ -85,27 +85,30 @@ def print_table(
     In text, the columns `for_scripts` are left out, and the rows stand in blocks under their values of `headings`;
     or `layout` makes the text. `worst` is the order, as for `--sort`, of a table too long for a terminal.
     """
-    from pcapflow.report import tables
+    from pcapflow.report.formats.spreadsheet import write_csv
+    from pcapflow.report.host_names import named_table
+    from pcapflow.report.tables.as_text import as_text
+    from pcapflow.report.tables.rows import ordered, plain_rows, write_json
 
     asked = click.get_current_context().meta
-    table = tables.with_host_names(table, asked.get(HOST_NAMES, {}), beside=style == "text")
+    table = named_table(table, asked.get(HOST_NAMES, {}), beside=style == "text")
     order, limit = asked.get("pcapflow.sort"), asked.get("pcapflow.limit")
     if limit is None and style == "text" and len(table) > _TERMINAL_ROWS and sys.stdout.isatty():
         order, limit = order or worst, _TERMINAL_ROWS
     if order:
-        table = tables.ordered(table, order)
+        table = ordered(table, order)
     shown = table.iloc[: limit or None]
     nothing = asked.get(NOTHING_SELECTED) if table.empty else None
     if style == "json":
-        tables.write_json(shown, sys.stdout)
+        write_json(shown, sys.stdout)
     elif style == "csv":
-        tables.write_csv(list(shown.columns), tables.plain_rows(shown), sys.stdout)
+        write_csv(list(shown.columns), plain_rows(shown), sys.stdout)
     elif table.empty:
         click.echo(printable(nothing) if nothing else empty)
     else:
         # Blocks would undo an order that was asked for.
         blocks = () if asked.get("pcapflow.sort") else headings
-        click.echo(layout(shown) if layout else tables.as_text(shown.drop(columns=list(for_scripts)), blocks))
+        click.echo(layout(shown) if layout else as_text(shown.drop(columns=list(for_scripts)), blocks))
         if more := len(table) - len(shown):
             first = f"these come first by --sort {order}" if order else "--sort COLUMN chooses which come first"
             click.echo(f"\n{count(more, 'more row')}. --limit 0 prints all; {first}.")

@@ -39,7 +39,7 @@ def diff(
       pcapflow diff before.json 'after/broker.pcap*' -o fixed.md
     """
     from pcapflow.diff.comparison import compare
-    from pcapflow.report import comparison
+    from pcapflow.report.diff import comparison_as_json, comparison_as_markdown, comparison_as_text
 
     for zone in zones:
         parse_zone(zone)
@@ -54,9 +54,9 @@ def diff(
             raise InputError("--firewall-timeout and --zone need a capture; saved reports are not judged again")
         reports = (own or _analysed(files, firewall_timeout, zones) for own, files in zip(saved, sides, strict=True))
         render = {
-            "text": comparison.comparison_as_text,
-            "json": comparison.comparison_as_json,
-            "markdown": comparison.comparison_as_markdown,
+            "text": comparison_as_text,
+            "json": comparison_as_json,
+            "markdown": comparison_as_markdown,
         }[style]
         write_report(render(compare(*reports)), style, draft)
 
@@ -75,7 +75,7 @@ def _files(side: str) -> tuple[str, ...]:
 
 
 def _saved(files: tuple[str, ...]) -> Report | None:
-    from pcapflow.report.from_json import is_json, read_report
+    from pcapflow.report.verdict.from_json import is_json, read_report
 
     reports = [file for file in files if is_json(Path(file))]
     if reports and len(files) > 1:

@@ -47,11 +47,11 @@ def export(inputs: Inputs, output: str | None, names: tuple[str, ...], style: st
       pcapflow export broker.pcap -o tables --format parquet
       pcapflow export broker.pcap --table sends --format jsonl | jq .size
     """
-    from pcapflow.report.export import write_table
-    from pcapflow.report.tables import with_host_names
+    from pcapflow.report.host_names import named_table
+    from pcapflow.report.tables.export import write_table
 
     def parts(capture: "Capture", name: str) -> Iterator["pd.DataFrame"]:
-        return (with_host_names(part, inputs.wanted.host_names, beside=False) for part in _parts(capture, name))
+        return (named_table(part, inputs.wanted.host_names, beside=False) for part in _parts(capture, name))
 
     if style == "parquet" and not find_spec("pyarrow"):
         raise InputError("Parquet needs pyarrow. Install pcapflow with its `parquet` extra, or use --format csv")

@@ -35,8 +35,8 @@ def follow(inputs: Inputs, stream: int, raw: str | None, reveal: bool) -> None:
     """
     from pcapflow.pipeline.follow import sent_bytes
     from pcapflow.pipeline.steps import between, steps
-    from pcapflow.report.canvas import Canvas
-    from pcapflow.report.ladder import ladder
+    from pcapflow.report.formats.canvas import Canvas
+    from pcapflow.report.frames.ladder import ladder
 
     if raw and sys.stdout.isatty():
         raise InputError("--raw writes binary data and secrets. Send it to a file or a pipe, such as `| xxd`")

@@ -14,7 +14,7 @@ from pcapflow.cli.tshark_flags import TIME_FORMS, read_layout, read_ports, read_
 from pcapflow.model.moments import parse_moment
 
 if TYPE_CHECKING:
-    from pcapflow.report.frame_fields import Columns
+    from pcapflow.report.frames.fields import Columns
 
 
 @click.command()
@@ -85,8 +85,8 @@ def frames(
     from pcapflow.pipeline.conversation import DESCRIBED
     from pcapflow.pipeline.described import described_frames, shortfalls
     from pcapflow.pipeline.named import named_frames
-    from pcapflow.report.frame_times import Times
-    from pcapflow.report.frames import write_frames
+    from pcapflow.report.frames.listing import write_frames
+    from pcapflow.report.frames.times import Times
 
     style, passes, times = _style(**looks), frame_filter(shown, reveal, zone), Times(TIME_FORMS[time_form], zone)
     # A time that is copied from a line must select that line.
@@ -117,7 +117,7 @@ def _style(
     style: str, as_tree: bool, output: str | None, names: tuple[str, ...], layout: dict[str, Any]
 ) -> "str | Columns":
     from pcapflow.filter.fields import field_named
-    from pcapflow.report.frame_fields import Columns
+    from pcapflow.report.frames.fields import Columns
 
     if as_tree + (output == "fields") + (style != "text") > 1:
         raise click.UsageError("Choose one of -V, -T fields and --format.")

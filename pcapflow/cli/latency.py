@@ -20,7 +20,7 @@ def latency(inputs: Inputs, style: str) -> None:
     """
     from pcapflow.analysis.latency import unmeasured
     from pcapflow.model.text import printable
-    from pcapflow.report.latency import latency_text
+    from pcapflow.report.tables.latency import latency_text
 
     capture = inputs.load_for_table()
     print_table(capture.latency, style, "Nothing in this capture can be timed.", layout=latency_text)

@@ -22,7 +22,7 @@ def sends(inputs: Inputs, unconfirmed: bool, style: str) -> None:
       pcapflow sends broker.pcap --unconfirmed
     """
     from pcapflow.analysis.sends import chosen, stray_discards
-    from pcapflow.report.journeys import sends_text, unconfirmed_text, verdict
+    from pcapflow.report.tables.sends import loss_verdict, sends_text, unconfirmed_text
     from pcapflow.verdict.overview import undercounts
 
     capture = inputs.load_for_table()
@@ -35,7 +35,7 @@ def sends(inputs: Inputs, unconfirmed: bool, style: str) -> None:
     seen = max(int(chosen(t).sum()) for t in capture.points)
     partial = any(any(undercounts(t)) for t in capture.points)
     strays = max(map(stray_discards, capture.points))
-    click.echo(verdict(table, seen, strays, partial), err=style != "text")
+    click.echo(loss_verdict(table, seen, strays, partial), err=style != "text")
     if len(table) or style != "text":
         names = {host: own[0] for host, own in inputs.wanted.host_names.items()}
         layout = functools.partial(unconfirmed_text, several_files=several_files, names=names)

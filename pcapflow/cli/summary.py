@@ -21,8 +21,8 @@ def summary(inputs: Inputs, style: str) -> None:
     Example:
       ssh broker1 cat /tmp/broker.pcap.gz | pcapflow summary -
     """
-    from pcapflow.report.grid import grid
-    from pcapflow.report.tables import write_csv
+    from pcapflow.report.formats.grid import grid
+    from pcapflow.report.formats.spreadsheet import write_csv
 
     facts = inputs.load_for_table().summary
     frames = [(protocol, name, n) for protocol, counts in facts["frames"].items() for name, n in counts.items()]

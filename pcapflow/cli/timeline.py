@@ -23,8 +23,8 @@ def timeline(inputs: Inputs, interval: float | None, style: str) -> None:
     """
     from pcapflow import api
     from pcapflow.analysis import timeline as buckets
-    from pcapflow.report.canvas import Canvas
-    from pcapflow.report.timeline import columns, draw
+    from pcapflow.report.formats.canvas import Canvas
+    from pcapflow.report.tables.timeline import columns, draw
 
     capture, canvas = inputs.load_for_table(), Canvas.of_stdout()
     axis = buckets.time_axis(capture.points, interval, columns(canvas))

@@ -33,7 +33,7 @@ def trace(inputs: Inputs, place: tuple[int, int], style: str) -> None:
     Example:
       pcapflow trace broker.pcap 6:3
     """
-    from pcapflow.report.journeys import trace_text
+    from pcapflow.report.tables.trace import trace_text
 
     capture = inputs.load_for_table()
     print_table(capture.trace(*place), style, "", layout=trace_text)

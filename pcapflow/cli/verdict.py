@@ -46,13 +46,13 @@ def fail_if(report: Report, fail_on: str | None) -> None:
 
 
 def render(report: Report, style: str) -> str:
-    from pcapflow.report.as_json import render_json
-    from pcapflow.report.as_markdown import render_markdown
-    from pcapflow.report.as_text import render_text
+    from pcapflow.report.verdict.as_json import render_json
+    from pcapflow.report.verdict.as_markdown import render_markdown
+    from pcapflow.report.verdict.as_text import render_text
 
     if style == "html":
         # matplotlib takes most of a second to import.
-        from pcapflow.report.as_html import render_html
+        from pcapflow.report.verdict.as_html import render_html
 
         return render_html(report)
     return {"text": render_text, "json": render_json, "markdown": render_markdown}[style](report)

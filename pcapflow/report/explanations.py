@@ -2,14 +2,12 @@
 
 import itertools
 import re
-import textwrap
 from collections.abc import Iterator
 
 import click
 
+from pcapflow.report.formats.terminal import wrapped
 from pcapflow.rules.catalog import Rule
-
-_WIDTH = 100
 
 
 def _families(rules: list[Rule]) -> Iterator[tuple[str, list[Rule]]]:
@@ -17,9 +15,8 @@ def _families(rules: list[Rule]) -> Iterator[tuple[str, list[Rule]]]:
 
 
 def _fill(text: str, first: str, rest: str) -> str:
-    return textwrap.fill(
-        text, _WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False, break_long_words=False
-    )
+    """A docstring's own line breaks mean nothing."""
+    return "\n".join(wrapped(" ".join(text.split()), first, rest))
 
 
 def as_list(rules: list[Rule]) -> str:
@@ -39,7 +36,7 @@ def as_text(rules: list[Rule]) -> str:
     for rule in rules:
         blocks.append(f"{click.style(rule.name, bold=True)}\n{_fill(rule.summary, '  ', '  ')}")
         for heading, text in rule.sections.items():
-            paragraphs = (_fill(" ".join(part.split()), "  ", "  ") for part in re.split(r"\n\n|\n(?=- )", text))
+            paragraphs = (_fill(part, "  ", "  ") for part in re.split(r"\n\n|\n(?=- )", text))
             blocks.append("\n".join([click.style(heading, bold=True), *paragraphs]))
     return "\n\n".join(blocks)
 

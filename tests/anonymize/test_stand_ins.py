@@ -11,10 +11,10 @@ from pcapflow.anonymize import texts
 from pcapflow.anonymize.mapping import Mapping
 from pcapflow.anonymize.tables import OUR_WORDS
 from pcapflow.model.selection import whole_topic
-from pcapflow.report.as_html import render_html
-from pcapflow.report.as_json import render_json
-from pcapflow.report.as_markdown import render_markdown
-from pcapflow.report.as_text import render_text
+from pcapflow.report.verdict.as_html import render_html
+from pcapflow.report.verdict.as_json import render_json
+from pcapflow.report.verdict.as_markdown import render_markdown
+from pcapflow.report.verdict.as_text import render_text
 from tests.support import pulsar
 from tests.support.network import Network
 

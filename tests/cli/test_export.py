@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from pcapflow.model.catalog import SCHEMAS, VIEWS
-from pcapflow.report import export
 from pcapflow.report.table_docs import table_docs
+from pcapflow.report.tables import export
 from tests.cli.test_commands import HOSTILE, run
 from tests.support import pulsar
 from tests.support.network import Network, pcap

@@ -8,7 +8,7 @@ from pcapflow.fleet.combined import combined
 from pcapflow.fleet.witness import wanted_pairs
 from pcapflow.model.finding import Confidence, Evidence, Finding, NotChecked, Remedy, Scope, Severity
 from pcapflow.model.report import PointSummary, Report
-from pcapflow.report.as_text import render_text
+from pcapflow.report.verdict.as_text import render_text
 from tests.support.fleet import BOOKIE, silences
 from tests.support.network import causes, only
 

@@ -8,9 +8,9 @@ from pcapflow.fleet.combined import combined
 from pcapflow.fleet.hosts import Job, find_hosts
 from pcapflow.fleet.survey import survey
 from pcapflow.fleet.worker import analyse
-from pcapflow.report.as_html import render_html
-from pcapflow.report.as_markdown import render_markdown
-from pcapflow.report.as_text import render_text
+from pcapflow.report.verdict.as_html import render_html
+from pcapflow.report.verdict.as_markdown import render_markdown
+from pcapflow.report.verdict.as_text import render_text
 from tests.support.fleet import folders, silences
 from tests.support.network import only, pcap
 

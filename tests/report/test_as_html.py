@@ -13,8 +13,8 @@ from playwright.sync_api import sync_playwright
 import pcapflow
 from pcapflow.cli import main
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Mark, Series, Table
-from pcapflow.report import as_html
-from pcapflow.report.as_html import render_html
+from pcapflow.report.verdict import as_html
+from pcapflow.report.verdict.as_html import render_html
 from tests.support import pulsar
 from tests.support.network import Network
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import pcapflow
 from pcapflow.model.finding import Remedy, Table
 from pcapflow.model.text import printable
-from pcapflow.report.as_json import render_json
-from pcapflow.report.as_markdown import render_markdown
-from pcapflow.report.as_text import render_text
+from pcapflow.report.verdict.as_json import render_json
+from pcapflow.report.verdict.as_markdown import render_markdown
+from pcapflow.report.verdict.as_text import render_text
 from tests.support import pulsar
 from tests.support.consumers import Script
 from tests.support.markdown import headings, structure, texts, tokens

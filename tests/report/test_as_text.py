@@ -8,8 +8,8 @@ import click
 import pytest
 
 import pcapflow
-from pcapflow.report.as_json import render_json
-from pcapflow.report.as_text import render_text
+from pcapflow.report.verdict.as_json import render_json
+from pcapflow.report.verdict.as_text import render_text
 from tests.support import pulsar
 from tests.support.network import Network, load, pcap
 

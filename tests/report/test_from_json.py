@@ -4,8 +4,8 @@ import pytest
 
 import pcapflow
 from pcapflow.model.errors import InputError
-from pcapflow.report.as_json import render_json
-from pcapflow.report.from_json import is_json, read_report
+from pcapflow.report.verdict.as_json import render_json
+from pcapflow.report.verdict.from_json import is_json, read_report
 
 CAPTURES = Path(__file__).parents[2] / "captures"
 

@@ -7,7 +7,7 @@ from pcapflow.capture.files import File
 from pcapflow.model.limits import BLOCK_BYTES
 from pcapflow.pipeline.blocks import Pipeline, Reading
 from pcapflow.pipeline.described import described_frames
-from pcapflow.report.frame_words import frame_words
+from pcapflow.report.frames.words import frame_words
 
 CAPTURES = Path(__file__).parents[2] / "captures"
 

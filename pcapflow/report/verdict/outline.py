@@ -9,21 +9,10 @@ from pcapflow.model.finding import Confidence, Finding, Severity, Table
 from pcapflow.model.report import Report, is_moment
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, day, listing, period
-from pcapflow.report.choice import varied
-from pcapflow.report.document import Block, Code, Document, Items, Overview, Paragraph, Pictures, Section
-from pcapflow.report.host_names import with_host_names
-from pcapflow.report.phrases import (
-    all_clear,
-    anonymity,
-    checked,
-    gaps,
-    narrowing,
-    next_steps,
-    not_read,
-    of_point,
-    place,
-    read,
-)
+from pcapflow.report.formats.document import Block, Code, Document, Items, Overview, Paragraph, Pictures, Section
+from pcapflow.report.host_names import named_report
+from pcapflow.report.verdict import phrases
+from pcapflow.report.verdict.choice import varied
 
 # Nobody reads more than this, and a page must fit a ticket. What is left out is counted, and the JSON has it all.
 _CAUSES = 8
@@ -52,11 +41,11 @@ class _Told:
 
 def outline(report: Report) -> Document:
     """Sections that would be empty are left out."""
-    report = with_host_names(report)
+    report = named_report(report)
     faults = [f for f in report.findings if f.caused_by is None and f.severity != Severity.INFO]
     told = list(_chosen(faults, report))
     sections = [
-        _section("Summary", [*_summary(told, faults, report), *map(Paragraph, anonymity(report))]),
+        _section("Summary", [*_summary(told, faults, report), *map(Paragraph, phrases.anonymity(report))]),
         _section("Impact", _impact(told)),
         _section("Timeline", _timeline(told, report)),
         *_causes(told, report),
@@ -117,10 +106,10 @@ def _prose(text: str, label: str = "") -> Iterator[Block]:
 
 def _summary(told: list[_Told], faults: list[Finding], report: Report) -> Iterator[Block]:
     if not faults:
-        verdict, clear = all_clear(report)
+        verdict, clear = phrases.all_clear(report)
         yield Paragraph("" if clear else "This is not an all-clear.", verdict)
-        yield from map(Paragraph, _few(of_point(point.seen, point, report) for point in report.captures))
-        yield Paragraph(_line(checked(report)))
+        yield from map(Paragraph, _few(phrases.of_point(point.seen, point, report) for point in report.captures))
+        yield Paragraph(_line(phrases.checked(report)))
     elif len(faults) > 1:
         shown = f" {_CAUSES} are told in full, and the rest counted under Other findings." * (len(faults) > _CAUSES)
         yield Paragraph(f"The capture shows {len(faults):,} separate faults.{shown}")
@@ -141,7 +130,7 @@ def _summary(told: list[_Told], faults: list[Finding], report: Report) -> Iterat
             }
             yield Items(_few(f"{name}: {text}" for name, text in facts.items() if text))
     if report.selection:
-        yield Paragraph(_line(narrowing(report)))
+        yield Paragraph(_line(phrases.narrowing(report)))
     if report.unread:
         yield Paragraph("Some captures could not be read. They are named under What was not checked.")
     if hidden := {gap.rule for gap in report.not_checked if gap.blind}:
@@ -196,7 +185,9 @@ def _timeline(told: list[_Told], report: Report) -> Iterator[Block]:
             end = "Lasts to the capture's end." if late else "Last seen."
             edges += [(scope.start_ns, 0, one.name, "", start + title), (scope.end_ns, 2, one.name, "", end)]
         if one.cause is None:
-            proofs += [(item.time_ns, 1, one.name, place(item, report), item.note) for item in one.finding.evidence]
+            proofs += [
+                (item.time_ns, 1, one.name, phrases.place(item, report), item.note) for item in one.finding.evidence
+            ]
     events = sorted([*edges, *proofs][:_ROWS], key=lambda event: event[:2])
     days = len({day(event[0]) for event in events}) > 1
     rows = ((f"{day(ns)} " * days + clock(ns, milliseconds=True), *rest) for ns, _, *rest in events)
@@ -224,7 +215,7 @@ def _finding(one: _Told, report: Report) -> Iterator[Block]:
     if finding.table:
         yield from _table(finding.table.header, finding.table.rows)
     yield Pictures(finding)
-    proof = ((place(item, report), clock(item.time_ns, True), item.note) for item in finding.evidence)
+    proof = ((phrases.place(item, report), clock(item.time_ns, True), item.note) for item in finding.evidence)
     yield from _table(("Packet", "Time (UTC)", "What it shows"), proof)
     yield Paragraph(_line(f"Wireshark filter: `{finding.wireshark_filter}`. Finding id: `{finding.id}`."))
 
@@ -245,18 +236,17 @@ def _others(told: list[_Told], report: Report) -> Iterator[Block]:
 
 
 def _not_checked(report: Report) -> Iterator[Block]:
-    lines = not_read(report)
-    lines += [of_point(line, point, report) for point in report.captures for line in point.quality]
-    lines += gaps(report, under_heading=True)
-    if report.left_out:
-        lines.append(f"Left out by --select or --ignore: {listing(report.left_out, most=6)}.")
+    lines = phrases.not_read(report)
+    lines += [phrases.of_point(line, point, report) for point in report.captures for line in point.quality]
+    lines += phrases.gaps(report, under_heading=True)
+    lines += phrases.left_out(report)
     yield Items(_few(dict.fromkeys(lines))) if lines else Paragraph("Every rule could look at all of the capture.")
-    for step in next_steps(report)[:_ROWS]:
+    for step in phrases.next_steps(report)[:_ROWS]:
         yield from _prose(step, "Next:")
 
 
 def _repeat(report: Report) -> Iterator[Block]:
-    yield from map(Paragraph, _few(read(point, report) for point in report.captures))
+    yield from map(Paragraph, _few(phrases.read(point, report) for point in report.captures))
     if source := report.provenance:
         rows = []
         for file in source.files:

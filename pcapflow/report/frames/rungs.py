@@ -7,7 +7,7 @@ from pcapflow.model.tcp_tables import Answer, Breaker, Event
 from pcapflow.model.words import clock, count, seconds
 from pcapflow.pipeline.blocks import Pipeline
 from pcapflow.pipeline.steps import Step
-from pcapflow.report.frame_words import frame_words
+from pcapflow.report.frames.words import frame_words
 
 # A label, its colour, and a note.
 _EVENTS = {

@@ -79,6 +79,10 @@ def not_read(report: Report) -> list[str]:
     return [*(f"Not read: {line}." for line in report.unread), *strays]
 
 
+def left_out(report: Report) -> list[str]:
+    return [f"Left out by --select or --ignore: {listing(report.left_out, most=6)}."] if report.left_out else []
+
+
 def next_steps(report: Report) -> list[str]:
     ordered = sorted(report.not_checked, key=lambda gap: not gap.blind)
     return list(dict.fromkeys(gap.next_step for gap in ordered if gap.next_step))

@@ -10,9 +10,9 @@ from pcapflow.model.finding import Severity
 from pcapflow.model.report import SCHEMA_VERSION, PointSummary
 from pcapflow.model.text import printable
 from pcapflow.model.words import count, duration, listing, period
-from pcapflow.report.as_markdown import document_as_markdown
-from pcapflow.report.as_text import wrapped
-from pcapflow.report.document import Document, Items, Paragraph, Section
+from pcapflow.report.formats.document import Document, Items, Paragraph, Section
+from pcapflow.report.formats.markdown import document_as_markdown
+from pcapflow.report.formats.terminal import wrapped
 
 _HEADINGS = {
     Status.REMAINING: "Remaining",

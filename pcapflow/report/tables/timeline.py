@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import click
 import numpy as np
@@ -11,8 +12,8 @@ from pcapflow.analysis.timeline import Axis, during
 from pcapflow.model.finding import Finding
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, listing, period
-from pcapflow.report.as_text import COLOURS
-from pcapflow.report.canvas import Canvas
+from pcapflow.report.formats.canvas import Canvas
+from pcapflow.report.formats.terminal import COLOURS
 
 # The unit of each row's peak. A count is shown as a rate if its unit ends in /s.
 _UNITS = {
@@ -32,6 +33,13 @@ _LEVELS = " ▁▂▃▄▅▆▇█"
 _TICK_COLUMNS = 15
 
 
+class _Row(NamedTuple):
+    label: str
+    strokes: str = ""  # one a bucket. A heading has none
+    remark: str = ""
+    colour: str | None = None
+
+
 def columns(canvas: Canvas) -> int:
     """How many buckets fit on a line."""
     return canvas.width - _LABEL - _PEAK
@@ -39,52 +47,66 @@ def columns(canvas: Canvas) -> int:
 
 def draw(tables: dict[str, pd.DataFrame], axis: Axis, findings: Sequence[Finding], canvas: Canvas) -> Iterator[str]:
     """`tables` has the buckets of each capture point. More than fit go on in further panels, at the same scale."""
-    rows: list[tuple[str, str, str, str | None]] = []  # label, strokes, peak, colour
-    notes = []
+    rows, notes = [], []
     for name, table in tables.items():
+        if len(tables) > 1:
+            rows.append(_Row(printable(name)))
         shown = [column for column in _UNITS if table[column].any()]
-        rows += [(printable(name), "", "", None)] * (len(tables) > 1)
-        rows += [(_label(column), *_sparkline(table[column], _UNITS[column], axis), None) for column in shown]
-        for words, known in (("None", True), ("Not visible (TLS, cut packets or one direction only)", False)):
-            if rest := [_label(c) for c in _UNITS if c not in shown and table[c].notna().any() == known]:
-                notes.append(f"{f'{name}: ' * (len(tables) > 1)}{words}: {listing(rest, len(_UNITS))}.")
-    rows += [("Findings", "", "", None)] * bool(findings)
-    for rule in dict.fromkeys(finding.rule for finding in findings):
-        own = [finding for finding in findings if finding.rule == rule]
-        worst = min((finding.severity for finding in own), key=lambda severity: severity.rank)
-        role = worst.value if any(finding.caused_by is None for finding in own) else "consequence"
-        rows.append((rule, "".join(np.where(during(axis, own), "█", " ")), role, COLOURS[worst]))
+        rows += (_sparkline(table[column], axis) for column in shown)
+        notes += (f"{name}: {note}" if len(tables) > 1 else note for note in _not_drawn(table, shown))
+    if findings:
+        rows += [_Row("Findings"), *_bars(findings, axis)]
+    if any("?" in row.strokes for row in rows):
+        notes.append("? marks time that no file covers.")
 
     when = period(axis.start_ns, axis.start_ns + axis.buckets * axis.interval_ns)
     step = f"{axis.interval_ns / 1e9:,g} s" if axis.interval_ns >= 10**9 else f"{axis.interval_ns / 1e6:g} ms"
     yield from canvas.wrap(f"{when}. A column is {step}. Each row goes from 0 (blank) to the peak on its right.")
+    yield from _panels(rows, axis, canvas)
+    if notes:
+        yield ""
+        yield from (line for note in notes for line in canvas.wrap(printable(note)))
+
+
+def _panels(rows: list[_Row], axis: Axis, canvas: Canvas) -> Iterator[str]:
     width = min(columns(canvas), axis.buckets)
     for at in range(0, axis.buckets, width):
         yield ""
-        for label, strokes, peak, colour in rows:
-            if strokes:
-                bar = click.style(canvas.drawn(strokes[at : at + width].ljust(width)), fg=colour)
-                yield f"{label:{_LABEL}}{bar} {peak}"
+        for row in rows:
+            if row.strokes:
+                bar = click.style(canvas.drawn(row.strokes[at : at + width].ljust(width)), fg=row.colour)
+                yield f"{row.label:{_LABEL}}{bar} {row.remark}"
             else:
-                yield from (click.style(line, bold=True) for line in canvas.wrap(label))
+                yield from (click.style(line, bold=True) for line in canvas.wrap(row.label))
         yield from _ruler(axis, at, min(width, axis.buckets - at), canvas)
-    if any("?" in strokes for _, strokes, _, _ in rows):
-        notes.append("? marks time that no file covers.")
-    yield from [""] * bool(notes)
-    yield from (line for note in notes for line in canvas.wrap(printable(note)))
+
+
+def _not_drawn(table: pd.DataFrame, shown: list[str]) -> Iterator[str]:
+    for words, known in (("None", True), ("Not visible (TLS, cut packets or one direction only)", False)):
+        if rest := [_label(c) for c in _UNITS if c not in shown and table[c].notna().any() == known]:
+            yield f"{words}: {listing(rest, len(_UNITS))}."
+
+
+def _bars(findings: Sequence[Finding], axis: Axis) -> Iterator[_Row]:
+    for rule in dict.fromkeys(finding.rule for finding in findings):
+        own = [finding for finding in findings if finding.rule == rule]
+        worst = min((finding.severity for finding in own), key=lambda severity: severity.rank)
+        role = worst.value if any(finding.caused_by is None for finding in own) else "consequence"
+        yield _Row(rule, "".join(np.where(during(axis, own), "█", " ")), role, COLOURS[worst])
 
 
 def _label(column: str) -> str:
     return column.removesuffix("_s").replace("_", " ")
 
 
-def _sparkline(column: pd.Series, unit: str, axis: Axis) -> tuple[str, str]:
+def _sparkline(column: pd.Series, axis: Axis) -> _Row:
     """Anything above 0 leaves a mark."""
-    values = column.to_numpy(float, na_value=np.nan)
+    values, unit = column.to_numpy(float, na_value=np.nan), _UNITS[column.name]
     peak = np.nanmax(values)
     levels = np.nan_to_num(np.ceil(values / peak * (len(_LEVELS) - 1)), nan=len(_LEVELS)).astype(int)
     peak /= axis.interval_ns / 1e9 if unit.endswith("/s") else 1
-    return "".join(np.array([*_LEVELS, "?"])[levels]), f"{peak:{',.0f' if peak >= 10 else '.2g'}} {unit}"
+    strokes = "".join(np.array([*_LEVELS, "?"])[levels])
+    return _Row(_label(column.name), strokes, f"{peak:{',.0f' if peak >= 10 else '.2g'}} {unit}")
 
 
 def _ruler(axis: Axis, at: int, width: int, canvas: Canvas) -> Iterator[str]:

@@ -1,7 +1,5 @@
 """A report for a terminal: verdict, harm, proof, what to change, what is still unknown."""
 
-import re
-import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -11,40 +9,28 @@ from pcapflow.model.finding import Finding, Severity
 from pcapflow.model.report import Report
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, listing
-from pcapflow.report.choice import varied
-from pcapflow.report.grid import grid
-from pcapflow.report.host_names import with_host_names
-from pcapflow.report.phrases import (
-    all_clear,
-    anonymity,
-    checked,
-    gaps,
-    narrowing,
-    next_steps,
-    not_read,
-    of_point,
-    place,
-    read,
-)
+from pcapflow.report.formats.grid import grid
+from pcapflow.report.formats.terminal import COLOURS, WIDTH, wrapped
+from pcapflow.report.host_names import named_report
+from pcapflow.report.verdict import phrases
+from pcapflow.report.verdict.choice import varied
 
-_WIDTH = 100
 _MARGIN = 7
 # Of faults in full, and of findings in one list. More would push the verdict out of a terminal's scrollback.
 _MOST = 12
-COLOURS = {Severity.CRITICAL: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 
 
 def render_text(report: Report) -> str:
     """With colour codes, which `click.echo` removes where they are not wanted."""
-    report = with_host_names(report)
+    report = named_report(report)
     causes = [finding for finding in report.findings if finding.caused_by is None]
     serious = [finding for finding in causes if finding.severity != Severity.INFO]
     blocks = [] if serious else [_no_fault(report)]
     if report.selection:
-        blocks.append(_wrap(printable(narrowing(report)), _WIDTH))
+        blocks.append(wrapped(printable(phrases.narrowing(report))))
     if len(serious) > 1:
         names = listing((rule + f" ({n})" * (n > 1) for rule, n in Counter(f.rule for f in serious).items()), most=8)
-        blocks.append(_wrap(f"{len(serious):,} separate faults: {names}.", _WIDTH))
+        blocks.append(wrapped(f"{len(serious):,} separate faults: {names}."))
     told = varied(serious, _MOST)
     for finding in told:
         blocks += _finding(finding, report)
@@ -53,34 +39,8 @@ def render_text(report: Report) -> str:
     harmless = (cause for cause in causes if cause.severity == Severity.INFO)
     notes = [finding for cause in harmless for finding in (cause, *report.consequences(cause))]
     blocks.append(_labelled("Info", _in_brief(notes, report)))
-    blocks.append(
-        [
-            *_not_checked(report),
-            *_left_out(report),
-            *anonymity(report),
-            *_read(report),
-        ]
-    )
+    blocks.append([line for text in _small_print(report) for line in wrapped(text, rest="  ")])
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
-
-
-def wrapped(text: str, first: str = "", rest: str = "") -> list[str]:
-    return _wrap(text, _WIDTH, first, rest)
-
-
-def _wrap(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
-    """A line that starts with two spaces is a setting or a command, and stays whole."""
-    lines: list[str] = []
-    for paragraph in map(printable, text.split("\n")):
-        indent = rest if lines else first
-        if paragraph.startswith("  "):
-            lines.append(indent + paragraph)
-        else:
-            # A number stays on the line of its unit. No NUL is left in printable text.
-            glued = re.sub(r"(?<=\d) (?=(m?s|UTC)\b)", "\0", paragraph)
-            wrapper = textwrap.TextWrapper(width, indent, rest, break_long_words=False, break_on_hyphens=False)
-            lines += (line.replace("\0", " ") for line in wrapper.wrap(glued))
-    return lines
 
 
 def _labelled(label: str, lines: Iterable[str], margin: int = _MARGIN) -> list[str]:
@@ -89,7 +49,7 @@ def _labelled(label: str, lines: Iterable[str], margin: int = _MARGIN) -> list[s
 
 
 def _section(label: str, *paragraphs: str) -> list[str]:
-    return _labelled(label, _wrap("\n".join(filter(None, paragraphs)), _WIDTH - _MARGIN))
+    return _labelled(label, wrapped("\n".join(filter(None, paragraphs)), width=WIDTH - _MARGIN))
 
 
 def _finding(finding: Finding, report: Report) -> Iterator[list[str]]:
@@ -117,22 +77,22 @@ def _finding(finding: Finding, report: Report) -> Iterator[list[str]]:
 
 def _headline(finding: Finding) -> list[str]:
     margin = len(Severity.CRITICAL) + 2
-    lines = _wrap(printable(finding.title), _WIDTH, " " * margin, " " * margin)
+    lines = wrapped(printable(finding.title), " " * margin, " " * margin)
     tag = f"{finding.rule}, {finding.confidence}"
-    if len(lines[-1]) + 2 + len(tag) > _WIDTH:
+    if len(lines[-1]) + 2 + len(tag) > WIDTH:
         lines.append("")
-    lines[-1] += tag.rjust(_WIDTH - len(lines[-1]))
+    lines[-1] += tag.rjust(WIDTH - len(lines[-1]))
     label = click.style(finding.severity.upper(), fg=COLOURS[finding.severity], bold=True)
     return [label + lines[0][len(finding.severity) :], *lines[1:]]
 
 
 def _proof(finding: Finding, report: Report) -> Iterator[str]:
-    places = [printable(place(item, report)) for item in finding.evidence]
+    places = [printable(phrases.place(item, report)) for item in finding.evidence]
     width = max(map(len, ["Packet", *places]))
     yield f"{'Packet':>{width}}  UTC"
     for packet, item in zip(places, finding.evidence, strict=True):
         lead = f"{packet:>{width}}  {clock(item.time_ns, milliseconds=True)}  "
-        yield from _wrap(printable(item.note), _WIDTH - _MARGIN, lead, " " * len(lead))
+        yield from wrapped(printable(item.note), lead, " " * len(lead), WIDTH - _MARGIN)
     yield f"Wireshark: {finding.wireshark_filter}"
     yield f"To share:  pcapflow extract FILE --finding {finding.id} -w OUT.pcapng"
 
@@ -141,9 +101,9 @@ def _in_brief(findings: list[Finding], report: Report) -> Iterator[str]:
     shown = varied(findings, _MOST)
     width = max((len(finding.rule) for finding in shown), default=0) + 2
     for finding in shown:
-        packets = "".join(f" (packet {printable(place(item, report))})" for item in finding.evidence[:1])
+        packets = "".join(f" (packet {printable(phrases.place(item, report))})" for item in finding.evidence[:1])
         text = printable(finding.title).removesuffix(".") + packets + "."
-        yield from _wrap(text, _WIDTH - _MARGIN, finding.rule.ljust(width), " " * width)
+        yield from wrapped(text, finding.rule.ljust(width), " " * width, WIDTH - _MARGIN)
     if more := len(findings) - len(shown):
         fleet = report.provenance and report.provenance.command == "fleet"
         narrow = "`--select` narrows" if fleet else "`--topic` and `--host` narrow"
@@ -151,33 +111,30 @@ def _in_brief(findings: list[Finding], report: Report) -> Iterator[str]:
 
 
 def _no_fault(report: Report) -> list[str]:
-    verdict, clear = all_clear(report)
+    verdict, clear = phrases.all_clear(report)
     headline = click.style(verdict.upper(), fg="green" if clear else "yellow", bold=True)
     lines = [headline if clear else f"{headline} This is not an all-clear."]
     margin = len("Checked") + 2
-    text = "\n".join([*(of_point(point.seen, point, report) for point in report.captures), checked(report)])
-    return [*lines, "", *_labelled("Checked", _wrap(text, _WIDTH - margin), margin)]
+    seen = [phrases.of_point(point.seen, point, report) for point in report.captures]
+    text = "\n".join([*seen, phrases.checked(report)])
+    return [*lines, "", *_labelled("Checked", wrapped(text, width=WIDTH - margin), margin)]
 
 
-def _not_checked(report: Report) -> Iterator[str]:
-    for line in (*not_read(report), *gaps(report)):
-        yield from _wrap(printable(line), _WIDTH, "", "  ")
-    for step in next_steps(report):
-        yield from _wrap(f"Next: {step}", _WIDTH, "", "  ")
+def _small_print(report: Report) -> Iterator[str]:
+    yield from map(printable, (*phrases.not_read(report), *phrases.gaps(report)))
+    yield from (f"Next: {step}" for step in phrases.next_steps(report))
+    yield from (*phrases.left_out(report), *phrases.anonymity(report))
+    yield from map(printable, _read(report))
 
 
-def _left_out(report: Report) -> list[str]:
-    names = listing(report.left_out, most=6)
-    return _wrap(f"Left out by --select or --ignore: {names}.", _WIDTH, "", "  ") if names else []
-
-
-def _read(report: Report) -> Iterator[str]:
+def _read(report: Report) -> list[str]:
     """Of many captures, those that lack nothing share a line."""
     plain = [point for point in report.captures if not point.quality]
-    plain *= len(plain) > _MOST
-    lines = [line for point in report.captures if point not in plain for line in (read(point, report), *point.quality)]
+    if len(plain) <= _MOST:
+        plain = []
+    apart = (point for point in report.captures if point not in plain)
+    lines = [line for point in apart for line in (phrases.read(point, report), *point.quality)]
     if plain:
         packets = count(sum(point.packets for point in plain), "packet")
         lines.append(f"Read {len(plain):,} {'more ' * bool(lines)}captures: {packets}. `--format json` lists them.")
-    for line in lines:
-        yield from _wrap(printable(line), _WIDTH, "", "  ")
+    return lines

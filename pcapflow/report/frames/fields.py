@@ -10,8 +10,8 @@ from pcapflow.filter.field import Field, Kind
 from pcapflow.filter.fields import common_fields
 from pcapflow.filter.wire_fields import section, sections
 from pcapflow.model.frame import Frame, value_text
-from pcapflow.report.frame_times import full_time
-from pcapflow.report.tables import csv_cell
+from pcapflow.report.formats.spreadsheet import csv_cell
+from pcapflow.report.frames.times import full_time
 
 _INDENT = "    "
 # Each repeats what other lines of the tree say.

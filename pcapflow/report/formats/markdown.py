@@ -1,4 +1,4 @@
-"""A postmortem in Markdown, which reads as plain text and pastes into GitHub, GitLab or a wiki."""
+"""A document in Markdown, which reads as plain text and pastes into GitHub, GitLab or a wiki."""
 
 import re
 from collections.abc import Iterator
@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from rich.cells import cell_len
 
 from pcapflow.model.finding import Table
-from pcapflow.model.report import Report
-from pcapflow.report.document import Block, Code, Document, Items, Paragraph
-from pcapflow.report.outline import outline
+from pcapflow.report.formats.document import Block, Code, Document, Items, Paragraph
 
 # A command between backticks, or a word, apart from the sentence's punctuation around it.
 _PIECE = re.compile(r"(?<!\S)(\(?)(?:`([^`]+)`|(\S+?))([.,;:)]{0,3})(?!\S)")
@@ -26,10 +24,6 @@ _ACTIVE = re.compile(
 _OPENER = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[-+:]))")
 # One long cell must not push all other rows of a table off the screen.
 _WIDEST_PADDING = 40
-
-
-def render_markdown(report: Report) -> str:
-    return document_as_markdown(outline(report))
 
 
 def document_as_markdown(document: Document) -> str:

@@ -10,7 +10,7 @@ from pcapflow.model.finding import Evidence
 from pcapflow.model.selection import split_endpoint
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock
-from pcapflow.report.svg import BLUE, FAINT, FONT, NARROW, PAPER, RED, set_height, shortened
+from pcapflow.report.charts.svg import BLUE, FAINT, FONT, NARROW, PAPER, RED, set_height, shortened
 
 _LINE = 16
 _LETTER = 6.6  # pixels, in the widest of the usual fonts

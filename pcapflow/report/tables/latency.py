@@ -4,8 +4,8 @@ import click
 import pandas as pd
 
 from pcapflow.model.text import printable
-from pcapflow.report.grid import grid
-from pcapflow.report.tables import plain_rows
+from pcapflow.report.formats.grid import grid
+from pcapflow.report.tables.rows import plain_rows
 
 _MEANINGS = {
     "publish": "SEND to receipt",

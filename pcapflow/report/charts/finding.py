@@ -2,27 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Mark, Series
 from pcapflow.model.words import clock
-from pcapflow.report.svg import BLUE, GREEN, INK, NARROW, ORANGE, PINK, RED, SKY, set_height, shortened
-
-# Each series differs in shape too, for print in grey.
-LOOKS: list[dict[str, Any]] = [
-    {"color": colour, "marker": marker, "linestyle": dashes}
-    for colour, marker, dashes in zip(
-        (BLUE, RED, GREEN, PINK, ORANGE, SKY), "oX^sDv", ("-", "--", "-.", ":", "--", "-."), strict=True
-    )
-]
-_TICKS_S = (0.2, 0.5, 1, 2, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
-_DAY_S = 86_400
+from pcapflow.report.charts.axes import LOOKS, count_axis, extent, number, time_of_day
+from pcapflow.report.charts.svg import BLUE, INK, NARROW, ORANGE, set_height, shortened
 
 
 def draw_chart(chart: Chart, origin_ns: int, figure: Figure, width: int) -> None:
@@ -49,7 +38,7 @@ def draw_chart(chart: Chart, origin_ns: int, figure: Figure, width: int) -> None
         low, high = axes.get_ylim()
         axes.set_ylim(10 ** math.floor(math.log10(low)), 10 ** math.ceil(math.log10(high)))
         axes.yaxis.set_minor_locator(NullLocator())
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: _number(value)))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
     else:
         count_axis(axes, whole=all(y == int(y) for line in chart.series for y in line.y))
     axes.set(xlabel=chart.x_label, ylabel=chart.y_label + ", log scale" * chart.log)
@@ -72,43 +61,11 @@ def _bars(chart: Chart, axes: Axes, width: int) -> None:
     """They lie on their side, so that names can be read."""
     (line,) = chart.series
     rows = range(len(line.x))
-    axes.bar_label(axes.barh(rows, line.y, 0.65, color=BLUE), list(map(_number, line.y)), padding=4, color=INK)
+    axes.bar_label(axes.barh(rows, line.y, 0.65, color=BLUE), list(map(number, line.y)), padding=4, color=INK)
     axes.set_yticks(rows, [shortened(str(name), 14 if width == NARROW else 32) for name in line.x])
     axes.set(xlabel=chart.y_label, ylabel=chart.x_label, xlim=(0, max(1, *line.y) * 1.25), ylim=(len(rows) - 0.4, -0.6))
     axes.xaxis.set_major_locator(MaxNLocator(width // 120, integer=True))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: _number(value)))
-
-
-def count_axis(axes: Axes, whole: bool, ticks: int = 6) -> None:
-    """A y axis that includes 0."""
-    low, high = min(0, axes.dataLim.y0), max(0, axes.dataLim.y1) or 1
-    axes.set_ylim(low - (high - low) * 0.04, high + (high - low) * 0.08)
-    axes.yaxis.set_major_locator(MaxNLocator(ticks, integer=whole, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: _number(value)))
-
-
-def time_of_day(axes: Axes, width: int) -> None:
-    """For an x axis in seconds since 1970."""
-    first, last = axes.dataLim.intervalx
-    margin = max((last - first) * 0.03, 0.5)
-    axes.set_xlim(first - margin, last + margin)
-    span = last - first + 2 * margin
-    least = span / (width // 100)
-    step = next((step for step in _TICKS_S if step >= least), math.ceil(least / _DAY_S) * _DAY_S)
-
-    def label(at_s: float, _: object) -> str:
-        moment = datetime.fromtimestamp(round(at_s, 1), UTC)
-        if span > _DAY_S:
-            return moment.strftime("%m-%d\n%H:%M")
-        return f"{moment:%H:%M}" if step >= 60 else f"{moment:%H:%M:%S.%f}"[: 8 if step >= 1 else 10]
-
-    axes.xaxis.set_major_locator(MultipleLocator(step))
-    axes.xaxis.set_major_formatter(FuncFormatter(label))
-    axes.set_xlabel("Time (UTC)")
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
 
 
 def chart_words(chart: Chart, origin_ns: int) -> str:
@@ -119,11 +76,7 @@ def chart_words(chart: Chart, origin_ns: int) -> str:
 
 def _series_words(chart: Chart, line: Series, origin_ns: int) -> str:
     if chart.mark == Mark.BARS:
-        return "; ".join(f"{shortened(str(x), 80)}: {_number(y)}" for x, y in zip(line.x, line.y, strict=True))
+        return "; ".join(f"{shortened(str(x), 80)}: {number(y)}" for x, y in zip(line.x, line.y, strict=True))
     peak_s = float(line.x[line.y.index(max(line.y))])
     peak = f", highest at {clock(origin_ns + round(peak_s * 1e9))} UTC" * (chart.x_label == CAPTURE_TIME)
     return f"{shortened(line.name, 80)}: {extent(line.y)}{peak}"
-
-
-def extent(values: Sequence[float]) -> str:
-    return " to ".join(dict.fromkeys((_number(min(values)), _number(max(values)))))

@@ -8,7 +8,8 @@ from typing import BinaryIO
 
 import pandas as pd
 
-from pcapflow.report.tables import csv_cell, plain_rows, write_csv_cells
+from pcapflow.report.formats.spreadsheet import csv_cell, write_csv_cells
+from pcapflow.report.tables.rows import plain_rows
 
 # As Python objects, this many rows of the widest table take some tens of megabytes.
 _SLICE_ROWS = 20_000

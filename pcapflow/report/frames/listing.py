@@ -7,10 +7,10 @@ from typing import TextIO
 
 from pcapflow.model.frame import Fields, Frame
 from pcapflow.model.text import printable
-from pcapflow.report.frame_fields import Columns, tree_lines
-from pcapflow.report.frame_times import Times
-from pcapflow.report.frame_words import frame_words
-from pcapflow.report.tables import write_csv
+from pcapflow.report.formats.spreadsheet import write_csv
+from pcapflow.report.frames.fields import Columns, tree_lines
+from pcapflow.report.frames.times import Times
+from pcapflow.report.frames.words import frame_words
 from pcapflow.tcp.roles import endpoint_name
 
 _CSV_COLUMNS = (

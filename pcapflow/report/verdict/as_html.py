@@ -13,13 +13,13 @@ from markupsafe import Markup
 from pcapflow.model.finding import Finding
 from pcapflow.model.report import Report
 from pcapflow.model.text import printable
-from pcapflow.report.chart_incident import draw_incident, incident_words
-from pcapflow.report.chart_ladder import draw_ladder, ladder_words
-from pcapflow.report.charts import chart_words, draw_chart
-from pcapflow.report.document import Document, Overview, Pictures
-from pcapflow.report.outline import outline
-from pcapflow.report.phrases import place, short_name
-from pcapflow.report.svg import DARK, NARROW, WIDE, Drawing, inline_svg, shortened
+from pcapflow.report.charts.evidence import draw_ladder, ladder_words
+from pcapflow.report.charts.finding import chart_words, draw_chart
+from pcapflow.report.charts.incident import draw_incident, incident_words
+from pcapflow.report.charts.svg import DARK, NARROW, WIDE, Drawing, inline_svg, shortened
+from pcapflow.report.formats.document import Document, Overview, Pictures
+from pcapflow.report.verdict.outline import outline
+from pcapflow.report.verdict.phrases import place, short_name
 
 # Together they keep a page under 2 MB, which mail and ticket systems take.
 _TEXT_BYTES = 700_000
@@ -29,7 +29,7 @@ _PICTURES = 30
 _RUNGS = 8
 
 _PAGES = jinja2.Environment(
-    loader=jinja2.PackageLoader("pcapflow.report", "page"),
+    loader=jinja2.PackageLoader("pcapflow.report.verdict", "page"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

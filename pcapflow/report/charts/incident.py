@@ -11,8 +11,8 @@ from pcapflow.columns.wire import Array
 from pcapflow.model.finding import Finding, Severity
 from pcapflow.model.report import Traffic
 from pcapflow.model.words import clock, seconds
-from pcapflow.report.charts import LOOKS, count_axis, extent, time_of_day
-from pcapflow.report.svg import BLUE, FONT, GRID, NARROW, ORANGE, RED, set_height
+from pcapflow.report.charts.axes import LOOKS, count_axis, extent, time_of_day
+from pcapflow.report.charts.svg import BLUE, FONT, GRID, NARROW, ORANGE, RED, set_height
 
 _COLOURS = {Severity.CRITICAL: RED, Severity.WARNING: ORANGE, Severity.INFO: BLUE}
 _ROW, _PANEL = 36, 75  # pixels

@@ -10,8 +10,8 @@ from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, period
 from pcapflow.pipeline.blocks import Pipeline
 from pcapflow.pipeline.steps import Step
-from pcapflow.report.canvas import Canvas
-from pcapflow.report.rungs import Rung, packet_of, rungs
+from pcapflow.report.formats.canvas import Canvas
+from pcapflow.report.frames.rungs import Rung, packet_of, rungs
 from pcapflow.tcp.roles import endpoint_name
 
 _MARGIN = len("1234567 12:34:56.789 ")

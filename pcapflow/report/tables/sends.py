@@ -1,6 +1,5 @@
-"""Print what became of entries: one entry's trace, and the SENDs that no receipt confirmed."""
+"""Print the SENDs, and what became of those that no receipt confirmed."""
 
-import re
 import textwrap
 
 import click
@@ -8,12 +7,11 @@ import pandas as pd
 
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count
-from pcapflow.report.grid import grid
 from pcapflow.report.host_names import named_text
-from pcapflow.report.tables import as_text, plain_rows
+from pcapflow.report.tables.as_text import as_text
+from pcapflow.report.tables.rows import plain_rows
 
 _WIDTH = 110
-_ABSENT = {"missing": "Never came", "unseen": "The capture cannot show"}
 # The gravest first.
 _OUTCOMES = {
     "discarded": "dropped by deduplication; lost, unless the same content was stored before",
@@ -26,34 +24,6 @@ _OUTCOMES = {
 }
 
 
-def _cell(value: object) -> str:
-    return "" if value is None else printable(str(value))
-
-
-def trace_text(steps: pd.DataFrame) -> str:
-    seen = steps[steps["state"] == "seen"]
-    where = ["file"] * (steps["file"].nunique() > 1) + ["packet", "stream"]
-    columns = [*where, "step", "peer", "message_id", "detail"]
-    rows = [
-        [clock(time_ns, milliseconds=True), f"{since_ms:,.3f} ms", *map(_cell, rest)]
-        for time_ns, since_ms, *rest in plain_rows(seen[["time_ns", "since_ms", *columns]])
-    ]
-    since = "since SEND" if "SEND" in set(seen.loc[seen["since_ms"] == 0, "step"]) else "since first"
-    header, *lines = grid(["time (UTC)", since, *(name.removeprefix("message_") for name in columns)], rows)
-    lines.insert(0, click.style(header, bold=True))
-    for state, heading in _ABSENT.items():
-        absent = steps.loc[steps["state"] == state, ["step", "message_id", "peer", "file", "detail"]]
-        lines += ["", click.style(heading, bold=True)] * (len(absent) > 0)
-        for step, place, peer, file, detail in plain_rows(absent):
-            # A named host has brackets of its own.
-            who = re.sub(r" \((.*)\)$", r", \1", peer or "")
-            what = step + f" for {place}" * bool(place) + f" ({who})" * bool(who)
-            # The detail of a step that answers a packet begins with that packet's number.
-            link = ", after " + f"{file} " * ("file" in where) if file else ": "
-            lines.append(printable(f"  {what}{link}{detail}"))
-    return "\n".join(lines)
-
-
 def _amount(rows: pd.DataFrame) -> str:
     entries = count(len(rows), "entry", "entries")
     # A snap length hides how many messages an entry holds, and only a message's last chunk counts.
@@ -62,7 +32,7 @@ def _amount(rows: pd.DataFrame) -> str:
     return count(messages, "message") + f" in {entries}" * int(messages != len(rows)) if known else entries
 
 
-def verdict(table: pd.DataFrame, sends: int, strays: int, partial: bool) -> str:
+def loss_verdict(table: pd.DataFrame, sends: int, strays: int, partial: bool) -> str:
     """The answer to "did we lose data?".
 
     `strays` counts discards whose SEND was not captured. `partial`: some SENDs may be absent from the capture.
@@ -106,7 +76,7 @@ def unconfirmed_text(table: pd.DataFrame, several_files: bool, names: dict[str, 
         for file, packet, time_ns, first, last, messages, outcome, detail in plain_rows(own[columns]):
             numbers = f"ids {first} to {last}" if last and last > first else f"id {first}"
             size = f" ({count(messages, 'message')})" if messages else ""
-            where = f"{_cell(file)} " * several_files + f"packet {packet}"
+            where = f"{printable(file)} " * several_files + f"packet {packet}"
             lines.append(f"  {clock(time_ns, milliseconds=True)}  {where}  sequence {numbers}{size}: {outcome}")
             story, indent = printable(named_text(detail or "", names)), " " * 6
             lines += textwrap.wrap(

@@ -1,0 +1,1 @@
+"""Terminals, spreadsheets and documents. Nothing here knows what is being said."""

@@ -1,0 +1,40 @@
+"""A table for people."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import pandas as pd
+
+from pcapflow.model.text import printable
+from pcapflow.report.formats.grid import grid
+from pcapflow.report.tables.rows import plain_rows
+
+
+def as_text(table: pd.DataFrame, headings: Sequence[str] = ()) -> str:
+    """Long names that many rows share become headings, and a column with nothing known is left out."""
+    headings = [name for name in ("capture", *headings) if name in table] if headings else []
+    body = table.drop(columns=headings)
+    body = body.dropna(axis="columns", how="all") if headings else body
+    header, *lines = grid(list(body.columns), [list(map(_text_cell, body.columns, row)) for row in plain_rows(body)])
+    if not headings:
+        return "\n".join([click.style(header, bold=True), *lines])
+    blocks: defaultdict[tuple[Any, ...], list[str]] = defaultdict(list)
+    for values, line in zip(plain_rows(table[headings]), lines, strict=True):
+        blocks[values].append(f"  {line}")
+    parts = [click.style(f"  {header}", bold=True)]
+    for values, own in blocks.items():
+        known = [
+            f"{name.replace('_', ' ')} {_text_cell(name, v)}"
+            for name, v in zip(headings, values, strict=True)
+            if v is not None
+        ]
+        parts += ["", click.style(", ".join(known) or "names not captured", bold=True), *own]
+    return "\n".join(parts)
+
+
+def _text_cell(column: str, value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.1%}" if column == "share" else f"{value:,.{3 if column.endswith('_s') else 1}f}"
+    return "-" if value is None else printable(str(value))

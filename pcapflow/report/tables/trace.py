@@ -1,0 +1,49 @@
+"""Print one entry's trace: the steps that were seen, and then those that were not."""
+
+import re
+
+import click
+import pandas as pd
+
+from pcapflow.model.text import printable
+from pcapflow.model.words import clock
+from pcapflow.report.formats.grid import grid
+from pcapflow.report.tables.rows import plain_rows
+
+_ABSENT = {"missing": "Never came", "unseen": "The capture cannot show"}
+
+
+def trace_text(steps: pd.DataFrame) -> str:
+    several_files = steps["file"].nunique() > 1
+    lines = _seen(steps[steps["state"] == "seen"], several_files)
+    for state, heading in _ABSENT.items():
+        if absent := _absent(steps[steps["state"] == state], several_files):
+            lines += ["", click.style(heading, bold=True), *absent]
+    return "\n".join(lines)
+
+
+def _seen(steps: pd.DataFrame, several_files: bool) -> list[str]:
+    columns = [*["file"] * several_files, "packet", "stream", "step", "peer", "message_id", "detail"]
+    rows = [
+        [clock(time_ns, milliseconds=True), f"{since_ms:,.3f} ms", *map(_cell, rest)]
+        for time_ns, since_ms, *rest in plain_rows(steps[["time_ns", "since_ms", *columns]])
+    ]
+    since = "since SEND" if "SEND" in set(steps.loc[steps["since_ms"] == 0, "step"]) else "since first"
+    header, *lines = grid(["time (UTC)", since, *(name.removeprefix("message_") for name in columns)], rows)
+    return [click.style(header, bold=True), *lines]
+
+
+def _absent(steps: pd.DataFrame, several_files: bool) -> list[str]:
+    lines = []
+    for step, place, peer, file, detail in plain_rows(steps[["step", "message_id", "peer", "file", "detail"]]):
+        # A named host has brackets of its own.
+        who = re.sub(r" \((.*)\)$", r", \1", peer or "")
+        what = step + f" for {place}" * bool(place) + f" ({who})" * bool(who)
+        # The detail of a step that answers a packet begins with that packet's number.
+        link = ", after " + f"{file} " * several_files if file else ": "
+        lines.append(printable(f"  {what}{link}{detail}"))
+    return lines
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else printable(str(value))
