@@ -19,7 +19,7 @@ from pcapflow.anonymize.mapping import Mapping
 from pcapflow.anonymize.tables import anonymous
 from pcapflow.model.listed import Listed
 from pcapflow.model.moments import parse_moment
-from pcapflow.model.report import Options, Report, parse_zone
+from pcapflow.model.report import Options, Report, SourceFile, parse_zone
 from pcapflow.model.selection import Wanted
 from pcapflow.names.hosts import read_hosts
 from pcapflow.names.stats import read_stats
@@ -166,3 +166,13 @@ def diagnose(
     else:
         report = run_rules(points, options)
     return replace(narrowed(report, points), traffic=busiest_traffic(points) if traffic else None)
+
+
+def source_files(capture: Capture, mapping: Mapping | None = None) -> tuple[SourceFile, ...]:
+    """For a report's provenance. There are none unless the capture was loaded with `hashed`."""
+    return tuple(
+        SourceFile(mapping.name("file", file.name) if mapping else file.name, *file.digest, file.first_ns, file.last_ns)
+        for t in capture.points
+        for file in t.files
+        if file.digest
+    )

@@ -1,36 +1,21 @@
-"""The command line: one command a file. Each imports what is heavy only when it runs, so that `--help` is quick."""
+"""The command line. The commands are in `commands/`, and what several of them share is here.
+
+Options that belong together reach a command as one argument: `Inputs`, `Knowledge`, `Output`, `Request` or `Printer`.
+"""
 
 import atexit
 import gc
+import importlib
 import io
 import os
+import pkgutil
 import sys
 from typing import Any
 
 import click
 
-from pcapflow.cli import (
-    analyze,
-    bookies,
-    connections,
-    consumers,
-    diff,
-    explain,
-    export,
-    extract,
-    fields,
-    fleet,
-    follow,
-    frames,
-    latency,
-    producers,
-    sends,
-    subscriptions,
-    summary,
-    timeline,
-    trace,
-)
-from pcapflow.cli.common import drop_output
+from pcapflow.cli import commands
+from pcapflow.cli.console import drop_output
 from pcapflow.model.errors import CANNOT_RUN, INTERRUPTED, InputError
 from pcapflow.model.text import printable
 from pcapflow.model.version import VERSION
@@ -81,25 +66,5 @@ def main() -> None:
     """
 
 
-for _command in (
-    analyze.analyze,
-    bookies.bookies,
-    connections.connections,
-    consumers.consumers,
-    diff.diff,
-    explain.explain,
-    fields.fields,
-    export.export,
-    extract.extract,
-    fleet.fleet,
-    follow.follow,
-    frames.frames,
-    latency.latency,
-    producers.producers,
-    sends.sends,
-    subscriptions.subscriptions,
-    summary.summary,
-    timeline.timeline,
-    trace.trace,
-):
-    main.add_command(_command)
+for _module in pkgutil.iter_modules(commands.__path__):
+    main.add_command(getattr(importlib.import_module(f"{commands.__name__}.{_module.name}"), _module.name))

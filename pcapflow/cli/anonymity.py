@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pcapflow.cli.common import Command
-from pcapflow.cli.output import replacing
+from pcapflow.cli.drafts import replacing
+from pcapflow.cli.options import Command
 from pcapflow.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,18 +17,16 @@ if TYPE_CHECKING:
 _OWNER_ONLY = 0o600
 
 
-def anonymity_options(command: Command) -> Command:
-    anonymize = click.option(
-        "--anonymize", is_flag=True, help="Replace addresses, names and file names with stand-ins, in any format."
-    )
-    mapping = click.option(
-        "--mapping",
-        "mapping_file",
-        type=click.Path(path_type=Path, readable=False),
-        metavar="FILE",
-        help="Anonymize, and keep the stand-ins in this private file. An existing one is reused and added to.",
-    )
-    return anonymize(mapping(command))
+anonymize_option = click.option(
+    "--anonymize", is_flag=True, help="Replace addresses, names and file names with stand-ins, in any format."
+)
+mapping_option = click.option(
+    "--mapping",
+    "mapping_file",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Anonymize, and keep the stand-ins in this private file. An existing one is reused and added to.",
+)
 
 
 def refuses_to_anonymize(command: Command) -> Command:

@@ -4,16 +4,16 @@ import functools
 import importlib
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING
 
 import click
 
-from pcapflow.cli.common import HOST_NAMES, NOTHING_SELECTED, Command, warn
-from pcapflow.cli.values import Time
+from pcapflow.cli.console import progress, warn
+from pcapflow.cli.options import Options, Time, gathered, keylog_option
 from pcapflow.model.errors import InputError
 from pcapflow.model.moments import Moment
 from pcapflow.model.selection import Wanted
@@ -28,9 +28,6 @@ if TYPE_CHECKING:
 # Smaller files are read before a bar could be noticed.
 _PROGRESS_FROM_BYTES = 8 << 20
 
-keylog_option = click.option(
-    "--keylog", "keylogs", multiple=True, metavar="FILE", help="Decrypt TLS with this key log. Repeatable."
-)
 _OPTIONS = {
     "keylog": keylog_option,
     "since": click.option(
@@ -87,6 +84,23 @@ class Inputs:
         stats = (path for typed in self.stats for path in (typed, typed.partition("=")[2]) if path)
         return [*self.files, *self.host_files, *self.keylogs, *stats]
 
+    @property
+    def piped(self) -> bool:
+        """A pipe can be read only once."""
+        return any(file == "-" or Path(file).is_fifo() for file in self.files)
+
+    def typed(self) -> dict[str, Iterable[str]]:
+        """The options' values, as they would be typed again."""
+        return {
+            "--since": [self.since.text] if self.since else [],
+            "--until": [self.until.text] if self.until else [],
+            "--topic": self.topics,
+            "--host": self.hosts,
+            "--stats": self.stats,
+            "--hosts": self.host_files,
+            "--keylog": self.keylogs,
+        }
+
     def load(self, hashed: bool = False) -> "Capture":
         from pcapflow.names.stats import read_stats
         from pcapflow.pipeline.blocks import Reading
@@ -104,11 +118,8 @@ class Inputs:
         capture = Capture(list(map(as_tables, points))).showing(wanted, listed)
         warn(unnamed(capture.points, listed) if self.stats else ())
         warn(capture.warnings)
-        meta = click.get_current_context().meta
-        meta[HOST_NAMES] = wanted.host_names
         if selection := capture.points[0].selection:
             warn(extent(capture.points).misses(selection))
-            meta[NOTHING_SELECTED] = f"Nothing here matches the selection ({selection})."
         return capture
 
     def load_for_table(self) -> "Capture":
@@ -123,7 +134,7 @@ class Inputs:
         """For a command that prints as it reads. Matching the stats takes a reading of its own."""
         if not self.stats:
             return {}
-        if any(file == "-" or Path(file).is_fifo() for file in self.files):
+        if self.piped:
             raise InputError("with --stats this command reads the capture twice, so it needs a file and not a pipe")
         points = Inputs(self.files, stats=self.stats, keylogs=self.keylogs).load().points
         return {file.name: t.given_names for t in points for file in t.files}
@@ -156,40 +167,17 @@ def _import_the_rest() -> None:
     importlib.import_module("pcapflow.rules.catalog").all_rules()
 
 
-@overload
-def reads_captures(command: Command, /) -> Command: ...
-@overload
-def reads_captures(*, without: Collection[str]) -> Callable[[Command], Command]: ...
-def reads_captures(command: Command | None = None, /, *, without: Collection[str] = ()) -> Any:
-    """Use it bare, or as `@reads_captures(without=("topic", "stats"))` where some options make no sense."""
-    return functools.partial(_with_inputs, without=without) if command is None else _with_inputs(command, without)
+def reads_captures_without(*left_out: str) -> Options:
+    """For a command to which some of the options make no sense."""
+    files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
+    return gathered("inputs", Inputs, files, *(option for name, option in _OPTIONS.items() if name not in left_out))
 
 
-def _with_inputs(command: Command, without: Collection[str]) -> Command:
-    @click.argument("files", nargs=-1, required=True, metavar="FILE...")
-    @functools.wraps(command)
-    def with_inputs(**arguments: Any) -> None:
-        own = {field.name: arguments.pop(field.name) for field in fields(Inputs) if field.name in arguments}
-        command(inputs=Inputs(**own), **arguments)
-
-    for name in reversed(_OPTIONS):
-        if name not in without:
-            _OPTIONS[name](with_inputs)
-    return with_inputs
+reads_captures = reads_captures_without()
 
 
-@contextmanager
-def _progress(files: tuple[str, ...]) -> Iterator[Callable[[int], object] | None]:
-    """A function to tell of bytes read. It draws a bar for a long read, on a terminal only."""
+def _progress(files: tuple[str, ...]) -> AbstractContextManager[Callable[[int], object] | None]:
     sizes = [Path(file).stat().st_size if os.path.isfile(file) else None for file in files]  # noqa: PTH113
     total = None if None in sizes else sum(filter(None, sizes))
-    if not sys.stderr.isatty() or (total is not None and total < _PROGRESS_FROM_BYTES):
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
-
-    columns = ("Reading", BarColumn(), DownloadColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda size: bar.advance(task, size)
+    is_short = total is not None and total < _PROGRESS_FROM_BYTES
+    return nullcontext() if is_short else progress("Reading", total, of_bytes=True)

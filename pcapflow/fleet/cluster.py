@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
-from pcapflow.fleet.hosts import Answer, Job, Run, unread
+from pcapflow.fleet.jobs import Answer, Job, Run, unread
 from pcapflow.fleet.processes import Reader
 from pcapflow.model.errors import InputError
 from pcapflow.model.version import VERSION

@@ -1,4 +1,4 @@
-"""Find the hosts among folders, and say what each one's analysis needs."""
+"""Find the hosts among folders."""
 
 import os
 import re
@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pcapflow.anonymize.mapping import Mapping
 from pcapflow.model.errors import InputError
-from pcapflow.model.report import Report
 
 
 @dataclass(frozen=True)
@@ -18,34 +16,9 @@ class Host:
     files: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Job:
-    host: Host
-    directory: str  # where relative paths start
-    firewall_timeout_s: float | None = None
-    zones: tuple[str, ...] = ()
-    select: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    keylogs: tuple[str, ...] = ()
-    hashed: bool = False
-    traffic: bool = False
-    mapping: Mapping | None = None
-
-
-# With the job's mapping, as the analysis left it.
-Answer = tuple[Report, Mapping | None]
-# The answers come in the order of the jobs.
-Run = Callable[[list[Job]], Iterator[Answer]]
-
-
 def in_order(name: str) -> tuple[list[str], str]:
     """A key that puts broker-2 before broker-10."""
     return [part.rjust(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)], name
-
-
-def unread(*lines: str, strays: Iterable[str] = ()) -> Report:
-    """The report of a host of which nothing could be read."""
-    return Report((), (), (), (), (), unread=lines, strays=tuple(strays))
 
 
 def find_hosts(folders: Iterable[str], leave_out: Callable[[Path], bool] = lambda _: False) -> list[Host]:

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
-from pcapflow.fleet.hosts import Answer, Job, Run, unread
+from pcapflow.fleet.jobs import Answer, Job, Run, unread
 from pcapflow.pipeline.processes import cores, running
 
 _POLL_S = 0.05

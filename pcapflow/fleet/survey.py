@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pcapflow.anonymize.mapping import Mapping
-from pcapflow.fleet.hosts import Host, Job, Run
+from pcapflow.fleet.hosts import Host
+from pcapflow.fleet.jobs import Job, Run
 from pcapflow.fleet.witness import wanted_pairs, with_witness
 from pcapflow.model.report import Report
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from pcapflow import api
 from pcapflow.fleet.contents import contents
-from pcapflow.fleet.hosts import Job, unread
+from pcapflow.fleet.jobs import Job, unread
 from pcapflow.model.errors import InputError
-from pcapflow.model.report import Provenance, Report, SourceFile
+from pcapflow.model.report import Provenance, Report
 from pcapflow.model.version import VERSION
 
 _WATCH_S = 0.2
@@ -36,13 +36,7 @@ def analyse(job: Job) -> Report:
         traffic=job.traffic,
         mapping=job.mapping,
     )
-    sources = tuple(
-        SourceFile(job.mapping.name("file", f.name) if job.mapping else f.name, *f.digest, f.first_ns, f.last_ns)
-        for t in capture.points
-        for f in t.files
-        if f.digest
-    )
-    provenance = Provenance(VERSION, sources, ())
+    provenance = Provenance(VERSION, api.source_files(capture, job.mapping), ())
     return replace(report, unread=tuple(found.unread), strays=tuple(found.strays), provenance=provenance)
 
 

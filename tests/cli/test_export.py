@@ -98,7 +98,7 @@ def test_a_failure_leaves_the_old_files(capture, tmp_path, monkeypatch):
 
 
 def test_parquet_names_its_extra(capture, tmp_path, monkeypatch):
-    monkeypatch.setattr("pcapflow.cli.export.find_spec", lambda name: None)
+    monkeypatch.setattr("pcapflow.cli.commands.export.find_spec", lambda name: None)
     assert "`parquet` extra" in run("export", capture, "-o", tmp_path, "--format", "parquet").stderr
 
 

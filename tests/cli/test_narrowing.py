@@ -90,7 +90,7 @@ def test_mistakes(ask, arguments, message):
 
 
 def test_a_terminal_gets_the_worst_rows_and_a_pipe_gets_all(ask, monkeypatch):
-    monkeypatch.setattr("pcapflow.cli.common._TERMINAL_ROWS", 1)
+    monkeypatch.setattr("pcapflow.cli.printer._TERMINAL_ROWS", 1)
     assert "orders-worker" in ask("consumers").stdout
     monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda self: self.name == "<stdout>")
     shown = ask("consumers").stdout

@@ -5,7 +5,8 @@ from functools import cache
 from pathlib import Path
 
 from pcapflow.fleet.combined import combined
-from pcapflow.fleet.hosts import Job, find_hosts
+from pcapflow.fleet.hosts import find_hosts
+from pcapflow.fleet.jobs import Job
 from pcapflow.fleet.survey import survey
 from pcapflow.fleet.worker import analyse
 from pcapflow.report.verdict.as_html import render_html

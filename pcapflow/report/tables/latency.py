@@ -3,7 +3,9 @@
 import click
 import pandas as pd
 
+from pcapflow.analysis.latency import unmeasured
 from pcapflow.model.text import printable
+from pcapflow.pipeline.tables import Tables
 from pcapflow.report.formats.grid import grid
 from pcapflow.report.tables.rows import plain_rows
 
@@ -37,3 +39,12 @@ def latency_text(table: pd.DataFrame) -> str:
         header, *lines = grid([printable(str(capture)) or "measure", "count", "unanswered", *_TIMES], rows)
         blocks.append("\n".join([click.style(header, bold=True), *lines]))
     return "\n\n".join(blocks)
+
+
+def unmeasured_text(t: Tables, several_points: bool) -> str:
+    """Empty if everything was measured."""
+    notes = [f"  {measures}: {why}" for measures, why in unmeasured(t)]
+    heading = (
+        "Not measured" + f" in {t.name}" * several_points + f" in the selection ({t.selection})" * bool(t.selection)
+    )
+    return "\n".join(["", click.style(printable(heading), bold=True), *notes]) if notes else ""

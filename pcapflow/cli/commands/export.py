@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from pcapflow.cli.anonymity import refuses_to_anonymize
+from pcapflow.cli.drafts import replacing
 from pcapflow.cli.inputs import Inputs, reads_captures
-from pcapflow.cli.output import replacing
 from pcapflow.model.catalog import NUMBERED, SCHEMAS, VIEWS
 from pcapflow.model.errors import InputError
 from pcapflow.model.text import printable

@@ -2,16 +2,16 @@
 
 import click
 
-from pcapflow.cli.common import format_option, print_table
 from pcapflow.cli.inputs import Inputs, reads_captures
-from pcapflow.cli.values import Duration
+from pcapflow.cli.options import Duration
+from pcapflow.cli.printer import Printer, prints_table
 
 
 @click.command()
 @reads_captures
 @click.option("--interval", type=Duration(), help="The length of a bucket, such as 10s. By default the capture fits.")
-@format_option
-def timeline(inputs: Inputs, interval: float | None, style: str) -> None:
+@prints_table
+def timeline(inputs: Inputs, interval: float | None, printer: Printer) -> None:
     """Show rates, connections, silences and findings over time.
 
     JSON and CSV have a row for each bucket, with counts in place of rates.
@@ -28,8 +28,8 @@ def timeline(inputs: Inputs, interval: float | None, style: str) -> None:
 
     capture, canvas = inputs.load_for_table(), Canvas.of_stdout()
     axis = buckets.time_axis(capture.points, interval, columns(canvas))
-    if style != "text" or not axis.buckets:
-        print_table(capture.timeline(interval), style, "No packets.")
+    if printer.style != "text" or not axis.buckets:
+        printer.print(capture.timeline(interval), capture, "No packets.")
         return
     tables = {t.name: buckets.timeline(t, axis) for t in capture.points}
     for line in draw(tables, axis, api.diagnose(capture).findings, canvas):

@@ -2,14 +2,14 @@
 
 import click
 
-from pcapflow.cli.common import format_option, print_table
 from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.printer import Printer, prints_table
 
 
 @click.command()
 @reads_captures
-@format_option
-def producers(inputs: Inputs, style: str) -> None:
+@prints_table
+def producers(inputs: Inputs, printer: Printer) -> None:
     """List what each producer sent, and the receipts it got.
 
     One row a producer and topic partition, summed over reconnects. Resends count. A producer that connected before
@@ -19,9 +19,10 @@ def producers(inputs: Inputs, style: str) -> None:
     Example:
       pcapflow producers broker.pcap
     """
-    print_table(
-        inputs.load_for_table().producers,
-        style,
+    capture = inputs.load_for_table()
+    printer.print(
+        capture.producers,
+        capture,
         "No producers were seen in this capture.",
         for_scripts=["producer_name"],
         headings=["topic"],

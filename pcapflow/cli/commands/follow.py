@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pcapflow.cli.common import secrets_option, warn
-from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.console import warn
+from pcapflow.cli.inputs import Inputs, reads_captures_without
+from pcapflow.cli.options import secrets_option
 from pcapflow.model.errors import InputError
 from pcapflow.model.tls import hidden_by_tls
 from pcapflow.model.words import count
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@reads_captures(without=("topic", "host", "stats"))
+@reads_captures_without("topic", "host", "stats")
 @click.option(
     "--stream", type=click.IntRange(min=0), required=True, help="The connection, as `connections` numbers it."
 )

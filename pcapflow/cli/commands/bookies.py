@@ -2,14 +2,14 @@
 
 import click
 
-from pcapflow.cli.common import format_option, print_table
 from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.printer import Printer, prints_table
 
 
 @click.command()
 @reads_captures
-@format_option
-def bookies(inputs: Inputs, style: str) -> None:
+@prints_table
+def bookies(inputs: Inputs, printer: Printer) -> None:
     """List each bookie's adds, reads and latency.
 
     unanswered counts requests with no reply in the capture, and errors the replies other than EOK.
@@ -18,4 +18,5 @@ def bookies(inputs: Inputs, style: str) -> None:
     Example:
       pcapflow bookies broker.pcap --format json
     """
-    print_table(inputs.load_for_table().bookies, style, "No requests to bookies were seen in this capture.")
+    capture = inputs.load_for_table()
+    printer.print(capture.bookies, capture, "No requests to bookies were seen in this capture.")

@@ -2,14 +2,14 @@
 
 import click
 
-from pcapflow.cli.common import format_option, print_table
 from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.printer import Printer, prints_table
 
 
 @click.command()
 @reads_captures
-@format_option
-def connections(inputs: Inputs, style: str) -> None:
+@prints_table
+def connections(inputs: Inputs, printer: Printer) -> None:
     """List the TCP connections.
 
     Stream numbers are Wireshark's. max_idle_s is the longest silence with nothing awaiting acknowledgement.
@@ -18,9 +18,5 @@ def connections(inputs: Inputs, style: str) -> None:
     Example:
       pcapflow connections broker.pcap --format csv
     """
-    print_table(
-        inputs.load_for_table().connections,
-        style,
-        "No TCP connections in this capture.",
-        worst="-retransmissions,-bytes",
-    )
+    capture = inputs.load_for_table()
+    printer.print(capture.connections, capture, "No TCP connections in this capture.", worst="-retransmissions,-bytes")

@@ -4,15 +4,15 @@ import functools
 
 import click
 
-from pcapflow.cli.common import format_option, print_table
 from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.printer import Printer, prints_table
 
 
 @click.command()
 @reads_captures
 @click.option("--unconfirmed", is_flag=True, help="Only those that no receipt confirmed, and what became of each.")
-@format_option
-def sends(inputs: Inputs, unconfirmed: bool, style: str) -> None:
+@prints_table
+def sends(inputs: Inputs, unconfirmed: bool, printer: Printer) -> None:
     """List each SEND and its answer, or ask whether data was lost.
 
     With --unconfirmed a verdict comes first; beside JSON or CSV it goes to standard error.
@@ -29,14 +29,14 @@ def sends(inputs: Inputs, unconfirmed: bool, style: str) -> None:
     several_files = len(inputs.files) > 1
     if not unconfirmed:
         layout = functools.partial(sends_text, several_files=several_files)
-        print_table(capture.sends, style, "No SENDs were seen in this capture.", layout=layout)
+        printer.print(capture.sends, capture, "No SENDs were seen in this capture.", layout=layout)
         return
     table = capture.unconfirmed
     seen = max(int(chosen(t).sum()) for t in capture.points)
     partial = any(any(undercounts(t)) for t in capture.points)
     strays = max(map(stray_discards, capture.points))
-    click.echo(loss_verdict(table, seen, strays, partial), err=style != "text")
-    if len(table) or style != "text":
+    click.echo(loss_verdict(table, seen, strays, partial), err=printer.style != "text")
+    if len(table) or printer.style != "text":
         names = {host: own[0] for host, own in inputs.wanted.host_names.items()}
         layout = functools.partial(unconfirmed_text, several_files=several_files, names=names)
-        print_table(table, style, "", layout=layout)
+        printer.print(table, capture, layout=layout)

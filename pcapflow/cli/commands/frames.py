@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pcapflow.cli.common import secrets_option, style_option, warn
+from pcapflow.cli.console import warn
 from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.options import secrets_option, style_option
 from pcapflow.cli.tshark_flags import TIME_FORMS, read_layout, read_ports, read_zone
 from pcapflow.model.moments import parse_moment
 

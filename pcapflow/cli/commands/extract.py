@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING
 import click
 
 from pcapflow.cli.anonymity import refuses_to_anonymize
-from pcapflow.cli.common import warn
-from pcapflow.cli.inputs import Inputs, reads_captures
-from pcapflow.cli.output import replacing
-from pcapflow.cli.reporting import knowledge_options
+from pcapflow.cli.console import warn
+from pcapflow.cli.drafts import replacing
+from pcapflow.cli.inputs import Inputs, reads_captures_without
+from pcapflow.cli.knowledge import Knowledge, takes_knowledge
 from pcapflow.model.errors import InputError
-from pcapflow.model.report import parse_zone
 from pcapflow.model.text import printable
 from pcapflow.model.words import count, listing
 
@@ -23,15 +22,13 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@reads_captures(without=("since", "until", "topic", "host", "stats", "hosts"))
+@reads_captures_without("since", "until", "topic", "host", "stats", "hosts")
 @click.option("--finding", "name", required=True, metavar="ID", help="Its id, or its rule if that has only one.")
 @click.option("-w", "out", required=True, type=click.Path(path_type=Path), metavar="OUT", help="The pcapng to write.")
-@knowledge_options
+@takes_knowledge
 @click.option("--show-secrets", is_flag=True, help="Keep tokens, keys and payloads as they were captured.")
 @refuses_to_anonymize
-def extract(
-    inputs: Inputs, name: str, out: Path, firewall_timeout: float | None, zones: tuple[str, ...], show_secrets: bool
-) -> None:
+def extract(inputs: Inputs, name: str, out: Path, knowledge: Knowledge, show_secrets: bool) -> None:
     """Write the packets behind one finding for Wireshark, with comments and without secrets.
 
     The extract is analysed before it is kept, and widened until it gives the same rule and subjects.
@@ -42,23 +39,21 @@ def extract(
     Example:
       pcapflow extract broker.pcap --finding idle-drop -w evidence.pcapng
     """
-    from pcapflow.api import Capture, diagnose
+    from pcapflow.api import Capture
     from pcapflow.extract import search
 
-    if str(out) == "-" or any(file == "-" or Path(file).is_fifo() for file in inputs.files):
+    if str(out) == "-" or inputs.piped:
         raise InputError("extract reads the capture and its own output several times, so it needs files and not pipes")
-    for zone in zones:
-        parse_zone(zone)
     with replacing(out, inputs.paths) as draft, tempfile.TemporaryDirectory() as folder:
         capture = inputs.load()
-        report = diagnose(capture, firewall_timeout_s=firewall_timeout, zones=zones)
+        report = knowledge.diagnose(capture)
         finding = search.named_finding(report, name)
         result = search.extract(
             capture.points,
             report,
             finding,
             Path(folder),
-            lambda t, rules: diagnose(Capture([t]), firewall_timeout_s=firewall_timeout, zones=zones, select=rules),
+            lambda t, rules: knowledge.diagnose(Capture([t]), select=rules),
             show_secrets,
         )
         with result.path.open("rb") as source, draft.open("wb") as target:

@@ -4,8 +4,8 @@ import re
 
 import click
 
-from pcapflow.cli.common import format_option, print_table
-from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.inputs import Inputs, reads_captures_without
+from pcapflow.cli.printer import Printer, prints_table
 
 # Pulsar prints a partition and a batch index after the two numbers that name the entry.
 _ID = re.compile(r"\(?(\d{1,19})[:,](\d{1,19})(?:[:,]-?\d+){0,2}\)?", re.ASCII)
@@ -20,10 +20,10 @@ def _entry_id(_ctx: click.Context, _param: click.Parameter, text: str) -> tuple[
 
 
 @click.command()
-@reads_captures(without=("since", "until", "topic", "host"))
+@reads_captures_without("since", "until", "topic", "host")
 @click.argument("place", metavar="LEDGER:ENTRY", callback=_entry_id)
-@format_option
-def trace(inputs: Inputs, place: tuple[int, int], style: str) -> None:
+@prints_table
+def trace(inputs: Inputs, place: tuple[int, int], printer: Printer) -> None:
     """Follow one entry from its SEND to its acks.
 
     Shows each add to a bookie, the receipt, reads, deliveries and redeliveries, and then the steps that never came.
@@ -36,4 +36,4 @@ def trace(inputs: Inputs, place: tuple[int, int], style: str) -> None:
     from pcapflow.report.tables.trace import trace_text
 
     capture = inputs.load_for_table()
-    print_table(capture.trace(*place), style, "", layout=trace_text)
+    printer.print(capture.trace(*place), capture, layout=trace_text)

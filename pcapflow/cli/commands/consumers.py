@@ -2,14 +2,14 @@
 
 import click
 
-from pcapflow.cli.common import format_option, print_table
 from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.printer import Printer, prints_table
 
 
 @click.command()
 @reads_captures
-@format_option
-def consumers(inputs: Inputs, style: str) -> None:
+@prints_table
+def consumers(inputs: Inputs, printer: Printer) -> None:
     """List what each consumer was sent, what it acknowledged, and why it got nothing.
 
     One row a consumer and topic partition, summed over reconnects. Redeliveries count. A consumer that subscribed
@@ -19,9 +19,10 @@ def consumers(inputs: Inputs, style: str) -> None:
     Example:
       pcapflow consumers broker.pcap
     """
-    print_table(
-        inputs.load_for_table().consumers,
-        style,
+    capture = inputs.load_for_table()
+    printer.print(
+        capture.consumers,
+        capture,
         "No consumers were seen in this capture.",
         for_scripts=["consumer_name", "client_version", "ack_p99_ms"],
         headings=["topic", "subscription", "subscription_type"],

@@ -1,0 +1,1 @@
+"""One command a file, named after it. Each imports what is heavy only when it runs, so that `--help` is quick."""

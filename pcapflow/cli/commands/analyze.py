@@ -1,0 +1,52 @@
+"""`pcapflow analyze`."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import click
+
+from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.request import Request, as_argument, gives_verdict
+from pcapflow.model.report import Provenance
+from pcapflow.model.version import VERSION
+
+if TYPE_CHECKING:
+    from pcapflow.anonymize.mapping import Mapping
+    from pcapflow.api import Capture
+
+
+@click.command()
+@reads_captures
+@gives_verdict
+def analyze(inputs: Inputs, request: Request) -> None:
+    """Say what went wrong, which packets prove it, and what to change.
+
+    Give a rotated set in any order, or captures taken at several hosts at once. `-` is standard input.
+
+    \b
+    Examples:
+      pcapflow analyze broker.pcap
+      pcapflow analyze broker.pcap -o postmortem.md
+      pcapflow analyze broker.pcap --anonymize -o for-vendor.html
+      pcapflow analyze bookie.pcap.gz --firewall-timeout 20m
+      pcapflow analyze broker.pcap --ignore consumers,idle-gap --fail-on critical
+    """
+    with request.output.writer(inputs.paths) as write:
+        with request.stand_ins(inputs.paths) as mapping:
+            capture = inputs.load(hashed=request.hashed)
+            report = request.knowledge.diagnose(
+                capture, select=request.select, ignore=request.ignore, mapping=mapping, traffic=request.traffic
+            )
+            if request.hashed:
+                report = replace(report, provenance=_provenance(capture, inputs, request, mapping))
+        write(request.render(report))
+    request.exit_if_severe(report)
+
+
+def _provenance(capture: "Capture", inputs: Inputs, request: Request, mapping: "Mapping | None") -> Provenance:
+    from pcapflow.api import source_files
+
+    files = source_files(capture, mapping)
+    # Any real name but that of standard input is as it was typed.
+    paths = (as_argument(file.name) if mapping or file.name in inputs.files else "-" for file in files)
+    return Provenance(VERSION, files, (*paths, *request.option_words(inputs.typed())))

@@ -1,0 +1,95 @@
+"""`pcapflow fleet`."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pcapflow.cli.console import progress, warn
+from pcapflow.cli.options import keylog_option
+from pcapflow.cli.request import WITHHELD, Request, as_argument, gives_verdict
+from pcapflow.model.errors import InputError
+from pcapflow.model.report import Provenance
+from pcapflow.model.version import VERSION
+
+if TYPE_CHECKING:
+    from pcapflow.anonymize.mapping import Mapping
+    from pcapflow.fleet.hosts import Host
+    from pcapflow.fleet.jobs import Job
+
+
+@click.command()
+@click.argument("folders", nargs=-1, required=True, metavar="DIR...")
+@keylog_option
+@gives_verdict
+@click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Hosts to read at once. By default, one a core.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, whose workers see the same paths.")
+def fleet(
+    folders: tuple[str, ...], keylogs: tuple[str, ...], request: Request, jobs: int | None, scheduler: str | None
+) -> None:
+    """Analyze many hosts, one folder each, and write one report.
+
+    A fault that several hosts saw is one finding. A folder of such folders will do.
+
+    \b
+    Examples:
+      pcapflow fleet broker-1 broker-2 bookie-1
+      pcapflow fleet incident/ -o postmortem.html
+      pcapflow fleet /mnt/captures --scheduler tcp://dask-scheduler:8786
+    """
+    from pcapflow.fleet.cluster import dask_cluster
+    from pcapflow.fleet.combined import combined
+    from pcapflow.fleet.processes import local_processes
+    from pcapflow.fleet.survey import anonymous, survey
+    from pcapflow.tls.keylog import read_keylogs
+
+    if jobs and scheduler is not None:
+        raise InputError("--jobs is for local processes; with --scheduler, the workers' threads set the pace")
+    read_keylogs(keylogs)  # A bad one is reported once, and not by every host.
+    hosts = _hosts(folders, keylogs, request)
+    inputs = [*keylogs, *(file for host in hosts for file in host.files)]
+    with request.output.writer(inputs) as write:
+        with request.stand_ins(inputs) as mapping:
+            with (
+                local_processes(jobs) if scheduler is None else dask_cluster(scheduler) as run,
+                progress("Reading hosts", len(hosts)) as advance,
+            ):
+                reports = survey([_job(host, keylogs, request, mapping) for host in hosts], run, lambda: advance(1))
+            warn(line for own in reports.values() for line in own.unread)
+            report = combined(anonymous(reports, mapping) if mapping else reports)
+        sources = tuple(file for own in reports.values() if own.provenance for file in own.provenance.files)
+        paths = [WITHHELD] if mapping else map(as_argument, sorted(set(folders)))
+        arguments = (*paths, *request.option_words({"--keylog": keylogs}))
+        write(request.render(replace(report, provenance=Provenance(VERSION, sources, arguments, "fleet"))))
+    request.exit_if_severe(report)
+    if request.fail_on and report.unread:
+        raise InputError("--fail-on cannot pass, since not every capture was read")
+
+
+def _hosts(folders: tuple[str, ...], keylogs: tuple[str, ...], request: Request) -> list["Host"]:
+    from pcapflow.fleet.contents import flaw
+    from pcapflow.fleet.hosts import find_hosts
+
+    # An earlier report or mapping may lie among the captures, and be replaced. A capture may not, whatever its name.
+    written = [path for path in (request.output.path, request.mapping_file) if path and flaw(str(path))]
+    known = {os.path.realpath(path) for path in (*keylogs, *map(str, written))}
+    return find_hosts(folders, leave_out=lambda path: os.path.realpath(path) in known)
+
+
+def _job(host: "Host", keylogs: tuple[str, ...], request: Request, mapping: "Mapping | None") -> "Job":
+    from pcapflow.fleet.jobs import Job
+
+    return Job(
+        host,
+        directory=str(Path.cwd()),
+        firewall_timeout_s=request.knowledge.firewall_timeout_s,
+        zones=request.knowledge.zones,
+        select=request.select,
+        ignore=request.ignore,
+        keylogs=keylogs,
+        hashed=request.hashed,
+        traffic=request.traffic,
+        mapping=mapping,
+    )

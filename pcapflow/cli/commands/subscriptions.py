@@ -1,0 +1,34 @@
+"""`pcapflow subscriptions`."""
+
+import click
+
+from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.printer import Printer, prints_table
+
+
+@click.command()
+@reads_captures
+@prints_table
+def subscriptions(inputs: Inputs, printer: Printer) -> None:
+    """Set the consumers of each subscription side by side.
+
+    One row a consumer, summed over partitions and reconnects. Consumers that subscribed before the capture began are
+    grouped by what they are sent.
+
+    \b
+    Example:
+      pcapflow subscriptions broker.pcap
+    """
+    capture = inputs.load_for_table()
+    table = capture.subscriptions
+    if printer.style == "text":
+        # The number tells subscriptions apart only where they have no name.
+        table = table.assign(group=table["group"].astype("Int64").where(table["subscription"].isna()))
+    printer.print(
+        table,
+        capture,
+        "No consumers were seen in this capture.",
+        for_scripts=["consumer_name", "client_version", "ack_p99_ms"],
+        headings=["topic", "subscription", "subscription_type", "group"],
+        worst="-unacked_messages,-messages",
+    )

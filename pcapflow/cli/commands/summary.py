@@ -1,0 +1,31 @@
+"""`pcapflow summary`."""
+
+import json
+import sys
+
+import click
+
+from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.options import style_option
+
+
+@click.command()
+@reads_captures
+@style_option
+def summary(inputs: Inputs, style: str) -> None:
+    """Count the packets, connections and frames.
+
+    \b
+    Example:
+      ssh broker1 cat /tmp/broker.pcap.gz | pcapflow summary -
+    """
+    from pcapflow.report.formats.spreadsheet import write_csv
+    from pcapflow.report.tables.summary import summary_rows, summary_text
+
+    facts = inputs.load_for_table().summary
+    if style == "json":
+        click.echo(json.dumps(facts, indent=1))
+    elif style == "csv":
+        write_csv(("name", "value"), summary_rows(facts), sys.stdout)
+    else:
+        click.echo(summary_text(facts))

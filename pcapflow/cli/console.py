@@ -1,0 +1,41 @@
+"""What goes on beside a command's output: warnings, progress, and a reader that leaves."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import click
+
+from pcapflow.model.text import printable
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        click.echo(f"pcapflow: warning: {printable(warning)}", err=True)
+
+
+@contextmanager
+def progress(label: str, total: int | None, of_bytes: bool = False) -> Iterator[Callable[[int], object]]:
+    """A function to tell how much more is done. It draws a bar, on a terminal only."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    if of_bytes:
+        columns = [bars.DownloadColumn(), bars.TimeRemainingColumn()]
+    else:
+        columns = [bars.MofNCompleteColumn(), bars.TimeElapsedColumn()]
+    console = Console(stderr=True)
+    with bars.Progress(
+        label, bars.BarColumn(), *columns, console=console, transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda done: bar.advance(task, done)
+
+
+def drop_output() -> None:
+    """The reader has closed the pipe. Python would complain when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

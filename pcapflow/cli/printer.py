@@ -1,0 +1,88 @@
+"""How a table is printed: `--format`, `--sort` and `--limit`."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import click
+
+from pcapflow.cli.console import warn
+from pcapflow.cli.options import gathered, style_option
+from pcapflow.model.text import printable
+from pcapflow.model.words import count
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pcapflow.api import Capture
+
+# About two screens. More would scroll the first rows, which matter most, out of reach.
+_TERMINAL_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Printer:
+    style: str
+    sort: str | None
+    limit: int | None
+
+    def print(
+        self,
+        table: "pd.DataFrame",
+        capture: "Capture",
+        empty: str = "",
+        *,
+        for_scripts: Sequence[str] = (),
+        headings: Sequence[str] = (),
+        layout: "Callable[[pd.DataFrame], str] | None" = None,
+        worst: str = "",
+    ) -> None:
+        """`table` is of `capture`. `empty` is said where there are no rows.
+
+        In text, the columns `for_scripts` are left out, and the rows stand in blocks under their values of `headings`;
+        or `layout` makes the text. `worst` is the order, as for `--sort`, of a table too long for a terminal.
+        """
+        from pcapflow.report.formats.spreadsheet import write_csv
+        from pcapflow.report.host_names import named_table
+        from pcapflow.report.tables.as_text import as_text
+        from pcapflow.report.tables.rows import ordered, plain_rows, write_json
+
+        selection, is_text = capture.points[0].selection, self.style == "text"
+        table = named_table(table, selection.host_names, beside=is_text)
+        order, limit = self.sort, self.limit
+        if limit is None and is_text and len(table) > _TERMINAL_ROWS and sys.stdout.isatty():
+            order, limit = order or worst, _TERMINAL_ROWS
+        shown = (ordered(table, order) if order else table).iloc[: limit or None]
+        unmatched = f"Nothing here matches the selection ({selection})." if selection and table.empty else ""
+        if self.style == "json":
+            write_json(shown, sys.stdout)
+        elif self.style == "csv":
+            write_csv(list(shown.columns), plain_rows(shown), sys.stdout)
+        elif table.empty:
+            click.echo(printable(unmatched) or empty)
+        else:
+            # Blocks would undo an order that was asked for.
+            blocks = () if self.sort else headings
+            click.echo(layout(shown) if layout else as_text(shown.drop(columns=list(for_scripts)), blocks))
+            if more := len(table) - len(shown):
+                first = f"these come first by --sort {order}" if order else "--sort COLUMN chooses which come first"
+                click.echo(f"\n{count(more, 'more row')}. --limit 0 prints all; {first}.")
+        if unmatched and not is_text:
+            warn([unmatched])
+
+
+prints_table = gathered(
+    "printer",
+    Printer,
+    style_option,
+    click.option(
+        "--sort", metavar="COLUMNS", help="Order by these, separated by commas. -COLUMN puts the largest first."
+    ),
+    click.option(
+        "--limit",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help=f"Print the first N rows; 0 is all. Text on a terminal stops at {_TERMINAL_ROWS}.",
+    ),
+)

@@ -1,0 +1,109 @@
+"""What `analyze` and `fleet` are both asked: which rules to run, how to tell the result, and when to fail."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pcapflow.cli.anonymity import anonymize_option, mapping_option, stand_ins
+from pcapflow.cli.knowledge import Knowledge, takes_knowledge
+from pcapflow.cli.options import gathered
+from pcapflow.cli.output import Output, writes_report
+from pcapflow.model.finding import Severity
+from pcapflow.model.report import Report
+
+if TYPE_CHECKING:
+    from pcapflow.anonymize.mapping import Mapping as StandIns
+
+WITHHELD = "WITHHELD"
+# Their values are times and names of rules. An anonymized report withholds those of any other option.
+_NAMELESS = ("--firewall-timeout", "--select", "--ignore", "--since", "--until")
+
+
+@dataclass(frozen=True)
+class Request:
+    knowledge: Knowledge
+    select: tuple[str, ...]
+    ignore: tuple[str, ...]
+    fail_on: str | None
+    anonymize: bool
+    mapping_file: Path | None
+    output: Output
+
+    def __post_init__(self) -> None:
+        # A mistyped name is reported before a long read. Without any, the rules are imported during that read.
+        if self.select or self.ignore:
+            from pcapflow.rules.catalog import rule_names
+
+            rule_names((*self.select, *self.ignore))
+
+    @property
+    def hashed(self) -> bool:
+        """Every format but text says which files it was made from."""
+        return self.output.style != "text"
+
+    @property
+    def traffic(self) -> bool:
+        return self.output.style in ("html", "json")
+
+    def stand_ins(self, inputs: Iterable[str]) -> AbstractContextManager["StandIns | None"]:
+        return stand_ins(self.anonymize, self.mapping_file, inputs, self.output.path)
+
+    def option_words(self, others: Mapping[str, Iterable[str]]) -> list[str]:
+        """What to type to get the same findings. `others` has the values of the command's further options."""
+        anonymized = self.anonymize or self.mapping_file is not None
+        options = {**self.knowledge.typed(), "--select": self.select, "--ignore": self.ignore, **others}
+        words = []
+        for option, values in options.items():
+            for value in values:
+                words += [option, WITHHELD if anonymized and option not in _NAMELESS else value]
+        return words + ["--anonymize"] * anonymized
+
+    def render(self, report: Report) -> str:
+        from pcapflow.report.verdict.as_json import render_json
+        from pcapflow.report.verdict.as_markdown import render_markdown
+        from pcapflow.report.verdict.as_text import render_text
+
+        if self.output.style == "html":
+            # matplotlib takes most of a second to import.
+            from pcapflow.report.verdict.as_html import render_html
+
+            return render_html(report)
+        return {"text": render_text, "json": render_json, "markdown": render_markdown}[self.output.style](report)
+
+    def exit_if_severe(self, report: Report) -> None:
+        if self.fail_on and any(finding.severity.rank <= Severity(self.fail_on).rank for finding in report.findings):
+            click.get_current_context().exit(1)
+
+
+def as_argument(path: str) -> str:
+    """One that starts with a dash would be read as an option."""
+    return f"./{path}" if path.startswith("-") else path
+
+
+gives_verdict = gathered(
+    "request",
+    Request,
+    takes_knowledge,
+    click.option(
+        "--select", multiple=True, metavar="RULES", help="Run only these rules or families, separated by commas."
+    ),
+    click.option("--ignore", multiple=True, metavar="RULES", help="Do not run these. It wins over --select."),
+    click.option(
+        "--fail-on",
+        type=click.Choice([severity.value for severity in Severity], case_sensitive=False),
+        help="Exit with 1 if a finding is at least this severe.",
+    ),
+    anonymize_option,
+    mapping_option,
+    writes_report(
+        "text",
+        "html",
+        "json",
+        "markdown",
+        help="Text by default. JSON is for scripts; Markdown and HTML are for a postmortem.",
+    ),
+)

@@ -1,0 +1,33 @@
+"""What goes to the process that analyses a host, and what comes back."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from pcapflow.anonymize.mapping import Mapping
+from pcapflow.fleet.hosts import Host
+from pcapflow.model.report import Report
+
+
+@dataclass(frozen=True)
+class Job:
+    host: Host
+    directory: str  # where relative paths start
+    firewall_timeout_s: float | None = None
+    zones: tuple[str, ...] = ()
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    keylogs: tuple[str, ...] = ()
+    hashed: bool = False
+    traffic: bool = False
+    mapping: Mapping | None = None
+
+
+# With the job's mapping, as the analysis left it.
+Answer = tuple[Report, Mapping | None]
+# The answers come in the order of the jobs.
+Run = Callable[[list[Job]], Iterator[Answer]]
+
+
+def unread(*lines: str, strays: Iterable[str] = ()) -> Report:
+    """The report of a host of which nothing could be read."""
+    return Report((), (), (), (), (), unread=lines, strays=tuple(strays))
