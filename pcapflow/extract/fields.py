@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from pcapflow.model.secrets import secret_kind
 
@@ -17,11 +17,20 @@ _PLAIN = """
 _KEY_HASHES = ("entry_hash_min", "entry_hash_max")
 # A message id may nest without end. Real commands are four deep.
 _MAX_DEPTH = 16
-_VARINT, _SIZED = 0, 2
-_FIXED_SIZES = {1: 8, 5: 4}
+_VARINT, _FIXED_64, _SIZED, _FIXED_32 = 0, 1, 2, 5
+_FIXED_SIZES = {_FIXED_64: 8, _FIXED_32: 4}
 
 # Given the bytes of a field as far as they were captured, and its full size, gives as many clean ones.
 Cleaner = Callable[[bytes, int], bytes]
+
+
+class _Field(NamedTuple):
+    name: str = ""
+    inner: Any = None  # the type of a nested message
+    plain: bool = False  # whether it may be kept
+
+
+_UNKNOWN = _Field()
 
 
 def clean_message(descriptor: Any, data: bytes, special: Mapping[str, Cleaner] | None = None, depth: int = 0) -> bytes:
@@ -29,7 +38,7 @@ def clean_message(descriptor: Any, data: bytes, special: Mapping[str, Cleaner] |
     out, known = bytearray(len(data)), _known_fields(descriptor)
     for tag, start, value, end in _fields(data):
         out[start:value] = data[start:value]
-        name, inner, plain = known.get(tag, ("", None, False))
+        name, inner, plain = known.get(tag, _UNKNOWN)
         body = data[value:end]
         if special and name in special:
             body = special[name](body, end - value)
@@ -47,7 +56,7 @@ def blank_message(descriptor: Any, data: bytes) -> bytes:
     """Still parses, and holds no value."""
     out, known = bytearray(len(data)), _known_fields(descriptor)
     for tag, start, value, end in _fields(data):
-        inner, body = known.get(tag, ("", None, False))[1], data[value:end]
+        inner, body = known.get(tag, _UNKNOWN).inner, data[value:end]
         out[start:end] = data[start:value] + (blank_message(inner, body) if inner else _filler(tag, len(body)))
     return bytes(out)
 
@@ -59,9 +68,9 @@ def _filler(tag: int, size: int) -> bytes:
 
 
 @functools.cache
-def _known_fields(descriptor: Any) -> dict[int, tuple[str, Any, bool]]:
-    """By tag: the name, the type of a nested message, and whether it may be kept."""
-    known: dict[int, tuple[str, Any, bool]] = {}
+def _known_fields(descriptor: Any) -> dict[int, _Field]:
+    """By tag. Repeated numbers have two, since they may be packed."""
+    known: dict[int, _Field] = {}
     for field in descriptor.fields:
         plain = not secret_kind(descriptor.name, field.name) and field.name not in _KEY_HASHES
         if field.message_type:
@@ -69,8 +78,8 @@ def _known_fields(descriptor: Any) -> dict[int, tuple[str, Any, bool]]:
         elif field.type in (field.TYPE_STRING, field.TYPE_BYTES):
             kinds, plain = [_SIZED], plain and field.name in _PLAIN.split()
         else:
-            kinds = [1 if field.type == field.TYPE_DOUBLE else _VARINT] + [_SIZED] * field.is_repeated
-        known |= {field.number << 3 | kind: (field.name, field.message_type, plain) for kind in kinds}
+            kinds = [_FIXED_64 if field.type == field.TYPE_DOUBLE else _VARINT] + [_SIZED] * field.is_repeated
+        known |= {field.number << 3 | kind: _Field(field.name, field.message_type, plain) for kind in kinds}
     return known
 
 

@@ -7,8 +7,10 @@ import itertools
 import string
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 
 from pcapflow.analysis.dispatch import LAST_SLOT
+from pcapflow.extract.murmur import with_hash
 from pcapflow.model.text import key_label
 from pcapflow.pulsar.keys import key_hash
 
@@ -17,7 +19,6 @@ _DIGITS = (string.digits + string.ascii_letters + "-_").encode()
 _SHORTEST_TO_KEEP_HASH = 6
 # Enough to land in a sticky range of a hundred slots.
 _TRIES = 4096
-_WORD = 1 << 32
 
 
 class Keys:
@@ -30,12 +31,11 @@ class Keys:
         self.renamed: dict[str, str] = {}  # subjects that could not keep their hash
 
     def stand_in(self, key: bytes, encoded: bool = False) -> bytes:
+        """As long as `key`, and the same each time. One that is `encoded` in base64 stays so."""
         if encoded:
-            try:
+            with suppress(binascii.Error):
                 if len(text := base64.b64encode(self.stand_in(base64.b64decode(key)))) == len(key):
                     return text
-            except binascii.Error:
-                pass
         if key not in self._known:
             new = self._known[key] = next(c for c in self._candidates(key) if c not in self._taken)
             self._taken.add(new)
@@ -44,9 +44,10 @@ class Keys:
         return self._known[key]
 
     def _candidates(self, key: bytes) -> Iterator[bytes]:
+        """Best first: those with the key's hash, then those in its sticky range, then any."""
         size, wanted = len(key), _hash(key)
         if key_label(wanted) in self._subjects and size >= _SHORTEST_TO_KEEP_HASH:
-            forged = (_with_hash(wanted, _numeral(n, size - 4)) for n in range(_TRIES))
+            forged = (with_hash(wanted, _numeral(n, size - 4)) for n in range(_TRIES))
             yield from (new for new in forged if new != key and new.isascii() and new.decode().isprintable())
         for _ in range(_TRIES):
             self._next[size] += 1
@@ -64,24 +65,3 @@ def _hash(key: bytes) -> int:
 
 def _numeral(number: int, size: int) -> bytes:
     return bytes(_DIGITS[number >> 6 * place & 63] for place in reversed(range(min(size, 8)))).rjust(size, b"0")
-
-
-def _with_hash(wanted: int, tail: bytes) -> bytes:
-    """Four bytes and `tail`, with that Murmur3 hash: each of its steps is undone, from the last to the first."""
-
-    def rotated(word: int, left: int) -> int:
-        return (word << left | word >> 32 - left) % _WORD
-
-    def divided(word: int, factor: int) -> int:
-        return word * pow(factor, -1, _WORD) % _WORD
-
-    def scrambled(block: bytes) -> int:
-        return rotated(int.from_bytes(block, "little") * 0xCC9E2D51 % _WORD, 15) * 0x1B873593 % _WORD
-
-    state = divided(wanted ^ wanted >> 16, 0xC2B2AE35)
-    state = divided(state ^ state >> 13 ^ state >> 26, 0x85EBCA6B)
-    whole = len(tail) // 4 * 4
-    state ^= state >> 16 ^ len(tail) + 4 ^ scrambled(tail[whole:])
-    for block in (*(tail[at : at + 4] for at in reversed(range(0, whole, 4))), b""):
-        state = rotated(divided(state - 0xE6546B64, 5), 19) ^ scrambled(block)
-    return divided(rotated(divided(state, 0x1B873593), 17), 0xCC9E2D51).to_bytes(4, "little") + tail

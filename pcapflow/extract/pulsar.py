@@ -11,6 +11,7 @@ from pcapflow.extract.packing import pack
 from pcapflow.pulsar.batches import BadPayload, can_open, decompress, members
 from pcapflow.pulsar.commands import WITH_ENTRY
 from pcapflow.pulsar.entries import source_position
+from pcapflow.pulsar.layout import COMMAND_AT
 from pcapflow.pulsar.pulsar_pb2 import (
     BaseCommand,
     BrokerEntryMetadata,
@@ -20,6 +21,7 @@ from pcapflow.pulsar.pulsar_pb2 import (
 )
 
 MAGICS = _CHECKSUM, _BROKER_METADATA = b"\x0e\x01", b"\x0e\x02"
+_ENTRY_FOLLOWS = tuple(BaseCommand(type=number).SerializeToString() for number in WITH_ENTRY)
 
 
 class PulsarCleaner:
@@ -31,11 +33,12 @@ class PulsarCleaner:
         self.unpacked = 0  # compressed payloads that are left as zeros
 
     def frame(self, data: bytes, size: int) -> bytes:
-        end = 8 + int.from_bytes(data[4:8])
-        command = data[:8] + clean_message(BaseCommand.DESCRIPTOR, data[8:end])
-        if len(data) > end >= 10 and data[8] == 8 and data[9] in WITH_ENTRY:
-            return command + self.entry(data[end:], size - end)
-        return command.ljust(len(data), b"\0")
+        end = COMMAND_AT + int.from_bytes(data[4:COMMAND_AT])
+        command = data[COMMAND_AT:end]
+        head = data[:COMMAND_AT] + clean_message(BaseCommand.DESCRIPTOR, command)
+        if len(data) > end and command.startswith(_ENTRY_FOLLOWS):
+            return head + self.entry(data[end:], size - end)
+        return head.ljust(len(data), b"\0")
 
     def entry(self, data: bytes, size: int) -> bytes:
         head = b""
@@ -51,12 +54,14 @@ class PulsarCleaner:
             # One that was wrong stays wrong.
             checksum: int = google_crc32c.value(clean) ^ (google_crc32c.value(covered) != int.from_bytes(stated))
         else:
+            # It could be used to guess the payload. A number in its place still ties the entry's copies together.
             checksum = self._cut_checksums.setdefault(stated, len(self._cut_checksums))
         return head + _CHECKSUM + checksum.to_bytes(4)[: len(stated)] + clean
 
     def _message(self, data: bytes, size: int) -> bytes:
         end = 4 + int.from_bytes(data[:4])
         if end > size:
+            # It stays malformed, but the bad length may be someone's data.
             return (b"\xff" * 4).ljust(len(data), b"\0")[: len(data)]
         metadata = parse(MessageMetadata, data[4:end]) if end <= len(data) else None
         head = data[:4] + self._metadata(MessageMetadata, metadata, data[4:end])
@@ -88,6 +93,7 @@ class PulsarCleaner:
         return packed or bytes(len(payload))
 
     def _parts(self, metadata: Any, payload: bytes) -> list[tuple[bytes, int]]:
+        """As `pack` takes them: each member's clean metadata, and the size of its payload."""
         plain, at, parts = decompress(metadata, payload), 0, []
         for member, body in members(metadata, payload) if metadata.HasField("num_messages_in_batch") else ():
             end = at + 4 + int.from_bytes(plain[at : at + 4])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pcapflow.capture.files import File
-from pcapflow.extract.context import contexts
+from pcapflow.extract.context import Context, contexts
 from pcapflow.extract.keys import Keys
 from pcapflow.extract.pulsar import PulsarCleaner
 from pcapflow.extract.writing import write
@@ -18,6 +18,9 @@ from pcapflow.pipeline.tables import Tables
 
 # To be rid of a finding that only the cut causes, an extract may grow this many times over.
 _WORTH_GROWING = 10
+
+# Runs the named rules, or all of them.
+Judge = Callable[[Tables, tuple[str, ...]], Report]
 
 
 @dataclass(frozen=True)
@@ -50,38 +53,16 @@ def extract(
     report: Report,
     finding: Finding,
     folder: Path,
-    judge: Callable[[Tables, tuple[str, ...]], Report],
+    judge: Judge,
     show_secrets: bool = False,
 ) -> Extract:
-    """Write into `folder`, from the point with most of the evidence. If no extract holds, the smallest is given.
-
-    `judge` runs the named rules, or all of them.
-    """
+    """Write into `folder`, from the point with most of the evidence. If no extract holds, the smallest is given."""
     cited = {t: tuple(e for e in finding.evidence if e.file in {file.name for file in t.files}) for t in points}
     t = max(points, key=lambda t: len(cited[t]))
     finding = replace(finding, evidence=cited[t])
-    bounds = sorted({*t.hash_ranges["start"].tolist(), *(t.hash_ranges["end"] + 1).tolist()})
     best = None
     for number, context in enumerate(contexts(t, finding)):
-        path, keys = folder / f"{number}.pcapng", Keys(finding.subjects, bounds)
-        cleaner = PulsarCleaner(keys)
-        write(path, t, finding, context, None if show_secrets else cleaner)
-        written = load_point([File(path.name, str(path))], Reading())
-        subjects = {keys.renamed.get(name, name) for name in finding.subjects}
-        holds = any(set(f.subjects) == subjects for f in judge(written, (finding.rule,)).findings)
-        serious = {f.rule for f in judge(written, ()).findings if f.severity != Severity.INFO} if holds else set()
-        tried = Extract(
-            path,
-            t.name,
-            written.packets,
-            len(written.connections),
-            has_tls=bool(written.connections["tls"].notna().any()),
-            holds=holds,
-            artefacts=tuple(sorted(serious - {f.rule for f in report.findings})),
-            renamed=keys.renamed,
-            unpacked=cleaner.unpacked,
-        )
-        del written
+        tried = _attempt(folder / f"{number}.pcapng", t, context, report, finding, judge, show_secrets)
         if best and best.holds and tried.packets > _WORTH_GROWING * best.packets:
             break
         if tried.holds and not tried.artefacts:
@@ -89,6 +70,31 @@ def extract(
         if best is None or tried.holds > best.holds:
             best = tried
         else:
-            path.unlink()
+            tried.path.unlink()
     assert best is not None
     return best
+
+
+def _attempt(
+    path: Path, t: Tables, context: Context, report: Report, finding: Finding, judge: Judge, show_secrets: bool
+) -> Extract:
+    """Write one context, and analyse what was written."""
+    bounds = sorted({*t.hash_ranges["start"].tolist(), *(t.hash_ranges["end"] + 1).tolist()})
+    keys = Keys(finding.subjects, bounds)
+    cleaner = PulsarCleaner(keys)
+    write(path, t, finding, context, None if show_secrets else cleaner)
+    written = load_point([File(path.name, str(path))], Reading())
+    subjects = {keys.renamed.get(name, name) for name in finding.subjects}
+    holds = any(set(f.subjects) == subjects for f in judge(written, (finding.rule,)).findings)
+    serious = {f.rule for f in judge(written, ()).findings if f.severity != Severity.INFO} if holds else set()
+    return Extract(
+        path,
+        t.name,
+        written.packets,
+        len(written.connections),
+        has_tls=bool(written.connections["tls"].notna().any()),
+        holds=holds,
+        artefacts=tuple(sorted(serious - {f.rule for f in report.findings})),
+        renamed=keys.renamed,
+        unpacked=cleaner.unpacked,
+    )

@@ -4,15 +4,16 @@ so every copy of a byte is treated alike, and whatever was not decoded is zeros.
 import bisect
 import re
 from collections import defaultdict
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from pcapflow.capture.segments import Segments
 from pcapflow.columns.frames import Frames
+from pcapflow.extract.bookkeeper import clean_bookkeeper
 from pcapflow.extract.context import Flow
 from pcapflow.extract.pulsar import PulsarCleaner
-from pcapflow.extract.storage import clean_bookkeeper, clean_zookeeper
+from pcapflow.extract.zookeeper import clean_zookeeper
 from pcapflow.pipeline.framing import Framer
 from pcapflow.tcp.output import Delivery, Marks, Piece
 from pcapflow.tcp.tracker import Tracker
@@ -22,13 +23,24 @@ _HTTP_OPENING = re.compile(rb"(?:GET|POST|PUT|HEAD|DELETE|OPTIONS|PATCH) /|HTTP/
 _SEQUENCE_SPACE = 1 << 32
 
 
+class _Run(NamedTuple):
+    """Bytes that lie side by side both in their connection and in the store."""
+
+    seq: int
+    size: int
+    place: int
+
+    def is_followed_by(self, seq: int, place: int) -> bool:
+        return (self.seq + self.size, self.place + self.size) == (seq, place)
+
+
 class CleanStreams:
     def __init__(self, store: BinaryIO, pulsar: PulsarCleaner, from_ns: int) -> None:
         """Frames that were complete before `from_ns` are followed, to stay in step, but not kept."""
         self._store, self._pulsar, self._from_ns = store, pulsar, from_ns
         self._tracker = Tracker()
         self._framer = Framer(self._tracker.connections, (), {})
-        self._runs: defaultdict[Flow, list[tuple[int, int, int]]] = defaultdict(list)  # seq, size, place in store
+        self._runs: defaultdict[Flow, list[_Run]] = defaultdict(list)
         self._next_record: dict[int, int] = {}
         self._ends: dict[int, int] = {}
 
@@ -47,8 +59,8 @@ class CleanStreams:
         if (beyond := seq + size - _SEQUENCE_SPACE) > 0:
             return self.read(flow, seq, size - beyond) + self.read(flow, 0, beyond)
         out, runs = bytearray(size), self._runs[flow]
-        for index in range(max(bisect.bisect_left(runs, (seq,)) - 1, 0), bisect.bisect_left(runs, (seq + size,))):
-            start, length, place = runs[index]
+        first, beyond = bisect.bisect_left(runs, (seq,)), bisect.bisect_left(runs, (seq + size,))
+        for start, length, place in runs[max(first - 1, 0) : beyond]:
             low, high = max(start, seq), min(start + length, seq + size)
             if low < high:
                 self._store.seek(place + low - start)
@@ -60,6 +72,9 @@ class CleanStreams:
             self._frames(dialect, frames.take(frames.time_ns >= self._from_ns))
         for half, offset, data, _ in delivery.pieces:
             self._ends[half] = offset + len(data)
+            sender = self._framer.conversations[half >> 1].halves[half & 1]
+            if sender.header and offset + sender.header.size == sender.header_end:
+                self._keep(half, offset, sender.header.plain)
             protocol = self._framer.conversations[half >> 1].protocol
             if protocol == "tls":
                 self._records(half, offset, data)
@@ -93,8 +108,8 @@ class CleanStreams:
         runs, place = self._runs[connection.ends[side], connection.ends[1 - side]], self._store.tell()
         self._store.write(clean)
         if (beyond := seq + len(clean) - _SEQUENCE_SPACE) > 0:
-            runs.append((0, beyond, place + len(clean) - beyond))
-        if runs and (runs[-1][0] + runs[-1][1], runs[-1][2] + runs[-1][1]) == (seq, place):
-            runs[-1] = runs[-1][0], runs[-1][1] + len(clean), runs[-1][2]
+            runs.append(_Run(0, beyond, place + len(clean) - beyond))
+        if runs and runs[-1].is_followed_by(seq, place):
+            runs[-1] = runs[-1]._replace(size=runs[-1].size + len(clean))
         else:
-            runs.append((seq, len(clean), place))
+            runs.append(_Run(seq, len(clean), place))

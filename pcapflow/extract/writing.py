@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from pcapflow.capture.files import File
-from pcapflow.capture.segments import Segments, read_segments
+from pcapflow.capture.segments import SYN, Segments, read_segments
 from pcapflow.columns.wire import mix
 from pcapflow.extract import pcapng
 from pcapflow.extract.context import Context, Flow
@@ -39,7 +39,8 @@ def write(path: Path, t: Tables, finding: Finding, context: Context, cleaner: Pu
                 at, size = s.payload.item(row), s.captured.item(row)
                 if clean and size:
                     # The data of a SYN starts one number later.
-                    payload = clean.read(flows[keys.item(row)], s.seq.item(row) + (s.flags.item(row) >> 1 & 1), size)
+                    seq = s.seq.item(row) + bool(s.flags.item(row) & SYN)
+                    payload = clean.read(flows[keys.item(row)], seq, size)
                 else:
                     payload = s.wire.data[at : at + size]
                 out.write(pcapng.packet(s, row, payload, comments.get(s.serial.item(row), "")))

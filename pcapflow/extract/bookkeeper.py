@@ -1,8 +1,9 @@
-"""Clean the frames of BookKeeper and ZooKeeper."""
+"""Clean BookKeeper's frames."""
 
 import hashlib
 import hmac
 import zlib
+from functools import partial
 
 import google_crc32c
 
@@ -12,7 +13,6 @@ from pcapflow.bookkeeper.dialect import BOOKKEEPER
 from pcapflow.bookkeeper.entry import DIGEST_SIZES, ENTRY_HEADER
 from pcapflow.extract.fields import Cleaner, clean_message
 from pcapflow.extract.pulsar import MAGICS
-from pcapflow.zookeeper.rows import CONNECT_REPLY_BYTES, CONNECT_REQUEST_BYTES
 
 # The bytes of a version 2 frame that hold only its length, operation, status and ids.
 _V2_HEAD = 8
@@ -25,16 +25,20 @@ _MAC_KEY = hashlib.sha1(b"mac", usedforsecurity=False).digest()
 
 def clean_bookkeeper(data: bytes, size: int, from_client: bool, stored: Cleaner) -> bytes:
     """`stored` cleans the Pulsar entry inside one of BookKeeper's."""
-
-    def entry(body: bytes, full: int) -> bytes:
-        return _entry(body, full, stored)
-
     asks = BOOKKEEPER.from_client(data, 0)
     asks = from_client if asks is None else asks
-    if data[4] != v2.VERSION:
-        writes_lac = data.startswith(_WRITE_LAC_TAG, 6 + data[5])
-        special: dict[str, Cleaner] = {"body": _lac if writes_lac else entry, "lastEntryBody": entry, "lacBody": _lac}
-        return data[:4] + clean_message((Request if asks else Response).DESCRIPTOR, data[4:], special)
+    entry = partial(_entry, stored=stored)
+    return _version_2(data, size, asks, entry) if data[4] == v2.VERSION else _version_3(data, asks, entry)
+
+
+def _version_3(data: bytes, asks: bool, entry: Cleaner) -> bytes:
+    # The field after the header tells the operation.
+    writes_lac = data.startswith(_WRITE_LAC_TAG, 6 + data[5])
+    special: dict[str, Cleaner] = {"body": _lac if writes_lac else entry, "lastEntryBody": entry, "lacBody": _lac}
+    return data[:4] + clean_message((Request if asks else Response).DESCRIPTOR, data[4:], special)
+
+
+def _version_2(data: bytes, size: int, asks: bool, entry: Cleaner) -> bytes:
     opcode = data[5]
     out = data[: (_V2_REQUEST_HEADS if asks else _V2_REPLY_HEADS).get(opcode, _V2_HEAD)]
     if opcode == v2.AUTH:
@@ -56,6 +60,7 @@ def _lac(data: bytes, size: int) -> bytes:
 
 
 def _entry(data: bytes, size: int, stored: Cleaner, header: int = ENTRY_HEADER) -> bytes:
+    """The wire does not name the kind of digest. One that matches proves it; in a cut entry, the magic behind it."""
     head, rest = data[:header], data[header:]
     proven = (n for n in DIGEST_SIZES if n and rest[:n] == _digest(n, head + rest[n:]))
     guessed = (n for n in DIGEST_SIZES if rest.startswith(MAGICS, n))
@@ -69,15 +74,3 @@ def _digest(size: int, covered: bytes) -> bytes:
     if size == 4:
         return int(google_crc32c.value(covered)).to_bytes(4)
     return zlib.crc32(covered).to_bytes(8) if size == 8 else hmac.digest(_MAC_KEY, covered, "sha1")[:size]
-
-
-def clean_zookeeper(data: bytes, size: int, from_client: bool) -> bytes:
-    """Only headers stay: no path, no data, and not the session's password."""
-    if data[4:8] == bytes(4) and size in (CONNECT_REQUEST_BYTES if from_client else CONNECT_REPLY_BYTES):
-        kept = 32 if from_client else 24
-    elif from_client:
-        # The length of a path and its first slash tell the protocol.
-        kept = 17 if data[16:17] == b"/" and data[11] in (3, 4, 8, 12) else 12
-    else:
-        kept = 20
-    return data[:kept].ljust(len(data), b"\0")

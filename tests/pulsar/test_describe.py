@@ -1,8 +1,7 @@
-"""What the tables and the lines make of a conversation."""
+"""The lines that a conversation is described by, and that the tables agree with them."""
 
 import pytest
 
-from pcapflow.pulsar.keys import key_hash
 from tests.support import pulsar
 from tests.support.frames import contents, lines
 from tests.support.network import Network
@@ -106,9 +105,3 @@ def test_a_producer_takes_the_name_that_the_broker_gives_it(network, connection)
     connection.exchange(pulsar.send(0, producer_id=1), pulsar.receipt(0, -1, -1, producer_id=1))
     assert ["wait_ms" in c.fields for c in contents(network, "PRODUCER_SUCCESS")] == [True] * 3
     assert lines(network)[-1].startswith("SEND_RECEIPT p-7 persistent://a/b/c seq 0 NOT STORED, id -1:-1, 0.4 ms after")
-
-
-def test_keys_hash_as_the_broker_hashes_them():
-    assert key_hash(None, "key1", False) == key_hash(None, "a2V5MQ==", True) == 462881061
-    assert key_hash(b"key2", "key1", True) == 1936800180
-    assert key_hash(None, None, False) is key_hash(None, "a", True) is None
