@@ -8,6 +8,8 @@ import numpy as np
 
 from pcapflow.columns.wire import Array
 
+# An axis counts microseconds, so a time that has been on one may come back early by up to this.
+TICK_NS = 1000
 # Microseconds enough for 50 days, which leaves room for two million owners.
 _TIME_BITS = 42
 _LAST = (1 << _TIME_BITS) - 1
@@ -20,7 +22,7 @@ class Axis:
     start_ns: int
 
     def place(self, owner: Any, time_ns: Any) -> Array:
-        offset = np.clip((np.asarray(time_ns, np.int64) - self.start_ns) // 1000, 0, _LAST)
+        offset = np.clip((np.asarray(time_ns, np.int64) - self.start_ns) // TICK_NS, 0, _LAST)
         places: Array = np.asarray(owner, np.int64) << _TIME_BITS | offset
         return places
 
@@ -28,7 +30,7 @@ class Axis:
         return places >> _TIME_BITS
 
     def time_ns(self, places: Array) -> Array:
-        return (places & _LAST) * 1000 + self.start_ns
+        return (places & _LAST) * TICK_NS + self.start_ns
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,16 @@
 import functools
 from pathlib import Path
 
+import pytest
+
 import pcapflow
 from tests.support import pulsar
 from tests.support.network import START_NS, Network, diagnose
 
 LEDGER = 7
 CAPTURES = Path(__file__).parents[2] / "captures"
+
+both_starts = pytest.mark.parametrize("late", [False, True])
 
 
 @functools.cache
@@ -29,6 +33,14 @@ class Script:
             pulsar.subscribe(connection, name, self.kind, topic, consumer_id=number, queue=queue, **fields)
         return connection
 
+    def joins(self, at, number, **fields):
+        """A worker that subscribes only then, and grants no permits yet."""
+        connection = pulsar.connect(self.network, f"10.1.0.{150 + number}")
+        fields |= {"topic": "orders", "subscription": "work", "subType": self.kind, "consumer_name": f"new-{number}"}
+        self.says(at, connection.client, pulsar.command("SUBSCRIBE", consumer_id=0, request_id=1, **fields))
+        self.says(at, connection.server, pulsar.command("SUCCESS", request_id=1))
+        return connection
+
     def says(self, at, side, *frames, missed=False):
         self.steps.append((at, side, frames, missed))
 
@@ -43,6 +55,15 @@ class Script:
             more = [pulsar.flow(len(batch or [key]), partition)] * flow
             self.says(at + ack_after, worker.client, pulsar.ack(ledger, self.entries, consumer_id=partition), *more)
         return self.entries
+
+    def hand_back(self, at, worker, entry):
+        ids = [{"ledgerId": LEDGER, "entryId": entry}]
+        self.says(
+            at, worker.client, pulsar.command("REDELIVER_UNACKNOWLEDGED_MESSAGES", consumer_id=0, message_ids=ids)
+        )
+
+    def deliver_again(self, at, worker, entry, count):
+        self.says(at, worker.server, pulsar.message(LEDGER, entry, redelivery_count=count))
 
     def deal(self, workers, start, end, every=0.5, ack_after=0.05):
         """Round robin."""
@@ -62,6 +83,10 @@ class Script:
             if missed:
                 del network.packets[-2]
         return network
+
+    def findings(self, rule, **options):
+        """Play it, and ask that rule alone."""
+        return [finding for finding in self.play(**options).diagnose(select=rule).findings if finding.rule == rule]
 
 
 def second(time_ns):

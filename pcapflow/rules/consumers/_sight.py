@@ -8,6 +8,7 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.groups import groups, key_loyalty
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.quality import sight
+from pcapflow.columns.wire import Array
 from pcapflow.model.finding import NotChecked
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -16,9 +17,11 @@ from pcapflow.rules import blind
 _MOST_MISSED = 0.1
 # Key_Shared keeps a key with one consumer, bar a handover. Round robin moves it at least every other time.
 _KEYS_STAY, _KEYS_MOVE = 0.98, 0.7
+# Where no more than this share of the entries have a key, keys cannot be what deals them.
+_MOSTLY_KEYED = 0.5
 
 
-def gaps(t: Tables, needs_s: float = 0) -> Iterator[NotChecked]:
+def not_checked(t: Tables, needs_s: float = 0) -> Iterator[NotChecked]:
     """`needs_s` is how long the rule's fault takes to show."""
     hidden = blind.unreadable(t, "pulsar")
     yield from hidden
@@ -43,13 +46,20 @@ def legible(t: Tables) -> pd.Series:
 
 
 @derived
+def owing(t: Tables) -> Array:
+    """For each group, whether it is legible and owes acknowledgements. Readers do not."""
+    owes: Array = (legible(t) & (groups(t)["durable"] != 0).fillna(True)).to_numpy(bool)
+    return owes
+
+
+@derived
 def sharing(t: Tables, kind: str) -> pd.Series:
     """For each group, whether it is legible and has several members that are, or behave as, Shared or Key_Shared."""
     g = groups(t)
     fits = g["subscription_type"] == kind
     if g["subscription_type"].isna().any():
         keys = key_loyalty(t).reindex(g.index)
-        keyed = keys["keyed"] > 0.5
-        shared = (keys["keyed"] <= 0.5) | (keys["stayed"] < _KEYS_MOVE)
+        keyed = keys["keyed"] > _MOSTLY_KEYED
+        shared = (keys["keyed"] <= _MOSTLY_KEYED) | (keys["stayed"] < _KEYS_MOVE)
         fits |= shared if kind == "Shared" else keyed & (keys["stayed"] >= _KEYS_STAY)
     return fits & legible(t) & (g["members"] > 1)

@@ -1,6 +1,6 @@
 """One suspect subscription, up close, and the parts of a finding that all consumer rules share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,22 +10,19 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups, idle, members
 from pcapflow.analysis.peers import peers
-from pcapflow.analysis.permits import balances
-from pcapflow.analysis.sessions import acks, flows, producer_sessions
-from pcapflow.analysis.spans import Axis, level
-from pcapflow.model.finding import CAPTURE_TIME, Chart, Evidence, Mark, Scope, Series
+from pcapflow.analysis.sessions import flows, producer_sessions
+from pcapflow.analysis.spans import TICK_NS, Axis
+from pcapflow.model.finding import Evidence, Scope
 from pcapflow.model.words import count, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 
-# More lines or bars than this cannot be told apart.
-_MOST_LINES, _MOST_BARS = 6, 20
-_SOURCES = {"fates": fates, "acks": acks, "flows": flows, "balances": balances}
+Source = Callable[[Tables], pd.DataFrame]  # a derived table that has a `session`
 
 
 @derived
-def _rows_by_group(t: Tables, source: str) -> dict[int, Any]:
-    group = peers(t)["group"].to_numpy()[_SOURCES[source](t)["session"]]
+def _rows_by_group(t: Tables, source: Source) -> dict[int, Any]:
+    group = peers(t)["group"].to_numpy()[source(t)["session"]]
     return dict(pd.Series(group).groupby(group).indices)
 
 
@@ -39,23 +36,43 @@ def known(value: Any) -> Any:
     return None if pd.isna(value) else value
 
 
+def first_and_last_ns(rows: pd.DataFrame) -> tuple[int, int]:
+    return int(rows["time_ns"].min()), int(rows["time_ns"].max())
+
+
+def lasts_to_the_end(t: Tables, end_ns: Any) -> Any:
+    """Whether it was the capture that ended then, and not the fault."""
+    return end_ns >= t.end_ns - TICK_NS
+
+
+def entry_id(t: Tables, delivery: Any) -> str:
+    """As pulsar-admin writes it."""
+    return f"{t.deliveries['ledger'][delivery]}:{t.deliveries['entry'][delivery]}"
+
+
 class Subscription:
+    """One row of `groups`, with its rows of `peers` (`sessions`), of `members` and of `fates` (`sent`)."""
+
     def __init__(self, t: Tables, group: int) -> None:
         self.t, self.group = t, group
         facts, self._members = _records(t)
         self.facts = facts[group]
         self.sessions = peers(t)[peers(t)["group"] == group]
         self.members = members(t)[members(t)["group"] == group]
-        self.sent = self.rows("fates")
+        self.sent = self.rows(fates)
 
-    def rows(self, source: str, member: int | None = None) -> pd.DataFrame:
-        table, rows = _SOURCES[source](self.t), _rows_by_group(self.t, source).get(self.group, np.empty(0, np.int64))
+    def rows(self, source: Source, member: int | None = None) -> pd.DataFrame:
+        table, rows = source(self.t), _rows_by_group(self.t, source).get(self.group, np.empty(0, np.int64))
         if member is not None:
             rows = rows[peers(self.t)["member"].to_numpy()[table["session"].to_numpy()[rows]] == member]
         return table.take(rows)
 
     def member(self, member: int) -> Any:
         return self._members[member]
+
+    def labels(self, these: Iterable[int]) -> tuple[str, ...]:
+        """Those members as subjects of a finding."""
+        return tuple(dict.fromkeys(self.member(member).label for member in these))
 
     def names(self, these: Iterable[int]) -> str:
         return listing((self.member(member).label for member in these), most=3)
@@ -106,7 +123,7 @@ class Subscription:
     def passed_over(self, start_ns: int, end_ns: int, lane: int | None = None) -> int:
         """How many entry ids lie between those that were sent in that time, and had gone to nobody by its end."""
         sent = self.sent if lane is None else self.lane(lane)[0]
-        d = self.t.deliveries.loc[sent.index[sent["time_ns"] < end_ns - 1000], ["ledger", "entry", "time_ns"]]
+        d = self.t.deliveries.loc[sent.index[sent["time_ns"] < end_ns - TICK_NS], ["ledger", "entry", "time_ns"]]
         first = d["ledger"].map(d[d["time_ns"] >= start_ns].groupby("ledger")["entry"].min())
         own = d[d["entry"] >= first].groupby("ledger")["entry"]
         return int((own.max() - own.min() + 1 - own.nunique()).sum())
@@ -133,54 +150,9 @@ class Subscription:
         return [parts.cite_packet(self.t, rows["stream"].iat[0], rows["serial"].iat[0], rows["time_ns"].iat[0], note)]
 
     def cite_grant(self, member: int, before_ns: int) -> list[Evidence]:
-        grants = self.rows("flows", member)
+        grants = self.rows(flows, member)
         last = grants[grants["time_ns"] <= before_ns].tail(1)
         return self.cite(last, f"{self.names([member])} grants {count(last['permits'].sum(), 'permit')}.")
-
-    def shares_chart(self, present: pd.DataFrame) -> Chart:
-        shown = present if len(present) <= _MOST_BARS else present.iloc[np.r_[: _MOST_BARS // 2, -_MOST_BARS // 2 : 0]]
-        bars = Series("Messages", tuple(shown["label"]), tuple(shown["messages"].tolist()))
-        return Chart("Messages by consumer", Mark.BARS, "Consumer", "Messages", (bars,))
-
-    def held_chart(self, first: Iterable[int]) -> Chart:
-        lines = []
-        owner, starts, ends, messages = (
-            self.sent[c].to_numpy() for c in ("member", "time_ns", "settled_ns", "messages")
-        )
-        still_open = (self.sent["fate"] == Fate.OPEN).to_numpy()
-        for member in self._shown(first):
-            own = owner == member
-            times, held = level(starts[own], ends[own], messages[own])
-            # What is open at the end was not given back.
-            held[times == self.t.end_ns] = messages[own & still_open].sum()
-            stay = self.member(member)
-            times, held = np.append(stay.start_ns, times), np.append(0, held)
-            # One that gets nothing is a line along 0, for as long as it stays.
-            lines.append(self._line(member, np.append(times, max(stay.end_ns, times[-1])), np.append(held, held[-1])))
-        return _over_time("Messages held by each consumer", "Unacknowledged messages", lines)
-
-    def permits_charts(self, first: Iterable[int]) -> list[Chart]:
-        """None where no balance is known."""
-        lines = []
-        b = self.rows("balances").dropna()
-        session, starts, ends, balance = (b[c].to_numpy() for c in ("session", "time_ns", "until_ns", "balance"))
-        owner = peers(self.t)["member"].to_numpy()[session]
-        for member in self._shown(first):
-            own = (owner == member) & (ends > starts)
-            if own.any():
-                times, sums = level(starts[own], ends[own], balance[own])
-                lines.append(self._line(member, times, np.append(sums[:-1], sums[-2])))
-        return [_over_time("Permits of each consumer", "Permits, all partitions", lines)] if lines else []
-
-    def _shown(self, first: Iterable[int]) -> list[int]:
-        return list(dict.fromkeys((*first, *self.members.index[:_MOST_LINES])))[:_MOST_LINES]
-
-    def _line(self, member: int, times_ns: Any, values: Any) -> Series:
-        return parts.series(self.names([member]), (times_ns - self.t.start_ns) / 1e9, values)
-
-
-def _over_time(title: str, unit: str, lines: list[Series]) -> Chart:
-    return Chart(title, Mark.STEPS, CAPTURE_TIME, unit, tuple(lines))
 
 
 def in_order(*cited: list[Evidence]) -> tuple[Evidence, ...]:

@@ -31,9 +31,9 @@ from pcapflow.model.words import clock, count, duration, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._acks import entry_id, owing, tally_chart
-from pcapflow.rules.consumers._sight import gaps
-from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.consumers._charts import tally_chart
+from pcapflow.rules.consumers._sight import not_checked, owing
+from pcapflow.rules.consumers._subscription import Subscription, entry_id, in_order
 from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
 
 EXPLAINED_BY = whenever(a_subscription, *HELD_BACK)
@@ -49,31 +49,31 @@ _LEAST_LATER = 10
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t, _LEAST_S)
+    yield from not_checked(t, _LEAST_S)
     f = fates(t)
     left = f[(f["settled_ns"] - f["done_ns"] >= _LEAST_S * 1e9) & f["fate"].isin((Fate.OPEN, Fate.ABANDONED))]
     if left.empty:
         return
     left = left[owing(t)[left["group"]] & ~_ack_may_be_missed(t, left)]
     for group, own in left.groupby("group"):
-        sub = Subscription(t, group)
-        settled = sub.sent[sub.sent["fate"].isin((Fate.ACKED, Fate.RETURNED))]
-        took = settled["settled_ns"] - settled["time_ns"]
-        # A wait in the receiver queue is shared with the neighbours, so only time after being overtaken counts.
-        longest = (settled["settled_ns"] - settled["done_ns"]).max()
-        age = own["settled_ns"] - own["done_ns"]
-        usual = min(took.median(), settled["settled_ns"].sort_values().diff().quantile(0.9))
-        holes = own[(age >= _TIMES_USUAL * usual) & (age >= _TIMES_LONGEST * longest)]
-        acked = settled[settled["fate"] == Fate.ACKED]
-        if len(holes):
-            first = parts.first_row(holes)
-            later = acked[(acked.index > first.Index) & acked["session"].isin(_same_lane(sub, first.session))]
-            if len(later) >= _LEAST_LATER:
-                yield _finding(sub, holes, later, took / 1e9)
+        if found := _judge(Subscription(t, group), own):
+            yield found
 
 
-def _same_lane(sub: Subscription, session: int) -> pd.Index:
-    return sub.sessions.index[sub.sessions["lane"] == sub.sessions["lane"][session]]
+def _judge(sub: Subscription, left: pd.DataFrame) -> Finding | None:
+    settled = sub.sent[sub.sent["fate"].isin((Fate.ACKED, Fate.RETURNED))]
+    took = settled["settled_ns"] - settled["time_ns"]
+    # A wait in the receiver queue is shared with the neighbours, so only time after being overtaken counts.
+    longest = (settled["settled_ns"] - settled["done_ns"]).max()
+    age = left["settled_ns"] - left["done_ns"]
+    usual = min(took.median(), settled["settled_ns"].sort_values().diff().quantile(0.9))
+    holes = left[(age >= _TIMES_USUAL * usual) & (age >= _TIMES_LONGEST * longest)]
+    if holes.empty:
+        return None
+    first = parts.first_row(holes)
+    on_lane, _ = sub.lane(sub.sessions["lane"][first.session])
+    later = on_lane[(on_lane["fate"] == Fate.ACKED) & (on_lane.index > first.Index)]
+    return _finding(sub, holes, later, took / 1e9) if len(later) >= _LEAST_LATER else None
 
 
 def _ack_may_be_missed(t: Tables, left: pd.DataFrame) -> Array:
@@ -102,7 +102,7 @@ def _finding(sub: Subscription, holes: pd.DataFrame, later: pd.DataFrame, took_s
         confidence=Confidence.POSSIBLE if may_be_nack else Confidence.LIKELY,
         title=f"{sub.names(holders)} left {what} unacknowledged for {'at least ' * lasting}{duration(age_s)}, while "
         "acknowledging later ones.",
-        subjects=tuple(dict.fromkeys(sub.members["label"][holders])),
+        subjects=sub.labels(holders),
         metrics={"entries": len(holes), "age_s": age_s, "later_messages": later["messages"].sum()},
         scope=sub.scope(first.time_ns, holes["settled_ns"].max()),
         harm=f"From {clock(first.time_ns)} UTC {'onwards' if lasting else 'until its consumer left'}, "

@@ -31,46 +31,55 @@ from pcapflow.model.words import clock, count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._acks import entry_id, owing, tally_chart
-from pcapflow.rules.consumers._sight import gaps
-from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.consumers._charts import tally_chart
+from pcapflow.rules.consumers._sight import not_checked, owing
+from pcapflow.rules.consumers._subscription import Subscription, entry_id, in_order
 
 # No client allows a timeout under 1 s, and its timer ticks a little unevenly.
 _LEAST_S = 0.9
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t)
+    yield from not_checked(t)
     again = repeats(t)
     if not (again["request"] >= 0).any():
         return
+    late = _acknowledged_after_all(t, _given_up(t, again))
+    for group, own in late.groupby("group"):
+        yield _finding(Subscription(t, group), own, again[again["key"].isin(own["key"])])
+
+
+def _given_up(t: Tables, again: pd.DataFrame) -> pd.DataFrame:
+    """The deliveries that a timer may have handed back, and that came again: as the delivery `back`."""
     again = again.assign(back=again.index.to_series().groupby(again["key"]).shift(-1, fill_value=-1))
     # Until the same consumer gets it again, its acknowledgement can only be for the copy that it gave up.
     again["own_until_ns"] = again.groupby(["key", "session"])["time_ns"].shift(-1, fill_value=t.end_ns + 1)
     asked = again[again["request"] >= 0]
     # A rewind also takes back what merely waited behind the message that failed.
-    named = t.acks.iloc[asked["request"]]
-    by_id = is_kind(named, AckKind.REDELIVER) & (named["entry"].to_numpy() == asked["entry"].to_numpy())
-    oldest = is_kind(named, AckKind.REDELIVER_ALL) & ~asked["request"].duplicated()
-    timed = ~peers(t)["version"].str.contains(r"Pulsar.Go", na=False).to_numpy(bool)[asked["session"]]
+    request = t.acks.iloc[asked["request"]]
+    by_id = is_kind(request, AckKind.REDELIVER) & (request["entry"].to_numpy() == asked["entry"].to_numpy())
+    oldest = is_kind(request, AckKind.REDELIVER_ALL) & ~asked["request"].duplicated()
+    has_timer = ~peers(t)["version"].str.contains(r"Pulsar.Go", na=False).to_numpy(bool)[asked["session"]]
     held = asked["settled_ns"] - asked["time_ns"] >= _LEAST_S * 1e9
-    asked = asked[(by_id | oldest) & timed & held & (asked["back"] >= 0) & owing(t)[asked["group"]]]
-    done = completions(t)[["key", "session", "time_ns"]].reset_index(names="late").rename(columns={"session": "by"})
+    return asked[(by_id | oldest) & has_timer & held & (asked["back"] >= 0) & owing(t)[asked["group"]]]
+
+
+def _acknowledged_after_all(t: Tables, given_up: pd.DataFrame) -> pd.DataFrame:
+    """One `delivery` for each entry whose work went on. `late` is its row of `acks`; `twice` if it got another."""
+    done = completions(t)[["key", "session", "time_ns"]].reset_index(names="late")
     done = done.rename(columns={"time_ns": "acked_ns"}).assign(twice=done["key"].duplicated(keep=False))
     late = pd.merge_asof(
-        asked.reset_index(names="delivery").astype({"session": "int64"}).sort_values("settled_ns", kind="stable"),
-        done.astype({"by": "int64"}).sort_values("acked_ns", kind="stable"),
+        given_up.reset_index(names="delivery").astype({"session": "int64"}).sort_values("settled_ns", kind="stable"),
+        done.astype({"session": "int64"}).sort_values("acked_ns", kind="stable"),
         left_on="settled_ns",
         right_on="acked_ns",
-        left_by=["key", "session"],
-        right_by=["key", "by"],
+        by=["key", "session"],
         direction="forward",
     ).dropna(subset="late")
     late = late.astype({"late": "int64", "twice": "bool"})
+    # The merge made floats of the times.
     late = late.assign(acked_ns=t.acks["time_ns"].to_numpy()[late["late"]])
-    late = late[late["twice"] | (late["acked_ns"] < late["own_until_ns"])].drop_duplicates("key")
-    for group, own in late.groupby("group"):
-        yield _finding(Subscription(t, group), own, again[again["key"].isin(own["key"])])
+    return late[late["twice"] | (late["acked_ns"] < late["own_until_ns"])].drop_duplicates("key")
 
 
 def _finding(sub: Subscription, late: pd.DataFrame, sent: pd.DataFrame) -> Finding:
@@ -89,7 +98,7 @@ def _finding(sub: Subscription, late: pd.DataFrame, sent: pd.DataFrame) -> Findi
         confidence=Confidence.LIKELY if len(late) > 1 else Confidence.POSSIBLE,
         title=f"An ack timeout of at most {seconds(timeout_s)} at {sub.names(slow)} had "
         f"{count(messages, 'message')} redelivered while still being processed.",
-        subjects=tuple(dict.fromkeys(sub.members["label"][slow])),
+        subjects=sub.labels(slow),
         metrics={
             "messages": messages,
             "deliveries": sent["messages"].sum(),

@@ -19,19 +19,19 @@ acks show it taking them one by one, that is ruled out.
 Turn batching off in the producer, or make batches small. It is on by default in Java, C++ and Go.
 """
 
-from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.model.finding import Finding, Remedy
 from pcapflow.model.words import count, duration, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._clients import client
-from pcapflow.rules.consumers._hoards import IDLE_S, Hoard, finding, hoards, idled
-from pcapflow.rules.consumers._sight import gaps
+from pcapflow.rules.consumers._hoard_finding import hoard_finding, idled
+from pcapflow.rules.consumers._hoards import IDLE_S, Hoard, hoards
+from pcapflow.rules.consumers._settings import settings_of
+from pcapflow.rules.consumers._sight import not_checked
 from pcapflow.rules.consumers._subscription import Subscription
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t, IDLE_S)
+    yield from not_checked(t, IDLE_S)
     yield from (_finding(sub, found) for sub, found in hoards(t) if found[0].by_batch)
 
 
@@ -39,12 +39,10 @@ def _finding(sub: Subscription, found: list[Hoard]) -> Finding:
     worst, t = found[0], sub.t
     batches = worst.held[worst.held["messages"] > 1]
     origins = list(t.deliveries["origin"][batches.index].dropna().unique())
-    producers = producer_sessions(t)
-    versions = producers["version"][producers["name"].isin(origins)].dropna()
-    words = client(next(iter(versions), None))
+    words = settings_of(sub.producer_version(origins))
     packed = "one batch" if len(worst.held) == 1 else f"batches of up to {batches['messages'].max():,}"
     name = sub.names([worst.member])
-    return finding(
+    return hoard_finding(
         sub,
         found,
         title=f"{sub.who(worst.member)} got {count(worst.messages, 'message')} in {packed} and worked on them for "

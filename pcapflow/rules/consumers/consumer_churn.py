@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.fates import Fate
-from pcapflow.analysis.peers import peers
+from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.sessions import consumer_of
 from pcapflow.analysis.spans import level
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
@@ -32,7 +32,7 @@ from pcapflow.model.words import count, duration, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._sight import gaps, legible
+from pcapflow.rules.consumers._sight import legible, not_checked
 from pcapflow.rules.consumers._subscription import Subscription, in_order
 from pcapflow.rules.links import OUTAGES, a_connection, during
 
@@ -47,23 +47,32 @@ _APART_S = 300
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t)
-    s = peers(t)
-    brief = s["ended"] & (s["end_ns"] - s["time_ns"] < _VISIT_S * 1e9) & (s["subscription_type"] == "Key_Shared")
-    visits = s[brief & legible(t).to_numpy(bool)[s["group"]]]
+    yield from not_checked(t)
+    visits = _visits(t)
     if len(visits) < _LEAST_ROUNDS:
         return
-    evicted = t.commands[(t.commands["command"] == "CLOSE_CONSUMER") & ~t.commands["from_client"]]
-    visits = visits[~visits.index.isin(consumer_of(t, evicted))].sort_values("time_ns", kind="stable")
     pause_ns = visits["time_ns"] - visits.groupby("group")["end_ns"].cummax().groupby(visits["group"]).shift()
     visits = visits.assign(spell=(pause_ns > _APART_S * 1e9).groupby(visits["group"]).cumsum())
     visits = visits[visits.groupby(["lane", "spell"])["spell"].transform("size") >= _LEAST_ROUNDS]
     for group, own in visits.groupby("group"):
-        own = own.groupby("spell").filter(
-            lambda spell: any(_rounds(v) >= _LEAST_ROUNDS for _, v in spell.groupby("lane"))
-        )
-        if len(own) and (found := _judge(Subscription(t, group), own)):
+        churning = own.groupby("spell").filter(_churns)
+        if len(churning) and (found := _judge(Subscription(t, group), churning)):
             yield found
+
+
+def _visits(t: Tables) -> pd.DataFrame:
+    """The brief Key_Shared sessions that the broker did not end, in order."""
+    s = peers(t)
+    brief = s["ended"] & (s["end_ns"] - s["time_ns"] < _VISIT_S * 1e9) & (s["subscription_type"] == "Key_Shared")
+    visits = s[brief & legible(t).to_numpy(bool)[s["group"]]]
+    if visits.empty:
+        return visits
+    evicted = t.commands[(t.commands["command"] == "CLOSE_CONSUMER") & ~t.commands["from_client"]]
+    return visits[~visits.index.isin(consumer_of(t, evicted))].sort_values("time_ns", kind="stable")
+
+
+def _churns(spell: pd.DataFrame) -> bool:
+    return any(_rounds(visits) >= _LEAST_ROUNDS for _, visits in spell.groupby("lane"))
 
 
 def _rounds(visits: pd.DataFrame) -> int:
@@ -79,7 +88,7 @@ def _judge(sub: Subscription, visits: pd.DataFrame) -> Finding | None:
     start_ns, end_ns = int(visits["time_ns"].min()), int(visits["end_ns"].max())
     sent = sub.during(start_ns, end_ns).assign(key_hash=sub.t.deliveries["key_hash"])
     keyed = sent.dropna(subset="key_hash")
-    before = keyed.groupby([sub.sessions["lane"][keyed["session"]].to_numpy(), "key_hash"])["member"].shift()
+    before = keyed.groupby([by_session(sub.t, keyed, "lane"), "key_hash"])["member"].shift()
     # Consumers that only ever follow one another share no keys.
     moves = keyed[before.notna() & (before != keyed["member"])] if (sub.company(sent) > 1).any() else keyed[:0]
     dropped = sent[(sent["fate"] == Fate.ABANDONED) & sent["session"].isin(visits.index)]

@@ -30,8 +30,8 @@ from pcapflow.model.pulsar_tables import AckKind
 from pcapflow.model.words import clock, count
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._acks import tally_chart
-from pcapflow.rules.consumers._sight import gaps
+from pcapflow.rules.consumers._charts import tally_chart
+from pcapflow.rules.consumers._sight import not_checked
 from pcapflow.rules.consumers._subscription import Subscription, in_order
 
 # A Failover subscription comes back to an earlier consumer now and then, but not this often within one ledger.
@@ -39,7 +39,7 @@ _TURNS = 10
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t)
+    yield from not_checked(t)
     g, a = groups(t), acks(t)
     a = a[is_kind(a, AckKind.CUMULATIVE)]
     kind = g["subscription_type"]
@@ -70,7 +70,7 @@ def _finding(sub: Subscription, ignored: pd.DataFrame) -> Finding:
         confidence=Confidence.CERTAIN if said else Confidence.LIKELY,
         title=f"{sub.names(senders)} sent {count(len(ignored), 'cumulative acknowledgement')} on a "
         f"{sub.facts.subscription_type if said else 'shared'} subscription, where the broker ignores them.",
-        subjects=tuple(dict.fromkeys(sub.members["label"][senders])),
+        subjects=sub.labels(senders),
         metrics={"acks": len(ignored), "messages": messages},
         scope=sub.scope(start_ns, end_ns),
         harm=f"From {clock(start_ns)} UTC, {count(messages, 'message')} stayed unacknowledged. They remain in the "

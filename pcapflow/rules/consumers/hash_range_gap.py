@@ -35,8 +35,8 @@ from pcapflow.model.words import clock, count, duration, listing, percent
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind, parts
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._sight import gaps, legible
-from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.consumers._sight import legible, not_checked
+from pcapflow.rules.consumers._subscription import Subscription, in_order, lasts_to_the_end
 
 # Consumers start and stop one by one. A range that nobody ever claims is a gap sooner than one whose owner restarts.
 _NEVER_CLAIMED_S, _RESTART_S = 2, 30
@@ -58,20 +58,12 @@ class _Gap:
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t)
-    r, axis = sticky_ranges(t), Axis(t.start_ns)
+    yield from not_checked(t)
+    r = sticky_ranges(t)
     r = r[(legible(t) & groups(t)["named"]).to_numpy(bool)[by_session(t, r, "group")]]
     if r.empty:
         return
-    # The broker refuses ranges that overlap, so their widths add up.
-    widths = r["end"] - np.maximum(r["start"], 1) + 1
-    places, covered = level(axis.place(r["lane"], r["time_ns"]), axis.place(r["lane"], r["end_ns"]), widths)
-    times = axis.time_ns(places)
-    steps = pd.DataFrame({"lane": axis.owner(places), "start_ns": times, "end_ns": np.roll(times, -1), "n": covered})
-    steps["seconds"] = (steps["end_ns"] - steps["start_ns"]) / 1e9
-    widest, lasting = steps["n"] == steps.groupby("lane")["n"].transform("max"), steps["end_ns"] >= t.end_ns - 1000
-    needed_s = np.select([widest, lasting], [_NEVER_CLAIMED_S, _UNFINISHED_S], _RESTART_S)
-    steps = steps[steps["n"].between(1, LAST_SLOT - 1) & (steps["seconds"] >= needed_s)]
+    steps = _partly_covered(t, r)
     in_sight = steps["lane"].isin(peers(t)["lane"][sees_all_clients(t)])
     if not in_sight.all():
         reason = "the capture shows one client host, and other hosts may own the remaining hash ranges"
@@ -82,6 +74,23 @@ def check(t: Tables, case: Case) -> Results:
         judged = (_gap(sub, s.lane, s.start_ns, s.end_ns) for s in own.head(_MOST_STRETCHES).itertuples())
         if found := [gap for gap in judged if gap]:
             yield _finding(sub, sorted(found, key=lambda gap: -len(gap.waiting)))
+
+
+def _partly_covered(t: Tables, r: pd.DataFrame) -> pd.DataFrame:
+    """The stretches in which a lane's sticky ranges left some slots free for too long."""
+    axis = Axis(t.start_ns)
+    # The broker refuses ranges that overlap, so their widths add up.
+    widths = r["end"] - np.maximum(r["start"], 1) + 1
+    places, covered = level(axis.place(r["lane"], r["time_ns"]), axis.place(r["lane"], r["end_ns"]), widths)
+    times = axis.time_ns(places)
+    steps = pd.DataFrame(
+        {"lane": axis.owner(places), "start_ns": times, "end_ns": np.roll(times, -1), "slots": covered}
+    )
+    steps["seconds"] = (steps["end_ns"] - steps["start_ns"]) / 1e9
+    widest = steps["slots"] == steps.groupby("lane")["slots"].transform("max")
+    lasting = lasts_to_the_end(t, steps["end_ns"])
+    needed_s = np.select([widest, lasting], [_NEVER_CLAIMED_S, _UNFINISHED_S], _RESTART_S)
+    return steps[steps["slots"].between(1, LAST_SLOT - 1) & (steps["seconds"] >= needed_s)]
 
 
 def _gap(sub: Subscription, lane: int, start_ns: int, end_ns: int) -> _Gap | None:
@@ -108,7 +117,7 @@ def _finding(sub: Subscription, found: list[_Gap]) -> Finding:
     missing = listing(f"{first} to {after - 1}" for first, after in edges)
     waiting = pd.concat([one.waiting for one in found]).drop_duplicates(["ledger", "entry"]).sort_values("time_ns")
     left, share = waiting["messages"][waiting["sent_ns"] == NEVER].sum(), gap.free.mean()
-    lasting = gap.end_ns >= sub.t.end_ns - 1000
+    lasting = lasts_to_the_end(sub.t, gap.end_ns)
     # Without the producers in the capture, only the ids that no consumer got show that something waits.
     passed_over = 0 if len(waiting) else sub.passed_over(gap.start_ns, gap.end_ns)
     if len(waiting):

@@ -32,8 +32,9 @@ from pcapflow.model.words import clock, count, listing, percent
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._sight import gaps, sharing
-from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.consumers._charts import held_chart, shares_chart
+from pcapflow.rules.consumers._sight import not_checked, sharing
+from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order
 from pcapflow.rules.links import a_subscription, whenever
 
 EXPLAINED_BY = whenever(a_subscription, "mixed-key-batches")
@@ -48,11 +49,20 @@ _LEAST_MESSAGES, _LEAST_ENTRIES = 100, 20
 _LEAST_S = 10
 # Keys are screened in windows of this many entries, so that even the shortest run fills one.
 _WINDOW = _LEAST_MESSAGES // 2
+# The heaviest key may be one message that keeps coming back, so the next are looked at too.
 _CANDIDATES = 3
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t)
+    yield from not_checked(t)
+    for group, keys in _heavy_keys(t).groupby("group"):
+        sub = Subscription(t, group)
+        if found := next(filter(None, (_judge(sub, key) for _, key in keys.index[:_CANDIDATES])), None):
+            yield found
+
+
+def _heavy_keys(t: Tables) -> pd.Series:
+    """By group and key, heaviest first: the entries that the key had in windows where its share was deciding."""
     f = fates(t)
     rows = sharing(t, "Key_Shared").to_numpy()[f["group"]] & t.deliveries["key_hash"].notna() & (f["messages"] > 0)
     sent = f.loc[rows, ["group", "messages"]]
@@ -64,10 +74,7 @@ def check(t: Tables, case: Case) -> Results:
     sent = sent.assign(key=pairs[code] & 0xFFFFFFFF, share=weight[code] / total[window])
     heavy = sent[sent["share"] >= _deciding(groups(t)["members"].to_numpy())[sent["group"]]]
     entries = heavy.groupby(["group", "key"]).size().sort_values(ascending=False, kind="stable")
-    for group, keys in entries[entries >= _LEAST_ENTRIES / 2].groupby("group"):
-        sub = Subscription(t, group)
-        if found := next(filter(None, (_judge(sub, key) for _, key in keys.index[:_CANDIDATES])), None):
-            yield found
+    return entries[entries >= _LEAST_ENTRIES / 2]
 
 
 def _deciding(consumers: np.ndarray | int) -> np.ndarray:
@@ -85,7 +92,7 @@ def _judge(sub: Subscription, key: int) -> Finding | None:
     run = sent.iloc[best_run(((sent["hot"] - _deciding(len(sub.members))) * sent["messages"]).to_numpy())]
     if len(run) < _LEAST_ENTRIES or run["messages"].sum() < _LEAST_MESSAGES:
         return None
-    start_ns, end_ns = int(run["time_ns"].min()), int(run["time_ns"].max())
+    start_ns, end_ns = first_and_last_ns(run)
     if end_ns - start_ns < _LEAST_S * 1e9 and 2 * len(run) < len(sent):
         return None
     present = sub.present(start_ns, end_ns)
@@ -119,7 +126,7 @@ def _finding(
     sub: Subscription, key: int, run: pd.DataFrame, present: pd.DataFrame, share: float, sampled: int
 ) -> Finding:
     hot, total, name = run[run["hot"]], run["messages"].sum(), key_label(key)
-    start_ns, end_ns = int(run["time_ns"].min()), int(run["time_ns"].max())
+    start_ns, end_ns = first_and_last_ns(run)
     per_member = hot.groupby("member")["messages"].sum()
     owner, ack_times = per_member.idxmax(), sub.ack_times(start_ns, end_ns)
     keys, taken = run.groupby("member")["key_hash"].nunique(), present["messages"] / present["messages"].sum()
@@ -164,5 +171,5 @@ def _finding(
             test="Capture again. `pcapflow consumers` should show similar counts of messages.",
         ),
         doubt=" ".join(filter(None, doubts)),
-        charts=(sub.shares_chart(present), sub.held_chart([owner])),
+        charts=(shares_chart(sub, present), held_chart(sub, [owner])),
     )

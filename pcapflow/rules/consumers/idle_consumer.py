@@ -31,7 +31,8 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._hoards import hoards
-from pcapflow.rules.consumers._sight import gaps
+from pcapflow.rules.consumers._sight import not_checked
+from pcapflow.rules.consumers._thresholds import ONE_TURN
 
 _HARMLESS = (
     Reason.STANDBY,
@@ -46,12 +47,10 @@ _HARMLESS = (
 _SYSTEM_TOPICS = r"/__[^/]*$|://pulsar/|/healthcheck$"
 # Nobody wonders about a consumer that was there for less.
 _LEAST_S = 1
-# A broker deals up to 20 entries in one turn. A consumer that saw more than this go to each peer was passed over.
-_ONE_TURN = 20
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t)
+    yield from not_checked(t)
     s = peers(t).assign(reason=reasons(t))
     s = s[s["reason"].isin(_HARMLESS).groupby(s["member"]).transform("all")]
     s = s[~s["whole_topic"].str.contains(_SYSTEM_TOPICS, na=True) & (s["end_ns"] - s["time_ns"] >= _LEAST_S * 1e9)]
@@ -83,7 +82,8 @@ def _deprived(t: Tables, s: pd.DataFrame) -> pd.Series:
     group, g = fates(t)["group"].to_numpy(), groups(t)
     mixed = t.batch_keys["delivery"][t.batch_keys["delivery"].duplicated()]
     entries, keyless = (np.bincount(own, minlength=len(g)) for own in (group, group[t.deliveries["key_hash"].isna()]))
-    turn = _ONE_TURN * (g["members"] - 1) * g["partitions"]
+    # A consumer that saw more than one turn go to each peer was passed over.
+    turn = ONE_TURN * (g["members"] - 1) * g["partitions"]
     misrouted = s["group"].isin(group[mixed]) | s["group"].isin(g.index[keyless > turn])
     passed_over = s["group"].isin([*g.index[entries > turn], *(sub.group for sub, _ in hoards(t))])
     return ((s["reason"] == Reason.NO_KEY) & misrouted) | ((s["reason"] == Reason.PEERS_TOOK_ALL) & passed_over)

@@ -35,20 +35,19 @@ from pcapflow.model.words import count
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._sight import gaps, legible
-from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.consumers._sight import legible, not_checked
+from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order
+from pcapflow.rules.consumers._thresholds import HELD_S
 from pcapflow.rules.links import a_subscription, during, whenever
 
 EXPLAINED_BY = whenever(a_subscription, "ack-timeout", "redelivery-loop") | during(a_subscription, "consumer-churn")
 
-# Clients hold acks back for 100 ms, so a shorter overlap does not show two consumers at work.
-_OVERLAP_NS = 10**9
 # A failed message or two that are retried are part of normal life.
 _LEAST_RETRIED = 3
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t)
+    yield from not_checked(t)
     s, d, f = peers(t), t.deliveries, fates(t)
     # Bytes that the capture missed may be the ACK that settled a message.
     clear = pd.Series(sight(t)["whole"].to_numpy()[s["stream"]] & (s["out_of_order"].fillna(0) == 0))
@@ -79,13 +78,13 @@ def _passed(sent: pd.DataFrame) -> pd.DataFrame:
 def _doubled(sent: pd.DataFrame) -> pd.DataFrame:
     """Deliveries that took a key to a new consumer while the last one was still at work on it."""
     before = sent.groupby("key")[["member", "fate", "settled_ns"]].shift(fill_value=-1)
-    busy = (before["fate"] == Fate.ACKED) & (before["settled_ns"] - sent["time_ns"] >= _OVERLAP_NS)
+    busy = (before["fate"] == Fate.ACKED) & (before["settled_ns"] - sent["time_ns"] >= HELD_S * 1e9)
     return sent[busy & (before["member"] != sent["member"])]
 
 
 def _finding(sub: Subscription, sent: pd.DataFrame, passed: pd.DataFrame, doubled: pd.DataFrame) -> Finding:
     d, broken = sub.t.deliveries, pd.concat([passed, doubled]).sort_index().drop_duplicates(["key", "at"])
-    start_ns, end_ns = int(broken["time_ns"].min()), int(broken["time_ns"].max())
+    start_ns, end_ns = first_and_last_ns(broken)
     keys, late = d["key_hash"][broken.index].nunique(), passed.drop_duplicates(["key", "at"])
     retried = bool((d["redelivery_count"][passed.index] > 0).mean() > 0.5)
     first = parts.first_row(passed if len(passed) else doubled)

@@ -27,15 +27,18 @@ import pandas as pd
 
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.groups import groups
+from pcapflow.analysis.peers import by_session
 from pcapflow.analysis.spans import best_run
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.words import count, listing, percent
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._sight import gaps, sharing
-from pcapflow.rules.consumers._subscription import Subscription, in_order, known
+from pcapflow.rules.consumers._charts import shares_chart
+from pcapflow.rules.consumers._sight import not_checked, sharing
+from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order, known
 
+# The first major version whose brokers spread keyless messages.
 _SPREADS_FROM = 4
 # Fewer entries than this are no load, and could reach one consumer by chance.
 _LEAST_ENTRIES = 30
@@ -46,7 +49,7 @@ _STAY = 0.95
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t)
+    yield from not_checked(t)
     g = groups(t)
     keyless = np.bincount(fates(t)["group"][t.deliveries["key_hash"].isna()], minlength=len(g))
     suspects = g[sharing(t, "Key_Shared") & g["subscription_type"].notna() & (keyless >= _LEAST_ENTRIES)]
@@ -62,18 +65,18 @@ def _judge(sub: Subscription, version_seen: bool) -> Finding | None:
     sent = sent[~d.duplicated(["ledger", "entry"]) & (sub.company(sent) > 1)]
     run = sent.iloc[best_run(((sent["keyless"] - _LEAST_SHARE) * sent["messages"]).to_numpy())]
     keyless = run[run["keyless"]]
-    before = keyless["member"].groupby(sub.sessions["lane"][keyless["session"]].to_numpy()).shift().dropna()
+    before = keyless["member"].groupby(by_session(sub.t, keyless, "lane")).shift().dropna()
     if len(keyless) < _LEAST_ENTRIES or not (before == keyless["member"][before.index]).mean() >= _STAY:
         return None
     return _finding(sub, run, keyless, version_seen)
 
 
 def _finding(sub: Subscription, run: pd.DataFrame, keyless: pd.DataFrame, version_seen: bool) -> Finding:
-    start_ns, end_ns = int(run["time_ns"].min()), int(run["time_ns"].max())
+    start_ns, end_ns = first_and_last_ns(run)
     present, ack_times = sub.present(start_ns, end_ns), sub.ack_times(start_ns, end_ns)
     per_member = keyless.groupby("member")["messages"].sum()
     owner, share = per_member.idxmax(), per_member.sum() / run["messages"].sum()
-    producers, own = keyless["origin"].dropna().unique(), keyless[keyless["member"] == per_member.idxmax()]
+    producers, own = keyless["origin"].dropna().unique(), keyless[keyless["member"] == owner]
     name, broker = sub.names([owner]), f"This one says it is {sub.facts.server}." * version_seen
     return Finding(
         severity=Severity.WARNING,
@@ -105,5 +108,5 @@ def _finding(sub: Subscription, run: pd.DataFrame, keyless: pd.DataFrame, versio
         ),
         doubt="The broker's version was not captured. From 4.0, a hold on the other consumers would look the same."
         * (not version_seen),
-        charts=(sub.shares_chart(present),),
+        charts=(shares_chart(sub, present),),
     )

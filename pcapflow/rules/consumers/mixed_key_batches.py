@@ -28,16 +28,17 @@ from pcapflow.model.words import count, listing, percent
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._clients import client
-from pcapflow.rules.consumers._sight import gaps, sharing
-from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.consumers._charts import shares_chart
+from pcapflow.rules.consumers._settings import settings_of
+from pcapflow.rules.consumers._sight import not_checked, sharing
+from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order
 
 # With SUBSCRIBE missed, fewer batches than this do not show how the broker routes them.
 _LEAST_TO_INFER = 20
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t)
+    yield from not_checked(t)
     inside = t.batch_keys.dropna(subset="key_hash")
     inside = inside.assign(group=fates(t)["group"].to_numpy()[inside["delivery"]])
     inside = inside[sharing(t, "Key_Shared").to_numpy()[inside["group"]]]
@@ -54,7 +55,7 @@ def _judge(sub: Subscription, inside: pd.DataFrame) -> Finding | None:
     mixed = mixed[sub.company(mixed) > 1]
     if len(mixed) < (1 if pd.notna(sub.facts.subscription_type) else _LEAST_TO_INFER):
         return None
-    start_ns, end_ns = int(mixed["time_ns"].min()), int(mixed["time_ns"].max())
+    start_ns, end_ns = first_and_last_ns(mixed)
     inside = inside[inside["delivery"].isin(sub.during(start_ns, end_ns).index)]
     return _finding(sub, mixed.assign(keys=keys), inside, start_ns, end_ns)
 
@@ -77,7 +78,7 @@ def _finding(sub: Subscription, mixed: pd.DataFrame, inside: pd.DataFrame, start
         f"{percent(1 / len(present))}."
     )
     example = inside[inside["key_hash"].isin(split[:1])].drop_duplicates("member").head(2)
-    words = client(sub.producer_version(producers))
+    words = settings_of(sub.producer_version(producers))
     return Finding(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN if sub.topic else Confidence.LIKELY,
@@ -113,5 +114,5 @@ def _finding(sub: Subscription, mixed: pd.DataFrame, inside: pd.DataFrame, start
         ),
         doubt="The capture missed SUBSCRIBE: the type is inferred from first keys staying with one consumer. "
         "`pulsar-admin topics stats` would tell." * (sub.topic is None),
-        charts=(sub.shares_chart(present),),
+        charts=(shares_chart(sub, present),),
     )

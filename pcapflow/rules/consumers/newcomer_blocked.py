@@ -23,28 +23,29 @@ the hold. If order does not matter, allow delivery out of order on all consumers
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.dispatch import NEVER, acked_ns, joined_behind, stored
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import peers
+from pcapflow.analysis.permits import balances
 from pcapflow.analysis.quality import sight
+from pcapflow.analysis.spans import TICK_NS
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.words import clock, count, duration
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._sight import gaps, sharing
-from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.consumers._charts import permits_charts, shares_chart
+from pcapflow.rules.consumers._sight import not_checked, sharing
+from pcapflow.rules.consumers._subscription import Subscription, entry_id, in_order, lasts_to_the_end
+from pcapflow.rules.consumers._thresholds import WAITED_NS
 from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
 
 EXPLAINED_BY = whenever(a_subscription, *HELD_BACK, "ack-hole")
 
 # Every join waits for the work in hand. That takes less than this.
-_HELD_S = 10
-# An entry that is sent within this time did not wait.
-_WAIT_NS = 10**9
+_BLOCKED_S = 10
 # Entries that went to nobody. A few may be markers, which are never sent.
 _LEAST_WITHHELD = 5
 # A consumer with permits for this share of the time would have been served.
@@ -66,7 +67,7 @@ class _Hold:
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t, _HELD_S)
+    yield from not_checked(t, _BLOCKED_S)
     s = peers(t)
     ordered = sharing(t, "Key_Shared") & groups(t)["named"]
     if not ordered.any():
@@ -74,7 +75,7 @@ def check(t: Tables, case: Case) -> Results:
     s = s.assign(held_s=(joined_behind(t) - s["time_ns"]) / 1e9, until_ns=joined_behind(t))
     # Bytes that the capture missed may be the ACK, or the entries that seem to be withheld.
     whole = pd.Series(sight(t)["whole"].to_numpy()[s["stream"]]).groupby(s["lane"]).transform("all")
-    s = s[ordered.to_numpy(bool)[s["group"]] & whole & (s["out_of_order"] == 0) & (s["held_s"] >= _HELD_S)]
+    s = s[ordered.to_numpy(bool)[s["group"]] & whole & (s["out_of_order"] == 0) & (s["held_s"] >= _BLOCKED_S)]
     for group, own in s.sort_values("held_s", ascending=False, kind="stable").groupby("group"):
         sub = Subscription(t, group)
         if holds := [hold for newcomer in own.head(_MOST_JOINS).itertuples() if (hold := _judge(sub, newcomer))]:
@@ -84,51 +85,59 @@ def check(t: Tables, case: Case) -> Results:
 def _judge(sub: Subscription, newcomer: Any) -> _Hold | None:
     sent, topic = sub.lane(newcomer.lane)
     start_ns, end_ns = newcomer.time_ns, newcomer.until_ns
-    blockers = sent.assign(acked_ns=acked_ns(sub.t, sent), key_hash=sub.t.deliveries["key_hash"])
-    blockers = blockers[(blockers["time_ns"] < start_ns) & (blockers["member"] != newcomer.member)]
-    blockers = blockers[blockers["acked_ns"] >= start_ns + _HELD_S * 10**9]
-    blockers = blockers.sort_values("acked_ns", ascending=False, kind="stable")
-    b = sub.rows("balances")
-    room_s = (b["until_ns"].clip(start_ns, end_ns) - b["time_ns"].clip(start_ns, end_ns)) * b["room"] / 1e9
-    rivals = sub.sessions[(sub.sessions["lane"] == newcomer.lane) & (sub.sessions["end_ns"] >= end_ns)]
-    rivals = rivals[rivals["time_ns"] <= start_ns]
-    ready = room_s.groupby(b["session"]).sum()[rivals.index] >= _READY * newcomer.held_s
+    blockers, ready = _blockers(sub, sent, newcomer), _ready(sub, newcomer)
     if blockers.empty or not ready[newcomer.Index]:
         return None
 
     entries = stored(sub.t, sent, topic)
-    entries = entries[entries["due_ns"].between(start_ns, end_ns - _WAIT_NS)]
+    entries = entries[entries["due_ns"].between(start_ns, end_ns - WAITED_NS)]
     ours = entries["session"] == newcomer.Index
     # The ack that ends a hold and the first entry after it come in the same instant.
-    total = not (ours & (entries["sent_ns"] < end_ns - 1000)).any()
+    total = not (ours & (entries["sent_ns"] < end_ns - TICK_NS)).any()
     free_ns: Any = end_ns
     if not total:
         free_ns = entries["key_hash"].map(blockers.groupby("key_hash")["acked_ns"].max().clip(upper=end_ns)).fillna(0)
-    late = (entries["sent_ns"] >= free_ns - 1000) & (entries["due_ns"] <= free_ns - _WAIT_NS)
+    late = (entries["sent_ns"] >= free_ns - TICK_NS) & (entries["due_ns"] <= free_ns - WAITED_NS)
     withheld = entries[late & (ours | (entries["session"] < 0))]
     number = len(withheld) or (total and sub.passed_over(start_ns, end_ns, newcomer.lane))
     # What waits may belong to a peer that is out of permits, or to a gap between sticky ranges.
-    theirs = not ready.all() and withheld["key_hash"].nunique() < _MANY_KEYS * len(rivals)
+    theirs = not ready.all() and withheld["key_hash"].nunique() < _MANY_KEYS * len(ready)
     proven = (withheld["session"] == newcomer.Index).any()
-    if number < _LEAST_WITHHELD or not (proven or not (theirs or newcomer.key_shared_mode == "STICKY")):
+    if number < _LEAST_WITHHELD or ((theirs or newcomer.key_shared_mode == "STICKY") and not proven):
         return None
     if not total:
         blockers = blockers[blockers["key_hash"].isin(withheld["key_hash"])]
     return _Hold(newcomer, end_ns, blockers, withheld, number, total)
 
 
+def _blockers(sub: Subscription, sent: pd.DataFrame, newcomer: Any) -> pd.DataFrame:
+    """What others were sent before it joined, and left unacknowledged for long after."""
+    sent = sent.assign(acked_ns=acked_ns(sub.t, sent), key_hash=sub.t.deliveries["key_hash"])
+    older = sent[(sent["time_ns"] < newcomer.time_ns) & (sent["member"] != newcomer.member)]
+    held = older[older["acked_ns"] >= newcomer.time_ns + _BLOCKED_S * 10**9]
+    return held.sort_values("acked_ns", ascending=False, kind="stable")
+
+
+def _ready(sub: Subscription, newcomer: Any) -> pd.Series:
+    """For each session that was on its lane throughout the hold, whether it had permits nearly all that time."""
+    s, b, start_ns, end_ns = sub.sessions, sub.rows(balances), newcomer.time_ns, newcomer.until_ns
+    room_s = (b["until_ns"].clip(start_ns, end_ns) - b["time_ns"].clip(start_ns, end_ns)) * b["room"] / 1e9
+    rivals = s.index[(s["lane"] == newcomer.lane) & (s["time_ns"] <= start_ns) & (s["end_ns"] >= end_ns)]
+    return room_s.groupby(b["session"]).sum()[rivals] >= _READY * newcomer.held_s
+
+
 def _finding(sub: Subscription, holds: list[_Hold]) -> Finding:
     hold = holds[0]
     new, blocker = hold.newcomer, parts.first_row(hold.blockers)
     name, holder = sub.names([new.member]), sub.names([blocker.member])
-    lasting, entry = hold.end_ns >= sub.t.end_ns - 1000, parts.first_row(sub.t.deliveries.loc[[blocker.Index]])
+    lasting, entry = lasts_to_the_end(sub.t, hold.end_ns), entry_id(sub.t, blocker.Index)
     held = hold.blockers[hold.blockers["acked_ns"] >= min(hold.end_ns, blocker.acked_ns)]
     released = hold.withheld[hold.withheld["session"] == new.Index].nsmallest(1, "sent_ns")
     lack = "no new message" if hold.total else f"nothing of {count(hold.withheld['key_hash'].nunique(), 'key')}"
     harm = (
         f"At least {count(hold.entries, 'entry', 'entries')} went to nobody, "
         f"{'to the end of the capture' if lasting else f'until {clock(hold.end_ns)}'}. {holder} had been sent entry "
-        f"{entry.ledger}:{entry.entry} before {name} joined, and "
+        f"{entry} before {name} joined, and "
         + ("no acknowledgement of it was seen." if blocker.acked_ns == NEVER else "it was acknowledged only then.")
     )
     if others := list(dict.fromkeys(h.newcomer.member for h in holds if h.newcomer.member != new.member)):
@@ -145,7 +154,7 @@ def _finding(sub: Subscription, holds: list[_Hold]) -> Finding:
         confidence=Confidence.LIKELY if len(hold.withheld) else Confidence.POSSIBLE,
         title=f"{name} joined with permits and got {lack} for {'at least ' * lasting}{duration(new.held_s)}, because "
         f"{holder} had not acknowledged an older message.",
-        subjects=tuple(dict.fromkeys(sub.members["label"][[h.blockers["member"].iloc[0] for h in holds]])),
+        subjects=sub.labels(h.blockers["member"].iloc[0] for h in holds),
         metrics={"blocked_s": new.held_s, "entries": hold.entries, "consumers": len(others) + 1},
         scope=sub.scope(min(h.newcomer.time_ns for h in holds), max(h.end_ns for h in holds)),
         harm=f"{harm}\n{sub.where}",
@@ -156,11 +165,11 @@ def _finding(sub: Subscription, holds: list[_Hold]) -> Finding:
         why=old_rule * hold.total
         + "From 4.0 a key that changes owner waits until the old owner has acknowledged its messages of that key.",
         evidence=in_order(
-            sub.cite(hold.blockers, f"Entry {entry.ledger}:{entry.entry} goes to {holder}."),
+            sub.cite(hold.blockers, f"Entry {entry} goes to {holder}."),
             [parts.cite(sub.t, new, f"{name} subscribes.")],
-            sub.cite_grant(new.member, hold.end_ns - _WAIT_NS),
+            sub.cite_grant(new.member, hold.end_ns - WAITED_NS),
             sub.cite(hold.withheld[hold.withheld["sent_ns"] > hold.withheld["time_ns"]], "This entry is held back."),
-            sub.cite(sub.t.acks.iloc[np.array([blocker.ack])[: int(blocker.ack >= 0)]], "The acknowledgement comes."),
+            sub.cite(sub.t.acks.iloc[[blocker.ack] if blocker.ack >= 0 else []], "The acknowledgement comes."),
             sub.cite(
                 sub.sent[sub.sent["time_ns"].isin(released["sent_ns"]) & (sub.sent["session"] == new.Index)],
                 f"{name} gets what was held back.",
@@ -175,5 +184,5 @@ def _finding(sub: Subscription, holds: list[_Hold]) -> Finding:
         ),
         doubt="The wire does not show which keys a consumer owns. In `pulsar-admin topics stats`, "
         "consumersAfterMarkDeletePosition or drainingHashesCount would tell.",
-        charts=(sub.shares_chart(present), *sub.permits_charts([new.member, blocker.member])),
+        charts=(shares_chart(sub, present), *permits_charts(sub, [new.member, blocker.member])),
     )

@@ -25,9 +25,10 @@ from pcapflow.model.finding import Finding, Remedy
 from pcapflow.model.words import count, duration
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._clients import JAVA, client
-from pcapflow.rules.consumers._hoards import IDLE_S, Hoard, finding, hoards, idled
-from pcapflow.rules.consumers._sight import gaps
+from pcapflow.rules.consumers._hoard_finding import hoard_finding, idled
+from pcapflow.rules.consumers._hoards import IDLE_S, Hoard, hoards
+from pcapflow.rules.consumers._settings import JAVA, settings_of
+from pcapflow.rules.consumers._sight import not_checked
 from pcapflow.rules.consumers._subscription import Subscription, known
 from pcapflow.rules.links import a_subscription, whenever
 
@@ -35,14 +36,14 @@ EXPLAINED_BY = whenever(a_subscription, "stuck-consumer")
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t, IDLE_S)
+    yield from not_checked(t, IDLE_S)
     yield from (_finding(sub, found) for sub, found in hoards(t) if not found[0].by_batch)
 
 
 def _finding(sub: Subscription, found: list[Hoard]) -> Finding:
     worst = found[0]
     name = sub.names([worst.member])
-    return finding(
+    return hoard_finding(
         sub,
         found,
         title=f"{sub.who(worst.member)} queued up to {count(worst.peak, 'message')} and worked on them for "
@@ -70,7 +71,7 @@ def _why(sub: Subscription, hoard: Hoard) -> str:
 
 def _remedy(sub: Subscription, hoard: Hoard) -> Remedy:
     own = sub.member(hoard.member)
-    words, queue = client(own.version), known(own.queue)
+    words, queue = settings_of(own.version), known(own.queue)
     steps = []
     if queue == 1:
         steps.append("The queue size is already 1.")

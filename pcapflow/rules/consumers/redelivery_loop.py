@@ -30,9 +30,9 @@ from pcapflow.model.words import clock, count, duration, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._acks import entry_id, owing, tally_chart
-from pcapflow.rules.consumers._sight import gaps
-from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.consumers._charts import tally_chart
+from pcapflow.rules.consumers._sight import not_checked, owing
+from pcapflow.rules.consumers._subscription import Subscription, entry_id, in_order
 from pcapflow.rules.links import a_subscription, during, whenever
 
 EXPLAINED_BY = whenever(a_subscription, "ack-timeout") | during(a_subscription, "consumer-churn")
@@ -44,7 +44,7 @@ _BEYOND_POLICY = 18
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t)
+    yield from not_checked(t)
     again = repeats(t)
     if not (again["attempt"] >= _MANY).any():
         return
@@ -87,7 +87,7 @@ def _finding(sub: Subscription, loops: pd.DataFrame, sent: pd.DataFrame) -> Find
         title=f"{'Message' if worst.messages == 1 else 'Batch'} {name} was delivered {worst.attempt:,} times to "
         f"{sub.names(takers)}, {'before it was' if ended else 'and never'} acknowledged"
         + (f"; {len(loops) - 1:,} more went the same way." if len(loops) > 1 else "."),
-        subjects=(*dict.fromkeys(sub.members["label"][takers]), *filter(None, [sub.topic])),
+        subjects=(*sub.labels(takers), *filter(None, [sub.topic])),
         metrics={"deliveries": worst.attempt, "entries": len(loops)},
         scope=sub.scope(start_ns, end_ns),
         harm=f"{harm}{'' if ended else ' The backlog cannot be trimmed past it.'}\n{sub.where}",

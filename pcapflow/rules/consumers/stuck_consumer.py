@@ -26,15 +26,20 @@ from typing import Any
 import pandas as pd
 
 from pcapflow.analysis.fates import Fate, fates
-from pcapflow.analysis.groups import groups, members
+from pcapflow.analysis.groups import members
+from pcapflow.analysis.peers import by_session
+from pcapflow.analysis.permits import balances
 from pcapflow.analysis.progress import pauses
+from pcapflow.analysis.sessions import acks
+from pcapflow.analysis.spans import TICK_NS
 from pcapflow.model.finding import Confidence, Evidence, Finding, NotChecked, Remedy, Severity
 from pcapflow.model.words import clock, count, duration, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._sight import gaps, legible
-from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.consumers._charts import held_chart, permits_charts
+from pcapflow.rules.consumers._sight import not_checked, owing
+from pcapflow.rules.consumers._subscription import Subscription, in_order, lasts_to_the_end
 from pcapflow.rules.links import a_connection, a_subscription, during, whenever
 
 EXPLAINED_BY = during(a_connection, "idle-drop", "reset-lost", "peer-unreachable") | whenever(
@@ -65,18 +70,13 @@ class _Stall:
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t, _SILENT_S)
+    yield from not_checked(t, _SILENT_S)
     every = pauses(t)
     if not (every["seconds"] >= _SILENT_S).any():
         return
     every = every.assign(group=members(t)["group"].to_numpy()[every["member"]])
-    # Readers owe no acknowledgement.
-    owing = legible(t) & (groups(t)["durable"] != 0).fillna(True)
-    long = every[(every["seconds"] >= _SILENT_S) & owing.to_numpy(bool)[every["group"]]]
-    # Counted for all at once, since thousands of consumers may simply have slow tasks.
-    third = every[every["member"].isin(long["member"])].sort_values("seconds", ascending=False)
-    habit = third.groupby("member").nth(2).set_index("member")["seconds"].reindex(long["member"], fill_value=0)
-    long = long[long["seconds"] >= _TIMES_HABIT * habit.to_numpy()]
+    long = every[(every["seconds"] >= _SILENT_S) & owing(t)[every["group"]]]
+    long = long[long["seconds"] >= _TIMES_HABIT * _third_longest_s(every, long["member"])]
     paceless = ~long["group"].isin(fates(t)["group"][fates(t)["fate"] == Fate.ACKED].unique())
     if (paceless & ~long["resumed"]).any():
         reason = "a subscription acknowledged nothing, so a stall cannot be told from a long task"
@@ -89,40 +89,58 @@ def check(t: Tables, case: Case) -> Results:
             yield _finding(sub, sorted(stalls, key=lambda stall: stall.pause.resumed))
 
 
+def _third_longest_s(every: pd.DataFrame, of_members: pd.Series) -> Any:
+    """Of each one's pauses, or 0. Counted for all at once, since thousands of consumers may simply have slow tasks."""
+    own = every[every["member"].isin(of_members)].sort_values("seconds", ascending=False)
+    return own.groupby("member").nth(2).set_index("member")["seconds"].reindex(of_members, fill_value=0).to_numpy()
+
+
 def _judge(sub: Subscription, pause: Any, paced: pd.DataFrame) -> _Stall | None:
     own = sub.sent[sub.sent["member"] == pause.member]
     held = own[(own["time_ns"] < pause.end_ns) & (own["done_ns"] >= pause.end_ns)]
     acked = own[own["fate"] == Fate.ACKED]
-    worked_before = (acked["settled_ns"] <= pause.start_ns + 1000).any()
+    worked_before = (acked["settled_ns"] <= pause.start_ns + TICK_NS).any()
     # A slow first task is no stall, and messages that are handed back were failed, not forgotten.
     if held.empty or (pause.resumed and not worked_before) or (held["fate"] == Fate.RETURNED).all():
         return None
+    usual_s, (dry, blocked) = _usual_s(sub, pause, paced, acked), _out_of_permits(sub, pause, held)
+    least_s = _SILENT_S if blocked and worked_before and not pause.resumed else _LONG_S
+    if not pause.seconds >= _TIMES_USUAL * usual_s or pause.seconds < least_s:
+        return None
+    if (not blocked and len(held) < _LEAST_HELD) or _tcp_explains(sub.t, pause, held, blocked):
+        return None
+    return _Stall(pause, held, usual_s, bool(len(acked)), dry)
+
+
+def _usual_s(sub: Subscription, pause: Any, paced: pd.DataFrame, acked: pd.DataFrame) -> Any:
+    """How long it usually goes without a sign, or its peers do if it has acknowledged nothing. NaN if unknown."""
     others = paced[paced["resumed"] & ((paced["member"] == pause.member) == bool(len(acked)))]
     lengths = others["seconds"].drop(pause.Index, errors="ignore")
     finished = (acked if len(acked) else sub.sent[sub.sent["fate"] == Fate.ACKED])["messages"].sum()
     # The median alone would be that of the moments between an ACK and its FLOW, however long tasks take.
-    usual_s = max(lengths.median(), lengths.sum() / max(finished, 1))
-    b = sub.rows("balances", pause.member)
+    return max(lengths.median(), lengths.sum() / max(finished, 1))
+
+
+def _out_of_permits(sub: Subscription, pause: Any, held: pd.DataFrame) -> tuple[bool, bool]:
+    """Whether its balance says so, and whether anything does."""
+    b = sub.rows(balances, pause.member)
     last = b[b["time_ns"] < pause.end_ns].drop_duplicates("session", keep="last")
-    dry = not last["room"].all()
-    # Where the balance is unknown, being passed over shows the same.
+    if not last["room"].all():
+        return True, True
+    # Where the balance is unknown, being passed over shows the same, unless keys decide who is served.
     passed_over = len(sub.during(held["time_ns"].max(), pause.end_ns)) > _LEAST_HELD * len(sub.members)
-    blocked = dry or (
-        passed_over and last["balance"].isna().any() and not sub.t.deliveries["key_hash"][held.index].count()
-    )
-    least_s = _SILENT_S if blocked and worked_before and not pause.resumed else _LONG_S
-    if not pause.seconds >= _TIMES_USUAL * usual_s or pause.seconds < least_s:
-        return None
-    if not blocked and len(held) < _LEAST_HELD:
-        return None
-    e = sub.t.events
+    keyed = sub.t.deliveries["key_hash"][held.index].notna().any()
+    return False, bool(passed_over and last["balance"].isna().any() and not keyed)
+
+
+def _tcp_explains(t: Tables, pause: Any, held: pd.DataFrame, blocked: bool) -> bool:
+    """Whether the path was dead, or the capture missed what may have been the ACK."""
+    e = t.events
     e = e[e["stream"].isin(held["stream"]) & e["time_ns"].between(held["time_ns"].min(), pause.end_ns)]
-    if ((e["kind"] == "RETRANSMISSION") & (e["quiet_s"] >= _UNHEARD_S)).sum() > 1:
-        return None
-    # Bytes that the capture missed may be the ACK. A consumer that sent it would be served again.
-    if not blocked and ((e["kind"] == "HOLE") & e["from_client"] & (e["time_ns"] >= held["time_ns"].max())).any():
-        return None
-    return _Stall(pause, held, usual_s, bool(len(acked)), dry)
+    unheard = (e["kind"] == "RETRANSMISSION") & (e["quiet_s"] >= _UNHEARD_S)
+    missed = (e["kind"] == "HOLE") & e["from_client"] & (e["time_ns"] >= held["time_ns"].max())
+    # A blocked consumer that had sent its ACK would be served again.
+    return bool(unheard.sum() > 1 or (missed.any() and not blocked))
 
 
 def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
@@ -130,7 +148,7 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
     pause, name = worst.pause, sub.names([worst.pause.member])
     stuck = list(dict.fromkeys(stall.pause.member for stall in stalls))
     held = pd.concat([stall.held for stall in stalls]).groupby("member")["messages"].sum()
-    lasting = pause.end_ns >= sub.t.end_ns - 1000
+    lasting = lasts_to_the_end(sub.t, pause.end_ns)
     present = sub.present(pause.start_ns, pause.end_ns)
     working = present.drop(stuck, errors="ignore")
     who = sub.who(pause.member) if len(stuck) == 1 else sub.names(stuck)
@@ -142,29 +160,21 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
     )
     if working["messages"].any():
         harm += f" Meanwhile {sub.names(working.index)} got {count(working['messages'].sum(), 'message')}."
-    last_ack = sub.rows("acks").groupby(sub.sessions["member"][sub.rows("acks")["session"]].to_numpy())["time_ns"].max()
+    answers = sub.rows(acks)
+    last_ack = answers["time_ns"].groupby(by_session(sub.t, answers, "member")).max().map(clock)
     rows = present.loc[[*present.index.intersection(stuck), *working.index]].itertuples()
     return Finding(
         severity=Severity.CRITICAL if lasting and worst.own_pace and pause.seconds >= _LONG_S else Severity.WARNING,
         confidence=Confidence.LIKELY if worst.own_pace else Confidence.POSSIBLE,
         title=f"{who} stopped acknowledging and granting permits for {'at least ' * lasting}"
         f"{duration(pause.seconds)}, while holding {count(held.sum(), 'message')}.",
-        subjects=tuple(dict.fromkeys(sub.members["label"][stuck])),
+        subjects=sub.labels(stuck),
         metrics={"messages": held.sum(), "silent_s": pause.seconds, "consumers": len(stuck)},
         scope=sub.scope(min(s.pause.start_ns for s in stalls), max(s.pause.end_ns for s in stalls)),
         harm=f"{harm}\n{sub.where}",
         table=parts.table(
             ("Consumer", "Host", "Messages meanwhile", "Stuck", "Last ack, UTC"),
-            (
-                (
-                    m.label,
-                    m.host,
-                    m.messages,
-                    held.get(m.Index, 0),
-                    clock(last_ack[m.Index]) if m.Index in last_ack else None,
-                )
-                for m in rows
-            ),
+            ((m.label, m.host, m.messages, held.get(m.Index, 0), last_ack.get(m.Index)) for m in rows),
         ),
         why="The broker has no timer for acknowledgements. What a consumer holds goes to nobody else while it stays "
         "connected, and the backlog cannot be trimmed past those messages.",
@@ -180,19 +190,19 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
         ),
         doubt=f"One very long task, or a pause on purpose, would look the same. A thread dump or the log of {name} "
         "would tell.",
-        charts=(sub.held_chart(stuck), *sub.permits_charts(stuck)),
+        charts=(held_chart(sub, stuck), *permits_charts(sub, stuck)),
     )
 
 
 def _evidence(sub: Subscription, stall: _Stall) -> tuple[Evidence, ...]:
     pause, name = stall.pause, sub.names([stall.pause.member])
-    acks = sub.rows("acks", pause.member)
-    before = acks["time_ns"] < pause.end_ns
+    answers = sub.rows(acks, pause.member)
+    before = answers["time_ns"] < pause.end_ns
     others = sub.during(stall.held["time_ns"].max() + 1, pause.end_ns)
     c = sub.t.commands
     pongs = c[(c["command"] == "PONG") & c["from_client"] & c["stream"].isin(stall.held["stream"])]
     return in_order(
-        sub.cite(acks[before].tail(1), f"The last acknowledgement from {name} before the silence."),
+        sub.cite(answers[before].tail(1), f"The last acknowledgement from {name} before the silence."),
         sub.cite(stall.held, f"The oldest message that {name} holds."),
         sub.cite(stall.held.tail(1), "The last message sent to it." + " It is out of permits." * stall.dry),
         sub.cite_grant(pause.member, pause.end_ns - 1),
@@ -200,5 +210,5 @@ def _evidence(sub: Subscription, stall: _Stall) -> tuple[Evidence, ...]:
             pongs[pongs["time_ns"].between(pause.start_ns, pause.end_ns)].tail(1), "Its client still answers pings."
         ),
         sub.cite(others.tail(1), "The broker still delivers to the others."),
-        sub.cite(acks[~before], "It acknowledges again."),
+        sub.cite(answers[~before], "It acknowledges again."),
     )

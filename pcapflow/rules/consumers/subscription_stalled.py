@@ -22,7 +22,8 @@ At such a limit, make the consumers acknowledge: delivery resumes at half of it,
 stop. Otherwise compare the dispatch rates of the broker, namespace, topic and subscription with the publish rate.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,14 +32,16 @@ from pcapflow.analysis.backlog import feeds, ready, stored
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.sessions import deliveries
 from pcapflow.analysis.spans import Axis, level, reaching
+from pcapflow.columns.wire import Array
 from pcapflow.model.finding import Confidence, Finding, NotChecked, Remedy, Severity
 from pcapflow.model.words import clock, count, duration
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._acks import tally_chart
-from pcapflow.rules.consumers._limits import unacked_limit
-from pcapflow.rules.consumers._sight import gaps, legible
+from pcapflow.rules.consumers._charts import tally_chart
+from pcapflow.rules.consumers._sight import legible, not_checked
 from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.consumers._thresholds import WAITED_NS
+from pcapflow.rules.consumers._unacked_limit import unacked_limit
 from pcapflow.rules.links import HELD_BACK, OUTAGES, a_subscription, a_topic, during, whenever
 
 EXPLAINED_BY = whenever(a_subscription, *HELD_BACK, "ack-hole", "hash-range-gap", "newcomer-blocked") | during(
@@ -47,8 +50,8 @@ EXPLAINED_BY = whenever(a_subscription, *HELD_BACK, "ack-hole", "hash-range-gap"
 
 # Twice the 7 s that a topic may take to load.
 _LEAST_S = 15
-# An entry that waits for less is in no backlog, and one that is worth a finding has waited for longer.
-_WAITS_S, _BEHIND_S = 1, 5
+# A backlog is worth a finding once its oldest entry has waited for this long.
+_BEHIND_S = 5
 # Fewer may be entries that the broker withholds.
 _LEAST_ENTRIES = 10
 # Delivery falls behind below this share of the publish rate, if permits were there for that share of the time.
@@ -69,12 +72,17 @@ class _Stall:
     sent: pd.DataFrame  # the lane's first deliveries
 
     @property
+    def delivered_ns(self) -> Array:
+        times: Array = self.sent["time_ns"].to_numpy()
+        return times[(times > self.start_ns) & (times < self.end_ns)]
+
+    @property
     def waiting(self) -> pd.DataFrame:
         return self.put[(self.put["stored_ns"] <= self.end_ns) & (self.put["passed_ns"] >= self.end_ns)]
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t, _LEAST_S)
+    yield from not_checked(t, _LEAST_S)
     if peers(t).empty or t.duration_s < _LEAST_S:
         return
     if t.receipts.empty:
@@ -108,43 +116,52 @@ def _suspects(t: Tables) -> pd.DataFrame:
 
 
 def _judge(sub: Subscription, lane: int, sent: pd.DataFrame) -> _Stall | None:
-    t, axis = sub.t, Axis(sub.t.start_ns)
-    put, sessions = stored(t, lane, sent), sub.sessions[sub.sessions["lane"] == lane]
+    t, sessions = sub.t, sub.sessions[sub.sessions["lane"] == lane]
     if not _sees_all(sub, sessions, sent):
         return None
-    slow = put[put["passed_ns"] - put["stored_ns"] >= _WAITS_S * 1e9]
-    backlogs = reaching(1, slow["stored_ns"].to_numpy(), slow["passed_ns"].to_numpy())
-    times, stalls = sent["time_ns"].to_numpy(), []
-    for start, end in zip(
-        backlogs.starts.clip(min=sessions["time_ns"].min()),
-        backlogs.ends.clip(max=sessions["end_ns"].max()),
-        strict=True,
-    ):
-        if end - start < _LEAST_S * 1e9:
-            continue
-        got = times[(times > start) & (times < end)]
-        came = put["stored_ns"][put["stored_ns"].between(start, end)].to_numpy()
-        edges = np.r_[start, got, end]
-        silent_s = ready(t).seconds_within(axis.place(lane, edges[:-1]), axis.place(lane, edges[1:]))
-        if silent_s.max() >= _LEAST_S:
-            at = silent_s.argmax()
-            stalls.append(_Stall(lane, int(edges[at]), int(edges[at + 1]), True, put, sent))
-        elif len(came) and len(got):
-            moments, behind = level(
-                np.r_[came, got], np.full(len(came) + len(got), end + 1), [1] * len(came) + [-1] * len(got)
-            )
-            peak = int(moments[behind[:-1].argmax()])
-            ready_s = ready(t).seconds_within(axis.place([lane], start), axis.place([lane], peak))[0]
-            stall = _Stall(lane, int(start), peak, False, put, sent)
-            if (
-                peak - start >= _LEAST_S * 1e9
-                and ready_s >= _READY * (peak - start) / 1e9
-                and (got <= peak).sum() <= _KEEPS_UP * (came <= peak).sum()
-                and peak - stall.waiting["stored_ns"].min() >= _BEHIND_S * 1e9
-            ):
-                stalls.append(stall)
+    put = stored(t, lane, sent)
+    slow = put[put["passed_ns"] - put["stored_ns"] >= WAITED_NS]
+    spans = reaching(1, slow["stored_ns"].to_numpy(), slow["passed_ns"].to_numpy())
+    starts, ends = spans.starts.clip(min=sessions["time_ns"].min()), spans.ends.clip(max=sessions["end_ns"].max())
+    long = ends - starts >= _LEAST_S * 1e9
+    backlogs = (_Stall(lane, int(a), int(b), False, put, sent) for a, b in zip(starts[long], ends[long], strict=True))
+    stalls = filter(None, (_stop(t, backlog) or _lag(t, backlog) for backlog in backlogs))
     real = [stall for stall in stalls if len(stall.waiting) >= _LEAST_ENTRIES and not _hidden(t, sessions, stall)]
     return max(real, key=lambda stall: len(stall.waiting), default=None)
+
+
+def _ready_s(t: Tables, lane: int, starts_ns: Any, ends_ns: Any) -> Array:
+    axis = Axis(t.start_ns)
+    return ready(t).seconds_within(axis.place(lane, starts_ns), axis.place(lane, ends_ns))
+
+
+def _stop(t: Tables, backlog: _Stall) -> _Stall | None:
+    """The longest part of it with permits and no delivery, if that is long."""
+    edges = np.r_[backlog.start_ns, backlog.delivered_ns, backlog.end_ns]
+    silent_s = _ready_s(t, backlog.lane, edges[:-1], edges[1:])
+    at = silent_s.argmax()
+    if silent_s[at] < _LEAST_S:
+        return None
+    return replace(backlog, start_ns=int(edges[at]), end_ns=int(edges[at + 1]), stopped=True)
+
+
+def _lag(t: Tables, backlog: _Stall) -> _Stall | None:
+    """The part of it up to its peak, if delivery fell behind in that time although there were permits."""
+    start_ns, got, stored_ns = backlog.start_ns, backlog.delivered_ns, backlog.put["stored_ns"]
+    came = stored_ns[stored_ns.between(start_ns, backlog.end_ns)].to_numpy()
+    if not len(came) or not len(got):
+        return None
+    steps = np.repeat([1, -1], [len(came), len(got)])
+    moments, behind = level(np.r_[came, got], np.full(len(steps), backlog.end_ns + 1), steps)
+    peak_ns = int(moments[behind[:-1].argmax()])
+    rise, length_s = replace(backlog, end_ns=peak_ns), (peak_ns - start_ns) / 1e9
+    lags = (
+        length_s >= _LEAST_S
+        and _ready_s(t, backlog.lane, [start_ns], [peak_ns])[0] >= _READY * length_s
+        and (got <= peak_ns).sum() <= _KEEPS_UP * (came <= peak_ns).sum()
+        and peak_ns - rise.waiting["stored_ns"].min() >= _BEHIND_S * 1e9
+    )
+    return rise if lags else None
 
 
 def _sees_all(sub: Subscription, sessions: pd.DataFrame, sent: pd.DataFrame) -> bool:

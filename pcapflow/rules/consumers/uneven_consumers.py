@@ -27,7 +27,8 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.groups import groups, members
-from pcapflow.analysis.permits import turns
+from pcapflow.analysis.peers import by_session
+from pcapflow.analysis.permits import balances, turns
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.spans import best_run, reaching
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
@@ -35,8 +36,10 @@ from pcapflow.model.words import clock, count, duration
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._sight import gaps, sharing
+from pcapflow.rules.consumers._charts import permits_charts, shares_chart
+from pcapflow.rules.consumers._sight import not_checked, sharing
 from pcapflow.rules.consumers._subscription import Subscription, in_order, known
+from pcapflow.rules.consumers._thresholds import ONE_TURN
 from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
 
 EXPLAINED_BY = whenever(
@@ -55,8 +58,8 @@ EXPLAINED_BY = whenever(
 
 # Hash ranges that are split in halves give a consumer just over half of an even share.
 _STARVED = 0.5
-# Entries short of that, once and again for each partition. A broker deals up to 20 in one turn.
-_SHORT = 10
+# Entries short of that, once and again for each partition. One turn that goes to a peer explains as much.
+_SHORT = _STARVED * ONE_TURN
 # Less than this is one burst.
 _LEAST_S = 3
 # A consumer that is at work for more of the time than this is slow, and not starved.
@@ -72,7 +75,7 @@ _MOST_STARVED = 20
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from gaps(t, _LEAST_S)
+    yield from not_checked(t, _LEAST_S)
     g, m = groups(t), members(t)
     # Without SUBSCRIBE, uneven keys cannot be told from sticky ranges.
     dealt = sharing(t, "Shared") | (sharing(t, "Key_Shared") & g["named"] & (g["key_shared_mode"] != "STICKY"))
@@ -85,8 +88,7 @@ def check(t: Tables, case: Case) -> Results:
     possible = np.bincount(rows["member"], rows["short"].clip(lower=0), len(m)) >= least
     rows = rows[(possible & dealt.to_numpy(bool)[m["group"]])[rows["member"]]]
     rows = rows.iloc[np.argsort(rows["until_ns"].to_numpy(), kind="stable")]
-    total = rows["short"].groupby(rows["member"]).cumsum()
-    worst = (total - total.groupby(rows["member"]).cummin().clip(upper=0)).groupby(rows["member"]).max()
+    worst = _worst_shortfall(rows)
     worst = worst[worst >= least[worst.index]].sort_values(ascending=False, kind="stable")
     of_member = rows.groupby("member").indices if len(worst) else {}
     for group, suspects in worst.groupby(m["group"][worst.index]):
@@ -95,6 +97,12 @@ def check(t: Tables, case: Case) -> Results:
         runs = (own.iloc[best_run(own["short"].to_numpy())] for own in runs)
         if starved := [run for run in runs if _starved(sub, run)]:
             yield _finding(sub, starved)
+
+
+def _worst_shortfall(rows: pd.DataFrame) -> pd.Series:
+    """For each member, the sum of `short` over its `best_run`."""
+    total = rows["short"].groupby(rows["member"]).cumsum()
+    return (total - total.groupby(rows["member"]).cummin().clip(upper=0)).groupby(rows["member"]).max()
 
 
 def _period(sub: Subscription, run: pd.DataFrame) -> tuple[int, int]:
@@ -113,6 +121,11 @@ def _starved(sub: Subscription, run: pd.DataFrame) -> bool:
         return _ready_and_equal(sub, run["member"].iloc[0], start_ns, end_ns)
     if sub.facts.subscription_type == "Shared":
         return True
+    return _beyond_chance(sub, run, start_ns, end_ns)
+
+
+def _beyond_chance(sub: Subscription, run: pd.DataFrame, start_ns: int, end_ns: int) -> bool:
+    """Whether keys that fall at random would hardly ever give it so few, by Chernoff's bound."""
     sent = sub.t.deliveries.loc[sub.during(start_ns, end_ns).index]
     # Keys are dealt, not entries, and heavy keys make for few draws. An entry without a key is a draw of its own.
     keyless = sent[sent["key_hash"].isna()].groupby(["ledger", "entry"]).size()
@@ -126,11 +139,11 @@ def _ready_and_equal(sub: Subscription, member: int, start_ns: int, end_ns: int)
 
     A lower priority would not be. Batches overdraw a balance, and bytes that were missed falsify it.
     """
-    sent, b = sub.during(start_ns, end_ns), sub.rows("balances")
+    sent, b = sub.during(start_ns, end_ns), sub.rows(balances)
     if (sub.sent["messages"] > 1).any() or not sight(sub.t)["whole"][sub.sessions["stream"]].all():
         return False
     b = b[b["spare"]]
-    owner = sub.sessions["member"][b["session"]].to_numpy()
+    owner = by_session(sub.t, b, "member")
     own, rival = b[owner == member], b[owner == sub.present(start_ns, end_ns).index[0]]
     ready_ns = (own["until_ns"].clip(start_ns, end_ns) - own["time_ns"].clip(start_ns, end_ns)).sum()
     served = sent["time_ns"][sent["member"] == member].to_numpy()
@@ -179,7 +192,7 @@ def _finding(sub: Subscription, runs: list[pd.DataFrame]) -> Finding:
             test="In `pulsar-admin topics stats`, msgOutCounter should rise at a similar rate for every consumer.",
         ),
         doubt="The wire shows the shares, but not the broker's reasons: an entry filter would look the same.",
-        charts=(sub.shares_chart(present), *sub.permits_charts([*starved, top])),
+        charts=(shares_chart(sub, present), *permits_charts(sub, [*starved, top])),
     )
 
 

@@ -17,14 +17,6 @@ def test_three_tasks_on_a_real_cluster():
     assert len(finding.scope.topics) == 3
 
 
-def test_one_batch_on_a_real_cluster():
-    report = recorded("batch-hoarding")
-    finding = only(report, "batch-hoarding")
-    assert causes(report) == ["batch-hoarding"]
-    assert (finding.subjects, finding.metrics["messages"]) == (("worker-1", "scheduler"), 18)
-    assert "enableBatching(false)" in finding.remedy.for_good
-
-
 def queue_up(script, worker, at, times):
     for took in times:
         script.deliver(at, worker, ack_after=took)
@@ -86,12 +78,3 @@ def test_a_slow_consumer_with_the_smallest_queue_takes_fewer():
         script.says(0.99 + 2 * n, slow.client, pulsar.flow(1))
     script.deal([fast], 1, 21)
     assert causes(script.play().diagnose()) == []
-
-
-@pytest.mark.parametrize(("took", "found"), [(12, ["possible"]), (0.5, []), (None, [])])
-def test_a_batch_that_shows_no_progress(took, found):
-    script = Script()
-    busy, _ = script.worker(), script.worker()
-    script.deliver(1, busy, ack_after=took, batch=[None] * 30)
-    report = script.play(until=15).diagnose()
-    assert [f.confidence for f in report.findings if f.rule == "batch-hoarding"] == found

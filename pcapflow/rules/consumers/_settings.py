@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Client:
+class Settings:
     queue: str  # with a place for the size
     no_queue: str
     no_batches: str
@@ -12,17 +12,18 @@ class Client:
     extra_buffer: str = ""
 
 
-JAVA = Client(
+JAVA = Settings(
     "receiverQueueSize({})", "receiverQueueSize(0)", "enableBatching(false)", "batcherBuilder(BatcherBuilder.KEY_BASED)"
 )
-_CLIENTS = {
-    "Pulsar-CPP": Client(
+_BY_LIBRARY = {
+    "Pulsar-Java": JAVA,
+    "Pulsar-CPP": Settings(
         "receiver_queue_size={} (C++: setReceiverQueueSize)",
         "receiver_queue_size=0",
         "batching_enabled=False (C++: setBatchingEnabled)",
         "batching_type=BatchingType.KeyBased (C++: setBatchingType)",
     ),
-    "Pulsar-Go": Client(
+    "Pulsar-Go": Settings(
         "ReceiverQueueSize: {}",
         "EnableZeroQueueConsumer",
         "DisableBatching: true",
@@ -30,11 +31,11 @@ _CLIENTS = {
         "Go's MessageChannel holds 10 more by default, so pass a smaller one.",
     ),
 }
-_UNKNOWN = Client("a receiver queue size of {}", "a receiver queue size of 0", "batching off", "key-based batching")
+_UNKNOWN = Settings("a receiver queue size of {}", "a receiver queue size of 0", "batching off", "key-based batching")
 
 
-def client(version: object) -> Client:
+def settings_of(version: object) -> Settings:
     """A bare version number is an old Java or C++ client, and gets neutral words."""
     name = str(version).replace(" ", "-")
-    found = (words for prefix, words in {"Pulsar-Java": JAVA, **_CLIENTS}.items() if name.startswith(prefix))
+    found = (words for prefix, words in _BY_LIBRARY.items() if name.startswith(prefix))
     return next(found, _UNKNOWN)
