@@ -6,7 +6,7 @@ import pandas as pd
 from pcapflow.analysis.derived import derived, of_connection
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import bookie_calls
-from pcapflow.analysis.tcp_events import events
+from pcapflow.analysis.tcp_events import server_closes
 from pcapflow.pipeline.tables import Tables
 
 _LEDGER = ["client_host", "ledger"]
@@ -32,8 +32,7 @@ def _with_client(t: Tables, calls: pd.DataFrame) -> pd.DataFrame:
 @derived
 def _hung_up_ns(t: Tables) -> pd.Series:
     """For each stream, when the server closed it. Null if it did not, or if the client did so first."""
-    first = events(t, "FIN", "RST").drop_duplicates("stream")
-    return first[~first["from_client"]].set_index("stream")["time_ns"].astype("Int64").reindex(t.connections.index)
+    return server_closes(t).set_index("stream")["time_ns"].astype("Int64").reindex(t.connections.index)
 
 
 def failures(t: Tables, calls: pd.DataFrame, patience_s: float) -> pd.DataFrame:

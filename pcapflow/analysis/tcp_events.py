@@ -14,6 +14,13 @@ def events(t: Tables, *kinds: str) -> pd.DataFrame:
     return t.events[t.events["kind"].isin(kinds)]
 
 
+@derived
+def server_closes(t: Tables) -> pd.DataFrame:
+    """The FIN or RST of each connection that its server was the first to end."""
+    first = events(t, "FIN", "RST").drop_duplicates("stream")
+    return first[~first["from_client"]]
+
+
 def with_senders(t: Tables, table: pd.DataFrame) -> pd.DataFrame:
     """`table`, with `paths`' columns, and the hosts that are each row's `sender` and `receiver`."""
     table = with_path(t, table)

@@ -27,7 +27,9 @@ def test_which_refusals_need_action(result, times, expected):
     assert causes(broker.judge()) == expected
 
 
-@pytest.mark.parametrize(("finishes", "expected"), [(False, ["bookie-errors"]), (True, [])])
+@pytest.mark.parametrize(
+    ("finishes", "expected"), [(False, ["bookie-errors", "ledger-recovery"]), (True, ["ledger-recovery"])]
+)
 def test_recovery_with_a_silent_bookie(finishes, expected):
     broker = Broker()
     broker.to[A].exchange(read(7, -1, FENCE), read_reply(7, -1))

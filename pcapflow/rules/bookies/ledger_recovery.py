@@ -1,0 +1,84 @@
+"""A broker takes over ledgers that their last owner left open.
+
+## What was seen
+A broker fenced ledgers on their bookies, and read them to their end in order to close them.
+
+## Why it matters
+An unload or an orderly stop closes a topic's ledgers. So the last owner died, or lost its ZooKeeper session, and its
+topics were served by nobody until this takeover. Entries that a recovery finds are kept, although their producer may
+have had no receipt and will send them again.
+
+## What else looks the same
+A topic that is loaded for the first time since a crash long ago. Auto-recovery also fences the open ledgers of a lost
+bookie; it serves no clients and writes no new ledgers, and is not reported.
+
+## How to confirm it
+ZooKeeper logs `Expiring session` for the last owner shortly before. That broker's log ends abruptly, or tells of the
+lost session.
+
+## What to change
+Find out what happened to the last owner. The recovery itself needs nothing, unless `bookie-errors` says that it hangs.
+"""
+
+import pandas as pd
+
+from pcapflow.analysis.paths import paths
+from pcapflow.analysis.recoveries import recovery_reads
+from pcapflow.analysis.replicas import plain_calls
+from pcapflow.analysis.waits import bouts
+from pcapflow.model.finding import Confidence, Finding, Remedy, Scope, Severity
+from pcapflow.model.words import clock, count, listing, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.links import a_server, during
+from pcapflow.rules.parts import cite, first_row, last_row, scope
+
+
+def _not_its_bookies(symptom: Scope, cause: Scope) -> bool:
+    """The wire does not say whose ledgers they were, so any other server that failed just then will do."""
+    return not a_server(symptom, cause)
+
+
+EXPLAINED_BY = during(_not_its_bookies, "broker-died", "metadata-session-lost", "server-stalled", "peer-unreachable")
+
+# Each topic is taken over at its first lookup, and clients back off for up to 60 s.
+_APART_S = 120
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from blind.unreadable(t, "bookkeeper")
+    reads = recovery_reads(t).dropna(subset="ledger")
+    if len(reads):
+        reads = reads[reads["client_host"].isin(_brokers(t))]
+        yield from (_finding(t, rows) for rows in bouts(reads.assign(all=0), "all", _APART_S))
+
+
+def _brokers(t: Tables) -> set[str]:
+    p, writing = paths(t), plain_calls(t, "ADD_ENTRY", ["stream"])["stream"].unique()
+    return {*p["server_host"][p["service"] == "pulsar"], *p["client_host"][writing]}
+
+
+def _finding(t: Tables, reads: pd.DataFrame) -> Finding:
+    first, last, brokers = first_row(reads), last_row(reads), sorted(set(reads["client_host"]))
+    ledgers, finished = reads["ledger"].nunique(), reads["ledger"][reads["finished"]].nunique()
+    span = seconds((last.time_ns - first.time_ns) / 1e9)
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=Confidence.LIKELY,
+        title=f"{listing(brokers)} took over {count(ledgers, 'ledger')} left open by a broker that died or lost its "
+        "ZooKeeper session.",
+        subjects=(),  # The last owner is at fault, and this wire does not name it.
+        metrics={"ledgers": ledgers, "recovered": finished},
+        scope=scope(t, first.time_ns, last.time_ns, reads["stream"]),
+        harm=f"From {clock(first.time_ns)} UTC, {finished:,} of {count(ledgers, 'ledger')} of topics and cursors "
+        f"got recovered within {span}. Until then their topics were not served.",
+        evidence=(cite(t, first, f"{first.client_host} fences ledger {first.ledger} on {first.bookie}."),),
+        remedy=Remedy(
+            now=f"Look in ZooKeeper's log for `Expiring session` shortly before {clock(first.time_ns)} UTC, and read "
+            "the log of the broker that it belonged to.",
+            for_good="Remove what killed or paused that broker. Stop brokers with SIGTERM.",
+            test="Capture while a broker is stopped. No ledger should be fenced.",
+        ),
+        doubt="A topic that is loaded for the first time since a crash long ago looks the same.",
+    )

@@ -1,0 +1,198 @@
+"""A broker's process ends without handing its topics over.
+
+## What was seen
+A broker ended all its connections at once, without first closing its producers and consumers as an orderly stop does.
+Then it accepted no connection, or lookups still named it until another broker recovered the ledgers that it left open.
+
+## Why it matters
+Its topics stay its own until ZooKeeper gives its session up, 30 s by default. For that long nobody serves them, and
+clients then wait out their backoff. Messages in flight are sent again, and unacknowledged ones are delivered again.
+
+## What else looks the same
+A proxy or a load balancer that is stopped closes its connections in the same way. One that names itself on the wire is
+not judged. A host that vanishes closes nothing: that is `peer-unreachable`.
+
+## How to confirm it
+The broker's log ends with no word of a shutdown. `dmesg` names a process that the kernel killed for memory, and
+`kubectl describe pod` gives the last exit's reason.
+
+## What to change
+Remove what killed it: a memory limit too close to heap plus direct memory, a liveness probe, or too short a grace
+period for stopping. A shorter `metadataStoreSessionTimeoutMillis` fails over sooner, and rides out less.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.absences import broker_absences
+from pcapflow.analysis.lookups import lookups
+from pcapflow.analysis.paths import paths
+from pcapflow.analysis.publishes import publishes
+from pcapflow.analysis.recoveries import recovery_reads
+from pcapflow.analysis.requests import ids
+from pcapflow.analysis.usage import sessions
+from pcapflow.analysis.waits import with_known_fate
+from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Severity
+from pcapflow.model.text import printable
+from pcapflow.model.words import clock, count, listing, seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import blind
+from pcapflow.rules.case import Case, Results
+from pcapflow.rules.harm import account_of, outcomes
+from pcapflow.rules.links import a_connection, a_server, a_topic, during
+from pcapflow.rules.parts import cite, first_row, last_row, scope
+
+# By default a broker halts itself when it cannot get its session back.
+EXPLAINED_BY = during(a_connection, "idle-drop", "reset-injected", "metadata-session-lost")
+EXPLAINS = during(a_server, "lookup-unreachable", "peer-unreachable") | during(
+    a_topic, "slow-publish", "server-errors", "duplicate-messages", "reconnect-loop", "consumer-churn"
+)
+
+# The kernel closes a dead process's sockets within moments, and a lookup that was under way is answered by then.
+_CLOSING_S = 2
+# No JVM starts a broker sooner.
+_LEAST_AWAY_S = 3
+# Pulsar's brokerShutdownTimeoutMs: an orderly stop has closed its producers and consumers within this time.
+_STOPPING_NS = 60 * 10**9
+# A takeover comes with the first lookup after the session's timeout, and clients back off for up to 60 s.
+_TAKEOVER_NS = 120 * 10**9
+
+
+@dataclass(frozen=True)
+class _Signs:
+    closes: pd.DataFrame  # the broker's last FINs and RSTs
+    cut_off: pd.DataFrame  # the sessions that ended with them
+    dials: pd.DataFrame  # the connections that it did not accept afterwards
+    stale: pd.DataFrame  # the lookups that still named it
+    fences: pd.DataFrame  # another broker's, on the ledgers that it may have left open
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from blind.unreadable(t, "pulsar")
+    dials = paths(t).assign(**t.connections[["stream", "serial", "time_ns", "closed_by"]])
+    dials = dials[t.connections["opened"] & ~t.connections["established"] & (dials["service"] == "pulsar")]
+    # A broker that has died is dialled in vain, or taken over from. Most captures show neither.
+    moments = np.sort(np.concatenate([dials["time_ns"], recovery_reads(t)["time_ns"]]))
+    if len(moments) == 0 or (closes := broker_absences(t, _CLOSING_S, _LEAST_AWAY_S)).empty:
+        return
+    first, last = moments.searchsorted(closes["time_ns"]), moments.searchsorted(ids(closes["back_ns"]), "right")
+    for _, own in closes[first < last].groupby(["server", "gone_ns"]):
+        signs = _signs(t, own, dials)
+        if _died(t, signs):
+            yield _finding(t, signs)
+
+
+def _signs(t: Tables, closes: pd.DataFrame, dials: pd.DataFrame) -> _Signs:
+    end, s, told, reads = first_row(closes), sessions(t), lookups(t), recovery_reads(t)
+    told = told[(told["target"] == end.server) & ~told["redirect"]]
+    taken = reads["time_ns"].between(end.time_ns, end.time_ns + _TAKEOVER_NS)
+    return _Signs(
+        closes,
+        cut_off=s[s["stream"].isin(closes["stream"]) & (s["end_ns"] >= end.time_ns)],
+        dials=dials[(dials["server"] == end.server) & dials["time_ns"].between(end.time_ns, end.back_ns)],
+        stale=told[told["time_ns"].between(end.gone_ns + _CLOSING_S * 10**9, end.back_ns)],
+        fences=reads[taken & reads["fencing"]],
+    )
+
+
+def _died(t: Tables, signs: _Signs) -> bool:
+    end = first_row(signs.closes)
+    said = t.commands[(paths(t)["server"] == end.server).to_numpy()[t.commands["stream"]]]
+    farewells = said["command"].isin(("CLOSE_PRODUCER", "CLOSE_CONSUMER")) & ~said["from_client"]
+    farewells &= said["time_ns"].between(end.time_ns - _STOPPING_NS, end.gone_ns)
+    orderly = farewells.any() and farewells.sum() >= len(signs.cut_off)
+    if orderly or said["proxy_target"].notna().any():
+        return False
+    if len(signs.dials):
+        return len(signs.cut_off) + len(signs.stale) > 0
+    return len(signs.stale) > 0 and len(signs.fences) > 0
+
+
+def _finding(t: Tables, signs: _Signs) -> Finding:
+    end, returns = first_row(signs.closes), _returns(t, signs.cut_off)
+    last_ns = pd.concat(rows["time_ns"] for rows in (signs.closes, signs.dials, signs.stale, returns)).max()
+    topics = {*signs.cut_off["topic"], *returns["topic"], *signs.stale["topic"]}
+    streams = {*signs.closes["stream"], *signs.dials["stream"], *returns["stream"]}
+    confidence, doubt = _certainty(signs)
+    return Finding(
+        severity=Severity.WARNING,
+        confidence=confidence,
+        title=f"Broker {end.server_host} died at {clock(end.time_ns)} UTC, without handing its topics over.",
+        subjects=(end.server,),
+        metrics={"connections": len(signs.closes), "cut_off": len(signs.cut_off), "failed_connects": len(signs.dials)},
+        scope=scope(t, end.time_ns, last_ns, streams, topics),
+        harm="\n".join(_harm(t, signs, returns)),
+        why="A broker that is stopped closes its producers and consumers first, and its topics move at once. A dead "
+        "one owns them until its ZooKeeper session expires.",
+        evidence=tuple(_evidence(t, signs)),
+        remedy=Remedy(
+            now=f"On {end.server_host}, read the end of the broker's log and `dmesg` for {clock(end.time_ns)} UTC: "
+            "look for a kill for memory, a failed liveness probe, or a crash of the JVM.",
+            for_good="Remove that cause. Stop brokers with SIGTERM, and allow them brokerShutdownTimeoutMs (60 s).",
+            test="Capture while a broker is stopped. It should send CLOSE_PRODUCER and CLOSE_CONSUMER before any FIN.",
+        ),
+        doubt=doubt,
+    )
+
+
+def _returns(t: Tables, cut_off: pd.DataFrame) -> pd.DataFrame:
+    """The session that replaced each of those, with `away_s`. A client keeps its ids when it reconnects."""
+    s, same = sessions(t), ["host", "role", "id"]
+    pairs = s[s["announced"]].merge(cut_off[[*same, "topic", "end_ns"]].reset_index(), on=same, suffixes=("", "_old"))
+    fits = (pairs["time_ns"] >= pairs["end_ns_old"]) & (pairs["topic_old"].fillna(pairs["topic"]) == pairs["topic"])
+    pairs = pairs[fits].drop_duplicates("index")
+    return pairs.assign(away_s=(pairs["time_ns"] - pairs["end_ns_old"]) / 1e9)
+
+
+def _harm(t: Tables, signs: _Signs, returns: pd.DataFrame) -> Iterator[str]:
+    start_ns = first_row(signs.closes).time_ns
+    if len(signs.cut_off):
+        who = listing(count(len(own), str(role)) for role, own in signs.cut_off.groupby("role"))
+        back = "The capture does not show them return."
+        if len(returns):
+            which = "They were" if len(returns) == len(signs.cut_off) else f"{len(returns):,} of them came"
+            back = f"{which} back after up to {seconds(returns['away_s'].max())}."
+        yield f"It cut off {who}, counted by partition. {back}"
+    if len(signs.dials):
+        yield f"{count(len(signs.dials), 'attempt')} to connect to it failed."
+    if len(signs.stale):
+        span = seconds((signs.stale["time_ns"].max() - start_ns) / 1e9)
+        yield f"For at least {span}, lookups of {count(signs.stale['topic'].nunique(), 'topic')} still named it."
+    sent = publishes(t)
+    in_flight = sent[sent["stream"].isin(signs.closes["stream"]) & sent["wait_s"].isna()]
+    yield from account_of(t, outcomes(t, with_known_fate(t, in_flight)))
+
+
+def _evidence(t: Tables, signs: _Signs) -> Iterator[Evidence]:
+    end = first_row(signs.closes)
+
+    def later(row: Any) -> str:
+        return f"{seconds((row.time_ns - end.time_ns) / 1e9)} later"
+
+    yield cite(t, end, f"{end.server} ends its connection from {end.client_host} with a {end.kind}.", follow=True)
+    if len(signs.dials):
+        dial = first_row(signs.dials)
+        fate = "is refused" if dial.closed_by == "RST" else "gets no answer"
+        yield cite(t, dial, f"{later(dial)}, a new connection {fate}.")
+    if len(signs.stale):
+        told = last_row(signs.stale)
+        yield cite(t, told, f"{later(told)}, {told.server} still says that {printable(told.topic)} is there.")
+    if len(signs.fences):
+        fence = first_row(signs.fences)
+        yield cite(t, fence, f"{later(fence)}, {fence.client_host} fences ledger {fence.ledger}, which was left open.")
+
+
+def _certainty(signs: _Signs) -> tuple[Confidence, str]:
+    host = first_row(signs.closes).server_host
+    if signs.dials.empty:
+        return (
+            Confidence.LIKELY,
+            f"Nobody is seen to dial {host}, so it may only have been cut off. Its log would tell.",
+        )
+    if signs.stale.empty:
+        return Confidence.LIKELY, f"If {host} is a proxy or a load balancer, it may have been stopped on purpose."
+    return Confidence.CERTAIN, ""
