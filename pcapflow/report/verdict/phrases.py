@@ -66,7 +66,9 @@ def gaps(report: Report, under_heading: bool = False) -> Iterator[str]:
     rules: defaultdict[tuple[str, str, bool], list[str]] = defaultdict(list)
     for gap in sorted(report.not_checked, key=lambda gap: not gap.blind):
         label = "Partly checked" if any(finding.rule == gap.rule for finding in report.findings) else "Not checked"
-        rules[label, gap.reason, gap.blind].append(gap.rule)
+        # Several capture points can give one reason, each with a next step of its own.
+        if gap.rule not in (names := rules[label, gap.reason, gap.blind]):
+            names.append(gap.rule)
     for (label, reason, blind), names in rules.items():
         # What the capture hides is spelt out. What it merely lacks need not be.
         listed = listing(names, most=len(names) if blind else 4)
