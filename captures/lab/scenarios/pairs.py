@@ -6,13 +6,16 @@
 import json
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from cluster import Cluster
 from lab import Lab, Scenario
 
 from .consumers import keys
+
+Pair = Callable[[Lab, Cluster, str], None]
 
 
 @contextmanager
@@ -22,6 +25,11 @@ def _late_capture(lab: Lab, cluster: Cluster, name: str, topics: list[str]) -> I
     for topic in ("events", *topics):
         stats = cluster.admin("GET", f"persistent/public/default/{topic}/stats")
         (lab.out / f"late/{name}-{topic}.json").write_text(json.dumps(stats))
+
+
+def _lose(lab: Lab, match: str) -> None:
+    rule = f"{match} numgen random mod 100 < 8 drop"
+    lab.net.nft("fw", f"table inet lossy {{ chain f {{ type filter hook forward priority 0; {rule}; }}; }}")
 
 
 def loss_and_hot_key(lab: Lab, cluster: Cluster, name: str) -> None:
@@ -35,8 +43,7 @@ def loss_and_hot_key(lab: Lab, cluster: Cluster, name: str) -> None:
     bank.begin("send", "bank", count=5000, gap_ms=25, size=20, keys=keys(100, hot=4))
     shop.begin("send", "shop", count=5000, gap_ms=40)
     time.sleep(5)
-    lossy = "ip daddr 10.2.0.100 numgen random mod 100 < 8 drop"
-    lab.net.nft("fw", f"table inet lossy {{ chain f {{ type filter hook forward priority 0; {lossy}; }}; }}")
+    _lose(lab, "ip daddr 10.2.0.100")
     time.sleep(4)
     with _late_capture(lab, cluster, name, ["accounts", "orders"]):
         time.sleep(18)
@@ -69,7 +76,7 @@ def resets_and_prefetch_hoarding(lab: Lab, cluster: Cluster, name: str) -> None:
     """The firewall keeps losing its state. The client that it cuts off also published the hoarded tasks."""
     lab.net.firewall(7200, "reject with tcp reset")
     workers = [lab.app(cluster, "python", f"10.1.0.{101 + n}") for n in range(3)]
-    far = lab.app(cluster, "go", "10.2.0.101")
+    far = lab.app(cluster, "go", "10.2.0.120")
     far.consumer("billing", topic="invoices", subscription="billing", type="Shared")
     far.producer("till", topic="invoices")
     far.producer("scheduler", topic="tasks")
@@ -126,16 +133,41 @@ def broker_pause_and_stuck_consumer(lab: Lab, cluster: Cluster, name: str) -> No
         time.sleep(35)
 
 
-PAIRS = {
-    loss_and_hot_key: ["packet-loss", "hot-key"],
-    frozen_bookie_and_redelivery_loop: ["server-stalled", "redelivery-loop"],
-    resets_and_prefetch_hoarding: ["reset-injected", "prefetch-hoarding"],
-    churn_and_ack_hole: ["connection-churn", "ack-hole"],
-    broker_pause_and_stuck_consumer: ["server-stalled", "stuck-consumer"],
-}
+def loss_and_frozen_bookie(lab: Lab, cluster: Cluster, name: str) -> None:
+    """Both hold up the publishes of one producer: the path for moments, the bookie for seconds."""
+    shop = lab.app(cluster, "go", "10.2.0.100")
+    shop.producer("shop", topic="orders")
+    shop.begin("send", "shop", count=5000, gap_ms=40, size=20)
+    _lose(lab, "ip saddr 10.2.0.100")
+    time.sleep(8)
+    cluster.servers["bookie1"].send_signal(signal.SIGSTOP)
+    with _late_capture(lab, cluster, name, ["orders"]):
+        time.sleep(7)
+        cluster.servers["bookie1"].send_signal(signal.SIGCONT)
+        time.sleep(10)
+    lab.net.run("fw", "nft delete table inet lossy")
 
 
-def pairs_in_turn(lab: Lab) -> None:
+def resets_and_frozen_bookie(lab: Lab, cluster: Cluster, name: str) -> None:
+    """One client is reset before a bookie freezes, and again after it has thawed."""
+    lab.net.firewall(7200, "reject with tcp reset")
+    far = lab.app(cluster, "go", "10.2.0.120")
+    far.consumer("packer", topic="parcels", subscription="packing", type="Shared")
+    far.producer("scanner", topic="parcels")
+    far.begin("send", "scanner", count=2000, gap_ms=80, size=20)
+    time.sleep(4)
+    lab.net.run("fw", "conntrack -F")
+    time.sleep(10)
+    cluster.servers["bookie1"].send_signal(signal.SIGSTOP)
+    with _late_capture(lab, cluster, name, ["parcels"]):
+        time.sleep(6)
+        cluster.servers["bookie1"].send_signal(signal.SIGCONT)
+        time.sleep(4)
+        lab.net.run("fw", "conntrack -F")
+        time.sleep(10)
+
+
+def in_turn(lab: Lab, pairs: list[Pair]) -> None:
     cluster = Cluster(lab.net, ["10.1.0.21", "10.1.0.22"], ["10.1.0.10"]).start()
     # A broker that has just started is slow, which would be a third fault.
     warm_up = lab.app(cluster, "go", "10.1.0.110")
@@ -143,7 +175,7 @@ def pairs_in_turn(lab: Lab) -> None:
     warm_up.producer("warmer", topic="warm-up")
     warm_up.send("warmer", count=1000, gap_ms=5)
     warm_up.process.kill()
-    for pair in PAIRS:
+    for pair in pairs:
         name, first_client = pair.__name__.replace("_", "-"), len(lab.net.processes)
         with lab.capture("broker1", f"{name}.pcap"):
             healthy = lab.app(cluster, "go", "10.1.0.110")
@@ -157,4 +189,24 @@ def pairs_in_turn(lab: Lab) -> None:
         time.sleep(3)
 
 
-SCENARIOS = {"fault-pairs": Scenario(pairs_in_turn, expected=[rule for pair in PAIRS.values() for rule in pair])}
+def _scenario(expected: dict[Pair, list[str]]) -> Scenario:
+    return Scenario(partial(in_turn, pairs=list(expected)), [rule for rules in expected.values() for rule in rules])
+
+
+SCENARIOS = {
+    "fault-pairs": _scenario(
+        {
+            loss_and_hot_key: ["packet-loss", "hot-key"],
+            frozen_bookie_and_redelivery_loop: ["server-stalled", "redelivery-loop"],
+            churn_and_ack_hole: ["connection-churn", "ack-hole"],
+            broker_pause_and_stuck_consumer: ["server-stalled", "stuck-consumer"],
+        }
+    ),
+    "path-fault-pairs": _scenario(
+        {
+            loss_and_frozen_bookie: ["packet-loss", "server-stalled"],
+            resets_and_prefetch_hoarding: ["reset-injected", "prefetch-hoarding"],
+            resets_and_frozen_bookie: ["reset-injected", "server-stalled"],
+        }
+    ),
+}
