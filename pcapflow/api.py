@@ -8,12 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from pcapflow.analysis import consumer_views, views
-from pcapflow.analysis.latency import latency
+from pcapflow.analysis.listings.bookies import bookies
+from pcapflow.analysis.listings.connections import connections
+from pcapflow.analysis.listings.consumers import consumers, subscriptions
+from pcapflow.analysis.listings.latency import latency
+from pcapflow.analysis.listings.producers import producers
+from pcapflow.analysis.listings.sends import sends, unconfirmed
+from pcapflow.analysis.listings.summary import summary
+from pcapflow.analysis.listings.timeline import time_axis, timeline
+from pcapflow.analysis.listings.trace import trace
 from pcapflow.analysis.naming import named
-from pcapflow.analysis.sends import sends, unconfirmed
-from pcapflow.analysis.timeline import time_axis, timeline
-from pcapflow.analysis.trace import trace
 from pcapflow.anonymize.keys import without_keys
 from pcapflow.anonymize.mapping import Mapping
 from pcapflow.anonymize.tables import anonymous
@@ -74,27 +78,27 @@ class Capture:
 
     @property
     def summary(self) -> dict[str, Any]:
-        return views.summary(self.points)
+        return summary(self.points)
 
     @property
     def connections(self) -> pd.DataFrame:
-        return self._view(views.connections)
+        return self._view(connections)
 
     @property
     def consumers(self) -> pd.DataFrame:
-        return self._view(consumer_views.consumers)
+        return self._view(consumers)
 
     @property
     def subscriptions(self) -> pd.DataFrame:
-        return self._view(consumer_views.subscriptions)
+        return self._view(subscriptions)
 
     @property
     def producers(self) -> pd.DataFrame:
-        return self._view(views.producers)
+        return self._view(producers)
 
     @property
     def bookies(self) -> pd.DataFrame:
-        return self._view(views.bookies)
+        return self._view(bookies)
 
     @property
     def sends(self) -> pd.DataFrame:

@@ -1,17 +1,33 @@
-"""Things that happen again and again, cut into stretches of time."""
+"""Things that happen again and again, cut into stretches of time. A *bout* ends when nothing goes on for a while."""
 
+import numpy as np
 import pandas as pd
 
+from pcapflow.columns.wire import Array
 
-def bouts(table: pd.DataFrame, keys: list[str], gap_s: float) -> pd.DataFrame:
-    """`table` in order of time. Rows with the same keys share a `bout` until `gap_s` passes without one.
 
-    Each row also has its bout's `times` (rows) and `span_s`.
-    """
+def bouts(
+    table: pd.DataFrame, by: str, gap_s: float, start: str = "time_ns", end: str = "time_ns"
+) -> list[pd.DataFrame]:
+    """The rows of each `by` in order of time, split wherever nothing goes on for `gap_s`."""
+    table = table.sort_values(start, kind="stable")
+    return [rows for _, rows in table.groupby(_numbers(table, [by], gap_s, start, end))]
+
+
+def with_bouts(table: pd.DataFrame, keys: list[str], gap_s: float) -> pd.DataFrame:
+    """For bouts too many to look at one by one: `table` in order of time, with each row's `bout`, and that bout's
+    `times` (rows) and `span_s`."""
     table = table.sort_values("time_ns", kind="stable")
-    same = table.groupby(keys, dropna=False, observed=True).ngroup()
-    pauses = (table["time_ns"].groupby(same).diff() > gap_s * 1e9).groupby(same).cumsum()
-    bout = table.groupby([same, pauses]).ngroup()
+    bout = _numbers(table, keys, gap_s, "time_ns", "time_ns")
     times = table["time_ns"].groupby(bout)
     span_s = (times.transform("max") - times.transform("min")) / 1e9
     return table.assign(bout=bout, times=times.transform("size"), span_s=span_s)
+
+
+def _numbers(table: pd.DataFrame, keys: list[str], gap_s: float, start: str, end: str) -> Array:
+    """Each row's bout, counted by key and then by time. `table` is in order of `start`."""
+    same = table.groupby(keys, dropna=False, observed=True).ngroup().to_numpy()
+    reach_ns = table[end].groupby(same).cummax().groupby(same).shift(fill_value=0)
+    earlier = (table[start] - reach_ns > gap_s * 1e9).groupby(same).cumsum().to_numpy(np.int64)
+    numbers: Array = pd.factorize(same << 32 | earlier, sort=True)[0]
+    return numbers

@@ -28,13 +28,3 @@ def with_known_fate(t: Tables, asked: pd.DataFrame) -> pd.DataFrame:
     streams = asked["stream"].to_numpy()
     undelivered = asked["tcp_ack_s"].isna() & ~sight(t)["one_way"].to_numpy()[streams]
     return asked[asked["wait_s"].notna() | undelivered | sight(t)["whole"].to_numpy()[streams]]
-
-
-def bouts(
-    table: pd.DataFrame, by: str, gap_s: float, start: str = "time_ns", end: str = "time_ns"
-) -> list[pd.DataFrame]:
-    """The rows of each `by` in order of time, split wherever nothing goes on for `gap_s`."""
-    table = table.sort_values([by, start], kind="stable")
-    reach_ns = table.groupby(by)[end].cummax().shift(fill_value=0)
-    fresh = (table[by] != table[by].shift()) | (table[start] - reach_ns > gap_s * 1e9)
-    return [rows for _, rows in table.groupby(fresh.to_numpy(bool).cumsum())]

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from pcapflow.analysis.timeline import selected_span, time_axis, timeline
+from pcapflow.analysis.listings.timeline import selected_span, time_axis, timeline
 from pcapflow.model.report import Traffic
 from pcapflow.pipeline.tables import Tables
 from pcapflow.verdict.points import clock_offsets

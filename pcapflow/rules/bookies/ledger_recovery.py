@@ -22,10 +22,10 @@ Find out what happened to the last owner. The recovery itself needs nothing, unl
 
 import pandas as pd
 
+from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.recoveries import recovery_reads
 from pcapflow.analysis.replicas import plain_calls
-from pcapflow.analysis.waits import bouts
 from pcapflow.model.finding import Confidence, Finding, Remedy, Scope, Severity
 from pcapflow.model.words import clock, count, listing, seconds
 from pcapflow.pipeline.tables import Tables

@@ -27,10 +27,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.derived import of_connection
 from pcapflow.analysis.metadata_sessions import handshakes, session_silences
 from pcapflow.analysis.quality import sight
-from pcapflow.analysis.waits import bouts
 from pcapflow.model.finding import Confidence, Evidence, Finding, NotChecked, Remedy, Severity
 from pcapflow.model.words import clock, listing, seconds
 from pcapflow.pipeline.tables import Tables

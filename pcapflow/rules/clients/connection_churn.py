@@ -20,7 +20,7 @@ Create one client and one producer for each process, and reuse them.
 
 import pandas as pd
 
-from pcapflow.analysis.bouts import bouts
+from pcapflow.analysis.bouts import with_bouts
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.usage import hung_up, usage
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
@@ -50,7 +50,7 @@ def check(t: Tables, case: Case) -> Results:
     goodbyes = commands["stream"][commands["from_client"] & commands["command"].str.startswith("CLOSE_")]
     left = u["closed"] & (hung_up(t)[u.index] | u["stream"].isin(goodbyes)) & sight(t)["whole"][u.index]
     brief = u[left & u["new_client"] & u["opened"] & (u["entries"] <= _MAX_ENTRIES) & (u["life_s"] <= _MAX_LIFE_S)]
-    brief = bouts(brief, ["client_host"], _MAX_GAP_S)
+    brief = with_bouts(brief, ["client_host"], _MAX_GAP_S)
     # Clients that all live at the same time are a batch of workers, not a habit.
     in_turn = brief["span_s"] > 2 * brief.groupby("bout")["life_s"].transform("median")
     yield from by_host(t, brief[(brief["times"] >= MIN_CLIENTS) & in_turn], _finding)

@@ -22,7 +22,7 @@ or the owner, check their sessions with the metadata store.
 
 import pandas as pd
 
-from pcapflow.analysis.bouts import bouts
+from pcapflow.analysis.bouts import with_bouts
 from pcapflow.analysis.lookups import lookups
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.text import printable
@@ -54,7 +54,7 @@ def _circles(told: pd.DataFrame) -> pd.DataFrame:
     """The redirects that came many in a row, with when that client next `found_ns` its broker."""
     told = told.assign(found_ns=told["time_ns"].astype("Int64").mask(told["redirect"]))
     told["found_ns"] = told.groupby(_WHO)["found_ns"].bfill()
-    hops = bouts(told[told["redirect"]], [*_WHO, "found_ns"], _MAX_HOP_S)
+    hops = with_bouts(told[told["redirect"]], [*_WHO, "found_ns"], _MAX_HOP_S)
     # Many clients on one host may each be redirected once. In a circle one connection asks again after each answer.
     again = hops["asked_serial"] > hops.groupby(["bout", "stream"])["serial"].shift()
     return hops[(hops["times"] >= _MIN_REDIRECTS) & (again.groupby(hops["bout"]).transform("mean") >= 0.5)]

@@ -22,7 +22,7 @@ the topic's bundle, a proxy's timeout, or a client that stalls and misses its pi
 
 import pandas as pd
 
-from pcapflow.analysis.bouts import bouts
+from pcapflow.analysis.bouts import with_bouts
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.usage import hung_up, sessions
 from pcapflow.columns.wire import mix
@@ -54,7 +54,7 @@ def check(t: Tables, case: Case) -> Results:
     s = s[s["announced"] & s.duplicated(_WHO, keep=False)]
     if len(s) <= _MIN_RECONNECTS:
         return
-    rounds = bouts(_returns(t, s), _WHO, _MAX_ROUND_S)
+    rounds = with_bouts(_returns(t, s), _WHO, _MAX_ROUND_S)
     for (evicted, _), own in rounds[rounds["times"] >= _MIN_RECONNECTS].groupby(["evicted", "blamed"]):
         yield _finding(t, own, bool(evicted))
 

@@ -24,7 +24,7 @@ from typing import Any
 
 import pandas as pd
 
-from pcapflow.analysis.bouts import bouts
+from pcapflow.analysis.bouts import with_bouts
 from pcapflow.analysis.refusals import UNLOADING, WISH, holder, refusals
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.text import printable
@@ -76,7 +76,7 @@ def _lasting(r: pd.DataFrame) -> pd.DataFrame:
     passing &= r["error"] != "ProducerFenced"
     # Each success ends a run of errors that pass, or many unloads would add up.
     r = r.assign(passing=passing, run=r["granted_ns"].where(passing | r["error"].isin(BUSY)))
-    r = bouts(r, [*WISH, "error", "run"], _MAX_GAP_S)
+    r = with_bouts(r, [*WISH, "error", "run"], _MAX_GAP_S)
     r["cleared"] = (r["granted_ns"].notna() & (r["command"] != "SEND")).groupby(r["bout"]).transform("last")
     needed_s = (r["cleared"] * _CLEARS_S).mask(r["passing"], _UNLOAD_S)
     return r[(r["times"] >= _MIN_REFUSALS) & (r["span_s"] >= needed_s)]

@@ -22,11 +22,12 @@ Cure the cause. A longer send timeout only hides it.
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.paths import paths, with_path
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.tcp_events import events
-from pcapflow.analysis.waits import bouts, long_waits
+from pcapflow.analysis.waits import long_waits
 from pcapflow.columns.wire import mix
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
 from pcapflow.model.words import count, seconds

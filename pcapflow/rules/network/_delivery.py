@@ -8,7 +8,7 @@ from pcapflow.analysis.matching import vanished
 from pcapflow.analysis.paths import of_the_cluster, paths
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import ids
-from pcapflow.analysis.resends import resends
+from pcapflow.analysis.retransmissions import retransmissions
 from pcapflow.analysis.tcp_events import events
 from pcapflow.model.text import printable
 from pcapflow.pipeline.tables import Tables
@@ -42,8 +42,8 @@ def half_accepted(t: Tables) -> pd.DataFrame:
 
 @derived
 def judged_resends(t: Tables) -> pd.DataFrame:
-    """The cluster's `resends`, each `stuck` (its run got nowhere for seconds), `too_large` as well, `lost`, or none."""
-    r = resends(t)
+    """The cluster's `retransmissions`, each `stuck` (its run got nowhere for seconds), `too_large` as well, `lost`, or none."""
+    r = retransmissions(t)
     r = r[judged(t).to_numpy()[r["stream"]] & ~r["stream"].isin(half_accepted(t)["stream"])]
     lasted_s = (r["until_ns"] - r["since_ns"]) / 1e9
     stuck = ((r["tries"] >= MIN_TRIES) & (lasted_s >= MIN_STUCK_S)) | (lasted_s >= _BACKED_OFF_S)

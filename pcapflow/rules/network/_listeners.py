@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.derived import derived
+from pcapflow.analysis.last_heard import Voices
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.requests import ids, requests
 from pcapflow.analysis.tcp_events import events, with_senders
-from pcapflow.analysis.voices import Voices
-from pcapflow.analysis.waits import bouts, long_waits
+from pcapflow.analysis.waits import long_waits
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.network._delivery import MIN_TRIES, ON_ITS_WAY_NS, half_accepted, judged, judged_resends
 

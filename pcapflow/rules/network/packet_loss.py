@@ -24,8 +24,8 @@ let ICMP "fragmentation needed" through.
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.paths import paths
-from pcapflow.analysis.waits import bouts
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
 from pcapflow.model.words import clock, count, percent, seconds
 from pcapflow.pipeline.tables import Tables

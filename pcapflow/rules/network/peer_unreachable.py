@@ -22,9 +22,9 @@ bounds how long a dead connection is used.
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.bouts import bouts
+from pcapflow.analysis.last_heard import Voices
 from pcapflow.analysis.paths import paths
-from pcapflow.analysis.voices import Voices
-from pcapflow.analysis.waits import bouts
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.words import clock, count, seconds
 from pcapflow.pipeline.tables import Tables

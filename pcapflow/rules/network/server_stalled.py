@@ -21,12 +21,12 @@ Remove what stops the process: too small a heap, a CPU limit, swapping, or a dis
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.last_heard import Voices
 from pcapflow.analysis.matching import clock_offset_ns, counterparts
 from pcapflow.analysis.paths import paths, with_path
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.requests import bookie_calls, requests
 from pcapflow.analysis.tcp_events import events
-from pcapflow.analysis.voices import Voices
 from pcapflow.analysis.waits import long_waits
 from pcapflow.model.bookkeeper_tables import Flag
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity

@@ -18,10 +18,10 @@ Find out why the receiving process does not read. Larger buffers only put it off
 
 import pandas as pd
 
+from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.derived import of_connection
 from pcapflow.analysis.paths import of_the_cluster
 from pcapflow.analysis.tcp_events import events, halves, with_senders
-from pcapflow.analysis.waits import bouts
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.words import clock, count, seconds
 from pcapflow.pipeline.tables import Tables

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pcapflow.analysis.listings.unanswered import blind_spots
 
-from pcapflow.analysis.attempts import blind_spots
 from pcapflow.analysis.derived import derived, pick
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.narrow import selected, selected_by_ledger

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pcapflow.analysis.listings.attempts import adds_of, attempts, content
+from pcapflow.analysis.listings.unanswered import why_unanswered
 
-from pcapflow.analysis.attempts import adds_of, attempts, content
 from pcapflow.analysis.derived import pick
 from pcapflow.analysis.narrow import selected
 from pcapflow.analysis.publishes import is_confirmed, publishes
 from pcapflow.analysis.requests import bookie_calls, ids
 from pcapflow.analysis.sessions import producer_of, producer_sessions
-from pcapflow.analysis.silence import silences
 from pcapflow.analysis.storage import places
 from pcapflow.model.words import count, listing
 from pcapflow.pipeline.tables import Tables
@@ -53,7 +53,7 @@ def _described(sent: pd.DataFrame) -> pd.DataFrame:
 def unconfirmed(points: Sequence[Tables]) -> pd.DataFrame:
     """One row for each entry with a SEND that no receipt confirmed, at the first such SEND. All points bear witness."""
     sent = attempts(points, [chosen(t) & ~is_confirmed(publishes(t)) for t in points])
-    sent = sent.join(pd.concat(silences(t, sent[sent["point"] == n], "broker") for n, t in enumerate(points)))
+    sent = sent.join(pd.concat(why_unanswered(t, sent[sent["point"] == n], "broker") for n, t in enumerate(points)))
     sent = sent.sort_values("time_ns", kind="stable")
     copies, delivered = _copies(points, sent), _delivered(points, sent)
     tries = defaultdict(list)

@@ -1,17 +1,48 @@
-"""Count the frames that the user's selection keeps."""
+"""Totals over all capture points."""
 
 from collections import Counter
+from typing import Any
 
 import pandas as pd
 
 from pcapflow.analysis.derived import pick
-from pcapflow.analysis.narrow import selected, selected_by_ledger
+from pcapflow.analysis.narrow import selected, selected_by_ledger, selected_streams
 from pcapflow.analysis.requests import bookie_calls, requests
 from pcapflow.analysis.sessions import consumer_of, consumer_sessions, producer_of, producer_sessions
+from pcapflow.model.selection import Selection
 from pcapflow.pipeline.tables import Tables
 
 
-def selected_frames(t: Tables) -> dict[str, dict[str, int]]:
+def summary(points: list[Tables]) -> dict[str, Any]:
+    files = [file for t in points for file in t.files]
+    frames: dict[str, dict[str, int]] = {}
+    for t in points:
+        for protocol, counts in (_selected_frames(t) if t.selection else t.frame_counts).items():
+            total = frames.setdefault(protocol, {})
+            for command, count in counts.items():
+                total[command] = total.get(command, 0) + count
+    whole = {
+        "files": [file.name for file in files],
+        "capture_points": len(points),
+        "packets": sum(file.packets for file in files),
+        "tcp_packets": sum(file.tcp_packets for file in files),
+        "first_time_ns": min((stamp for file in files for stamp in file.stamps_ns), default=None),
+        "last_time_ns": max((stamp for file in files for stamp in file.stamps_ns), default=None),
+        "connections": sum(len(t.connections) for t in points),
+        "frames": frames,
+    }
+    return whole | _selected_totals(points) if points[0].selection else whole
+
+
+def _selected_totals(points: list[Tables]) -> dict[str, Any]:
+    """Packets are counted by connection, so their number in part of the time, or on one topic, is unknown."""
+    wanted = points[0].selection
+    packets = pd.concat(t.connections["packets"][selected_streams(t)] for t in points)
+    total = int(packets.sum()) if wanted == Selection(hosts=wanted.hosts) else None
+    return {"selection": str(wanted), "connections": len(packets), "packets": total, "tcp_packets": total}
+
+
+def _selected_frames(t: Tables) -> dict[str, dict[str, int]]:
     """As `Tables.frame_counts`, but acks and redelivery requests are counted by id, as their table holds them."""
     pulsar: Counter[str] = Counter()
     for name, table in (("SEND", t.sends), ("SEND_RECEIPT", t.receipts), ("MESSAGE", t.deliveries), ("FLOW", t.flows)):

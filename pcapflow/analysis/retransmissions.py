@@ -11,7 +11,7 @@ from pcapflow.pipeline.tables import Tables
 
 
 @derived
-def resends(t: Tables) -> pd.DataFrame:
+def retransmissions(t: Tables) -> pd.DataFrame:
     """RETRANSMISSION events, with the columns of `with_senders`.
 
     A `run` is those that wait for the same acknowledgement: `tries` of them, from `since_ns` (the first sending) to

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from pcapflow.analysis.listings.percentiles import percentiles_ms
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.fates import Fate, fates
@@ -12,7 +13,6 @@ from pcapflow.analysis.permits import balances
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.sessions import consumer_of, deliveries, flows
 from pcapflow.analysis.starvation import reasons
-from pcapflow.analysis.views import percentiles_ms
 from pcapflow.columns.wire import mix
 from pcapflow.pipeline.tables import Tables
 

@@ -8,7 +8,6 @@ import pandas as pd
 from pcapflow.analysis.copies import IDENTITY
 from pcapflow.analysis.derived import of_connection
 from pcapflow.analysis.publishes import is_confirmed, publishes
-from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import bookie_calls, ids
 from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.storage import HEADER_BYTES, send_of
@@ -60,19 +59,3 @@ def adds_of(points: Sequence[Tables], sent: pd.DataFrame) -> pd.DataFrame:
         near = (pairs["time_ns_x"] - pairs["time_ns_y"]).abs() <= _NEAR_NS
         parts.append(pairs[near & ((pairs["size_x"] - pairs["size_y"]).abs() <= HEADER_BYTES)])
     return pd.concat([part[["message", "ledger", "entry", "checksum"]] for part in parts]).drop_duplicates()
-
-
-def blind_spots(t: Tables, asked: pd.DataFrame) -> Array:
-    """For each row, why the capture may lack its answer; or "" if an answer would be there."""
-    streams = asked["stream"].to_numpy()
-    closed_ns = t.connections["closed_ns"].to_numpy(np.int64, na_value=t.end_ns)[streams]
-    gap = np.zeros(len(asked), bool)
-    for start_ns, end_ns in (file.unseen for file in t.files if file.unseen):
-        gap |= (asked["time_ns"].to_numpy() <= end_ns) & (closed_ns > start_ns)
-    reasons = {
-        "only one direction was captured": sight(t)["one_way"].to_numpy()[streams],
-        "the snap length cut packets short": t.connections["cut_bytes"].to_numpy()[streams] > 0,
-        "the capture missed packets of this connection": ~sight(t)["whole"].to_numpy()[streams],
-        "the files leave a gap in time": gap,
-    }
-    return np.select(list(reasons.values()), [np.array(reason, object) for reason in reasons], "")

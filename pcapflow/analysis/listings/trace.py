@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pcapflow.analysis.listings.attempts import adds_of, attempts, content
+from pcapflow.analysis.listings.unanswered import blind_spots, why_unanswered
 
-from pcapflow.analysis.attempts import adds_of, attempts, blind_spots, content
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.matching import clock_offset_ns, counterparts
 from pcapflow.analysis.publishes import is_confirmed, publishes
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import bookie_calls, ids
 from pcapflow.analysis.sessions import acks, consumer_sessions, deliveries
-from pcapflow.analysis.silence import silences
 from pcapflow.analysis.storage import send_of
 from pcapflow.model.bookkeeper_tables import Flag
 from pcapflow.model.errors import InputError
@@ -119,7 +119,7 @@ def _silent(t: Tables, row: Any, step: str, peer: str, place: Place | None = Non
 
 def _publishing(t: Tables, sent: pd.DataFrame, known: set[Place]) -> Iterator[_Step]:
     row: Any
-    for number, row in enumerate(sent.join(silences(t, sent, "broker")).itertuples()):
+    for number, row in enumerate(sent.join(why_unanswered(t, sent, "broker")).itertuples()):
         facts = ["resend"] * (number > 0) + [f"sequence id {row.sequence_id}"]
         if pd.notna(row.chunk):
             facts.append(f"chunk {row.chunk}")
@@ -144,7 +144,7 @@ def _storing(t: Tables, known: set[Place]) -> Iterator[_Step]:
     calls = calls[calls["operation"].isin(("ADD_ENTRY", "READ_ENTRY", "BATCH_READ_ENTRY"))]
     written: dict[Place, set[str]] = {}
     row: Any
-    for row in calls.join(silences(t, calls, "bookie")).itertuples():
+    for row in calls.join(why_unanswered(t, calls, "bookie")).itertuples():
         place, adding = (row.ledger, row.entry), row.operation == "ADD_ENTRY"
         facts = [str(flag.name).lower().replace("_", " ") for flag in Flag if flag & row.flags]
         if adding:

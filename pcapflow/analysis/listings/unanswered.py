@@ -3,12 +3,29 @@
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.attempts import blind_spots
+from pcapflow.analysis.quality import sight
+from pcapflow.columns.wire import Array
 from pcapflow.model.words import seconds
 from pcapflow.pipeline.tables import Tables
 
 
-def silences(t: Tables, asked: pd.DataFrame, server: str) -> pd.DataFrame:
+def blind_spots(t: Tables, asked: pd.DataFrame) -> Array:
+    """For each row, why the capture may lack its answer; or "" if an answer would be there."""
+    streams = asked["stream"].to_numpy()
+    closed_ns = t.connections["closed_ns"].to_numpy(np.int64, na_value=t.end_ns)[streams]
+    gap = np.zeros(len(asked), bool)
+    for start_ns, end_ns in (file.unseen for file in t.files if file.unseen):
+        gap |= (asked["time_ns"].to_numpy() <= end_ns) & (closed_ns > start_ns)
+    reasons = {
+        "only one direction was captured": sight(t)["one_way"].to_numpy()[streams],
+        "the snap length cut packets short": t.connections["cut_bytes"].to_numpy()[streams] > 0,
+        "the capture missed packets of this connection": ~sight(t)["whole"].to_numpy()[streams],
+        "the files leave a gap in time": gap,
+    }
+    return np.select(list(reasons.values()), [np.array(reason, object) for reason in reasons], "")
+
+
+def why_unanswered(t: Tables, asked: pd.DataFrame, server: str) -> pd.DataFrame:
     """For unanswered rows: `why` in words, whether the capture is `blind` to an answer, and whether one is `awaited`.
 
     Rows of `attempts` also know when their producer closed.

@@ -1,0 +1,26 @@
+"""One row a bookie."""
+
+import pandas as pd
+from pcapflow.analysis.listings.percentiles import percentiles_ms
+
+from pcapflow.analysis.narrow import selected_by_ledger
+from pcapflow.analysis.requests import bookie_calls
+from pcapflow.pipeline.tables import Tables
+
+
+def bookies(t: Tables) -> pd.DataFrame:
+    calls = bookie_calls(t)
+    calls = calls[selected_by_ledger(t, calls)] if t.selection else calls
+    adds = calls["operation"] == "ADD_ENTRY"
+    counts = pd.DataFrame(
+        {
+            "adds": adds,
+            "reads": calls["operation"].isin(("READ_ENTRY", "BATCH_READ_ENTRY")),
+            "unanswered": calls["reply_serial"].isna(),
+            "errors": calls["status"].notna() & (calls["status"] != "EOK"),
+        }
+    )
+    table = counts.groupby(calls["bookie"], observed=True).sum()
+    known = calls["pairable"].groupby(calls["bookie"], observed=True).all()
+    table = table.assign(**{name: table[name].astype("Int64").where(known) for name in ("unanswered", "errors")})
+    return table.assign(**percentiles_ms("add", calls["wait_s"][adds], calls["bookie"][adds])).reset_index()

@@ -1,0 +1,46 @@
+"""One row a producer and topic partition."""
+
+import pandas as pd
+from pcapflow.analysis.listings.percentiles import percentiles_ms
+
+from pcapflow.analysis import sessions
+from pcapflow.analysis.derived import of_connection
+from pcapflow.analysis.narrow import selected, selected_sessions
+from pcapflow.analysis.publishes import publishes
+from pcapflow.analysis.requests import ids
+from pcapflow.columns.wire import mix
+from pcapflow.pipeline.tables import Tables
+
+
+def producers(t: Tables) -> pd.DataFrame:
+    own, sent = sessions.producer_sessions(t), publishes(t)
+    row = own.groupby(["topic", "label"], dropna=False).ngroup().where(selected_sessions(t, own), -1)
+    table = own.groupby(row)[["label", "name", "topic", "host", "version"]].last()
+    names = {"label": "producer", "name": "producer_name", "version": "client_version"}
+    sender = row.to_numpy()[sent["session"]]
+    # A resend is the same entry again, down to its publish time and checksum.
+    again = pd.Index(
+        mix(sender, sent["sequence_id"], *(ids(sent[c]) for c in ("chunk", "checksum", "publish_ms")))
+    ).duplicated()
+    if t.selection:
+        during = selected(t, sent)
+        sent, sender, again = sent[during], sender[during], again[during]
+    groups = sent.groupby(sender)
+    entries, messages = groups.size(), groups["messages"].sum(skipna=False)
+    codecs = sent.loc[sent["codec"].notna(), "codec"].groupby(sender[sent["codec"].notna()]).unique()
+    receipts = pd.Series(row.to_numpy()[sessions.producer_of(t, t.receipts)[selected(t, t.receipts)]]).value_counts()
+    answers_seen = pd.Series(of_connection(t, own, "server_packets") > 0).groupby(row).all()
+    return (
+        table.rename(columns=names)
+        .assign(
+            entries=entries.reindex(table.index, fill_value=0),
+            messages=messages.astype("Int64").reindex(table.index, fill_value=0),
+            receipts=receipts.reindex(table.index, fill_value=0).astype("Int64").where(answers_seen),
+            resends=pd.Series(sender[again]).value_counts().reindex(table.index, fill_value=0),
+            # A chunk is part of a message, and no batch.
+            batch_size=sent["messages"].where(sent["chunk"].isna(), 1).groupby(sender).mean().round(1),
+            compression=codecs.map(lambda used: "+".join(sorted(set(used) - {"NONE"})) or "NONE").astype("str"),
+            **percentiles_ms("receipt", sent["wait_s"], sender),
+        )
+        .drop(-1, errors="ignore")
+    )
