@@ -5,6 +5,7 @@ import pandas as pd
 
 from pcapflow.analysis.paths import paths, with_path
 from pcapflow.analysis.requests import ids
+from pcapflow.analysis.spans import NEVER
 from pcapflow.analysis.tcp_events import server_closes
 from pcapflow.pipeline.tables import Tables
 
@@ -26,11 +27,10 @@ def broker_absences(t: Tables, closing_s: float, least_s: float) -> pd.DataFrame
     heard_ns[closes["stream"]] = closes["time_ns"]
     spans = paths(t).assign(time_ns=c["time_ns"], heard_ns=heard_ns)[live].sort_values("time_ns")
     by_broker = spans.groupby("server")
-    never = np.iinfo(np.int64).max
     gaps = spans[["server"]].assign(
         accepted_ns=spans["time_ns"],
         gone_ns=by_broker["heard_ns"].cummax(),
-        back_ns=by_broker["time_ns"].shift(-1, fill_value=never),
+        back_ns=by_broker["time_ns"].shift(-1, fill_value=NEVER),
     )
     # If it was last heard on a connection that stays open, it has only fallen quiet.
     ended = gaps["gone_ns"].isin(heard_ns[c["closed_ns"].notna()])

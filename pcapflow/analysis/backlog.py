@@ -7,7 +7,7 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.peers import peers, positions
 from pcapflow.analysis.permits import balances
 from pcapflow.analysis.publishes import publishes
-from pcapflow.analysis.quality import sight
+from pcapflow.analysis.quality import seen_whole
 from pcapflow.analysis.sessions import deliveries, flows, producer_sessions
 from pcapflow.analysis.spans import Axis, Spans, reaching
 from pcapflow.columns.wire import Array, changes
@@ -79,7 +79,7 @@ def ready(t: Tables) -> Spans:
 def _least_balance_is_positive(t: Tables) -> Array:
     """For each row of `balances` without a SUBSCRIBE. A dispatch shows that there was a permit: count on from there."""
     s, b, axis = peers(t), balances(t), Axis(t.start_ns)
-    open_to_count = ~s["announced"].to_numpy(bool) & sight(t)["whole"].to_numpy()[s["stream"]]
+    open_to_count = ~s["announced"].to_numpy(bool) & seen_whole(t, s)
     positive = np.zeros(len(b), bool)
     d, f = (x[open_to_count[x["session"]]] for x in (deliveries(t), flows(t)))
     if d.empty:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from pcapflow.analysis.derived import derived, of_connection
 from pcapflow.analysis.publishes import publishes
-from pcapflow.analysis.quality import sight
+from pcapflow.analysis.quality import seen_whole
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.sessions import consumer_of, consumer_sessions, producer_sessions
 from pcapflow.columns.wire import Array
@@ -74,7 +74,7 @@ def _delivered(t: Tables) -> list[pd.DataFrame]:
 
 def _counted(t: Tables, sent: pd.DataFrame) -> pd.DataFrame:
     """Where receipts account for a whole ledger but for a few ids, SENDs whose receipts were lost took those."""
-    sent = sent[sight(t)["whole"].to_numpy()[sent["stream"]]]
+    sent = sent[seen_whole(t, sent)]
     lost = sent[sent["wait_s"].isna() & sent["error"].isna()].drop_duplicates("message")
     again = sent[sent["message"].isin(lost["message"]) & (sent["entry"] > 0).fillna(False)]
     again = _later(pd.concat([lost, again.drop_duplicates("message")]), ["message"], "counted")

@@ -8,11 +8,10 @@ from pcapflow.analysis.fates import fates
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.sessions import consumer_of, producer_sessions
-from pcapflow.analysis.spans import Axis
+from pcapflow.analysis.spans import NEVER, Axis
 from pcapflow.columns.wire import Array
 from pcapflow.pipeline.tables import Tables
 
-NEVER = np.iinfo(np.int64).max
 LAST_SLOT = 65535
 
 

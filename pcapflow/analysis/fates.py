@@ -10,12 +10,12 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.pairing import latest
 from pcapflow.analysis.peers import by_session, peers, positions
 from pcapflow.analysis.sessions import acks, deliveries
+from pcapflow.analysis.spans import NEVER
 from pcapflow.columns.wire import Array, mix
-from pcapflow.model.pulsar_tables import AckKind
+from pcapflow.model.pulsar_tables import SHARED_TYPES, SOLE_TYPES, AckKind
 from pcapflow.pipeline.tables import Tables
 
 _LAST_SERIAL = 2**32 - 1
-_NEVER = np.iinfo(np.int64).max
 
 
 class Fate(IntEnum):
@@ -35,7 +35,7 @@ def fates(t: Tables) -> pd.DataFrame:
     looks like a queue. `request` is the row of `acks` that asked for its return, or -1.
     """
     d = deliveries(t)
-    times = np.append(acks(t)["time_ns"], _NEVER)
+    times = np.append(acks(t)["time_ns"], NEVER)
     ack, request, again_ns = _answers(t, times)
     acked_ns, sent_ns = times[ack], d["time_ns"].to_numpy()
 
@@ -68,7 +68,7 @@ def _answers(t: Tables, times: Array) -> tuple[Array, Array, Any]:
     """For each delivery: the ack that completed it, the one that asked for it back, and when it came back."""
     d, a = deliveries(t), acks(t)
     entries, named = (mix(by_session(t, x, "lane"), x["ledger"], x["entry"]) for x in (d, a))
-    single = peers(t)["subscription_type"].isin(("Exclusive", "Failover")).to_numpy()[a["session"]]
+    single = peers(t)["subscription_type"].isin(SOLE_TYPES).to_numpy()[a["session"]]
 
     def next_ack(keys: Array, ack_keys: Array, among: Array) -> Array:
         rows = np.flatnonzero(among)[::-1].astype(np.int32)
@@ -87,8 +87,8 @@ def _answers(t: Tables, times: Array) -> tuple[Array, Array, Any]:
         next_ack(entries, named, asked), next_ack(d["session"].to_numpy(), a["session"].to_numpy(), rewinds)
     )
     if pd.Index(entries, copy=False).is_unique:
-        return ack, request, _NEVER
-    return ack, request, d["time_ns"].groupby(entries).shift(-1, fill_value=_NEVER).to_numpy()
+        return ack, request, NEVER
+    return ack, request, d["time_ns"].groupby(entries).shift(-1, fill_value=NEVER).to_numpy()
 
 
 def is_kind(table: pd.DataFrame, kind: AckKind) -> Array:
@@ -99,7 +99,7 @@ def is_kind(table: pd.DataFrame, kind: AckKind) -> Array:
 def _cumulative(t: Tables) -> Array:
     """For each delivery, the first cumulative ack that covers it, or -1."""
     d, a = deliveries(t), acks(t)
-    ignored = peers(t)["subscription_type"].isin(("Shared", "Key_Shared")).to_numpy()[a["session"]]
+    ignored = peers(t)["subscription_type"].isin(SHARED_TYPES).to_numpy()[a["session"]]
     rows = np.flatnonzero(is_kind(a, AckKind.CUMULATIVE) & ~ignored)
     if not len(rows):
         return np.full(len(d), -1)

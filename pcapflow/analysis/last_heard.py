@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.requests import ids
-from pcapflow.analysis.spans import Axis
+from pcapflow.analysis.spans import NEVER, Axis
 from pcapflow.analysis.tcp_events import events
 from pcapflow.columns.wire import Array
 from pcapflow.pipeline.tables import Tables
@@ -21,7 +21,7 @@ class Voices:
     def __init__(self, t: Tables, clients: Any, servers: Any, kernel: bool) -> None:
         self._axis, self._t = Axis(t.start_ns), t
         speakers = np.column_stack((servers, clients))
-        places = [np.array([-1, np.iinfo(np.int64).max])]
+        places = [np.array([-1, NEVER])]
 
         def add(table: pd.DataFrame, from_client: Any, time_ns: Any, known: Any = True) -> None:
             who = speakers[table["stream"].to_numpy(), np.asarray(from_client, np.int8)]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
-from pcapflow.analysis.quality import sight
+from pcapflow.analysis.quality import sight, touches_a_gap
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.spans import Axis
 from pcapflow.columns.wire import Array, mix
@@ -139,8 +139,7 @@ def seen_from(t: Tables, other: Tables, packets: pd.DataFrame, kind: str) -> pd.
 def _running(t: Tables, other: Tables, packets: pd.DataFrame) -> Array:
     moment = packets["time_ns"].to_numpy() + (clock_offset_ns(t, other) or 0)
     running: Array = (moment > other.start_ns + _CLOCK_DOUBT_NS) & (moment < other.end_ns - _CLOCK_DOUBT_NS)
-    for first_ns, last_ns in filter(None, (file.unseen for file in other.files)):
-        running &= (moment < first_ns - _CLOCK_DOUBT_NS) | (moment > last_ns + _CLOCK_DOUBT_NS)
+    running &= ~touches_a_gap(other, moment - _CLOCK_DOUBT_NS, moment + _CLOCK_DOUBT_NS)
     return running
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.paths import with_path
-from pcapflow.analysis.quality import sight
-from pcapflow.analysis.tcp_events import events
+from pcapflow.analysis.quality import sight, touches_a_gap
+from pcapflow.analysis.tcp_events import events, first_closes
 from pcapflow.pipeline.tables import Tables
 
 
@@ -42,10 +42,7 @@ def session_silences(t: Tables, least_s: float) -> pd.DataFrame:
         rows = rows & (silent_s >= least_s) & (frames["kind"] != "CLOSE")
         parts.append(frames.assign(unanswered=unanswered, until_ns=until_ns, silent_s=silent_s)[rows])
     found = pd.concat(parts, ignore_index=True)
-    for file in t.files:
-        if file.unseen:
-            found = found[(found["time_ns"] > file.unseen[1]) | (found["until_ns"] < file.unseen[0])]
-    found = with_path(t, found)
+    found = with_path(t, found[~touches_a_gap(t, found["time_ns"], found["until_ns"])])
     granted = handshakes(t).dropna(subset="timeout_ms")
     own, hosts = (
         found[key].map(granted.groupby(key)["timeout_ms"].last()).astype("float64") for key in ("stream", "client_host")
@@ -57,7 +54,7 @@ def _gave_up(t: Tables, silences: pd.DataFrame) -> pd.Series:
     """A FIN queues behind data that is not acknowledged, so the next SYN may be all that shows."""
     if silences.empty:
         return silences["unanswered"]
-    ends = events(t, "FIN", "RST").drop_duplicates("stream")
+    ends = first_closes(t)
     left_ns = ends[ends["from_client"]].set_index("stream")["time_ns"].astype("Int64")
     left = (left_ns.reindex(silences["stream"]).array == silences["until_ns"]).fillna(False).astype(bool)
     servers = t.connections["server"][t.connections["protocol"] == "zookeeper"]

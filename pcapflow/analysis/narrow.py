@@ -8,6 +8,7 @@ import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.sessions import consumer_sessions, deliveries, producer_of, producer_sessions
+from pcapflow.analysis.spans import NEVER
 from pcapflow.columns.wire import Array
 from pcapflow.pipeline.tables import Tables
 
@@ -33,7 +34,7 @@ def in_time(t: Tables, start_ns: pd.Series, end_ns: pd.Series) -> Array:
 
 
 def until_ns(t: Tables) -> int:
-    return np.iinfo(np.int64).max if t.selection.until_ns is None else t.selection.until_ns
+    return NEVER if t.selection.until_ns is None else t.selection.until_ns
 
 
 def _passing(values: Any, test: Callable[[str], bool]) -> Array:

@@ -15,6 +15,7 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.sessions import consumer_sessions, deliveries
 from pcapflow.analysis.spans import Axis
 from pcapflow.columns.wire import Array, mix
+from pcapflow.model.selection import PARTITION_SUFFIX
 from pcapflow.pipeline.tables import Tables
 
 # Peers get the same entry only when one of them leaves it behind. Other subscriptions get most entries too.
@@ -25,7 +26,7 @@ _MOST_IN_COMMON = 0.1
 def peers(t: Tables) -> pd.DataFrame:
     """`consumer_sessions`, with `lane`, `group`, `member`, and `whole_topic`: the topic without its partition."""
     s = consumer_sessions(t).copy()
-    s["whole_topic"] = s["topic"].astype("str").str.replace(r"-partition-\d+$", "", regex=True)
+    s["whole_topic"] = s["topic"].astype("str").str.replace(PARTITION_SUFFIX, "", regex=True)
     named_lane, named_group = (_number(s, topic, "subscription") for topic in ("topic", "whole_topic"))
     # Each session follows a leader: the first one of its lane.
     placed = (s["announced"] | (s["topic"].notna() & s["subscription"].notna())).to_numpy(bool)

@@ -8,7 +8,7 @@ from pcapflow.analysis.fates import fates
 from pcapflow.analysis.groups import members
 from pcapflow.analysis.peers import by_session
 from pcapflow.analysis.sessions import acks, flows
-from pcapflow.analysis.spans import Axis
+from pcapflow.analysis.spans import NEVER, Axis
 from pcapflow.columns.wire import Array, changes
 from pcapflow.pipeline.tables import Tables
 
@@ -44,7 +44,7 @@ def _busy_between(t: Tables, bounds: Array) -> tuple[Array, Array, Array]:
     axis, f = Axis(t.start_ns), fates(t)
     starts = axis.place(f["member"], f["time_ns"])
     order = np.argsort(starts, kind="stable")
-    starts = np.append(starts[order], np.iinfo(np.int64).max)
+    starts = np.append(starts[order], NEVER)
     busy_until = np.maximum.accumulate(np.append(-1, axis.place(f["member"], f["done_ns"])[order]))
     # It starts at the sign before it if work was at hand then, or else at the next delivery.
     arrived = np.searchsorted(starts, bounds[:-1], side="right")

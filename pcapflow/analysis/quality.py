@@ -1,8 +1,12 @@
 """How much of each connection the capture really holds."""
 
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
+from pcapflow.columns.wire import Array
 from pcapflow.pipeline.tables import Tables
 
 
@@ -25,3 +29,17 @@ def sight(t: Tables) -> pd.DataFrame:
     one_way &= c["copy_of"].isna()
     whole = ~one_way & (c["cut_bytes"] == 0) & (c["missed_bytes"] == 0) & (c["skipped_bytes"] == 0)
     return pd.DataFrame({"one_way": one_way, "whole": whole})
+
+
+def seen_whole(t: Tables, table: pd.DataFrame) -> Array:
+    """For each row, whether its connection is `whole`."""
+    whole: Array = sight(t)["whole"].to_numpy()[table["stream"].to_numpy()]
+    return whole
+
+
+def touches_a_gap(t: Tables, start_ns: Any, end_ns: Any) -> Array:
+    """For each stretch of time, whether part of it lies between two files, where anything may have happened."""
+    touches = np.zeros(np.shape(start_ns), bool)
+    for first_ns, last_ns in t.unseen:
+        touches |= (np.asarray(start_ns) <= last_ns) & (np.asarray(end_ns) >= first_ns)
+    return touches

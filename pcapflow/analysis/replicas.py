@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived, of_connection
-from pcapflow.analysis.quality import sight
+from pcapflow.analysis.quality import sight, touches_a_gap
 from pcapflow.analysis.requests import bookie_calls
+from pcapflow.analysis.spans import NEVER
 from pcapflow.analysis.tcp_events import server_closes
 from pcapflow.pipeline.tables import Tables
 
@@ -43,16 +44,13 @@ def failures(t: Tables, calls: pd.DataFrame, patience_s: float) -> pd.DataFrame:
     """
     calls = _with_client(t, calls[calls["pairable"]])
     streams, sent_ns, answered = calls["stream"].to_numpy(), calls["time_ns"].to_numpy(), calls["wait_s"].notna()
-    never = np.iinfo(np.int64).max
     reply_ns = sent_ns + (calls["wait_s"].fillna(0).to_numpy() * 1e9).astype(np.int64)
-    closed_ns = t.connections["closed_ns"].to_numpy(np.int64, na_value=never)[streams]
-    hung_up_ns = _hung_up_ns(t).to_numpy(np.int64, na_value=never)[streams]
+    closed_ns = t.connections["closed_ns"].to_numpy(np.int64, na_value=NEVER)[streams]
+    hung_up_ns = _hung_up_ns(t).to_numpy(np.int64, na_value=NEVER)[streams]
     due_ns = sent_ns + int(patience_s * 1e9)
     undelivered = calls["tcp_ack_s"].isna() & ~sight(t)["one_way"].to_numpy()[streams]
     unanswered = ~answered & (sight(t)["whole"].to_numpy()[streams] | undelivered)
-    for file in t.files:
-        if file.unseen:
-            unanswered &= (sent_ns > file.unseen[1]) | (due_ns < file.unseen[0])
+    unanswered &= ~touches_a_gap(t, sent_ns, due_ns)
     refused = answered & (calls["status"] != "EOK")
     cut = unanswered & (closed_ns < due_ns)
     stopping = (calls["status"] == "EREADONLY") & (hung_up_ns - reply_ns < _SHUTDOWN_NS)

@@ -8,6 +8,8 @@ import numpy as np
 
 from pcapflow.columns.wire import Array
 
+# The time of what did not happen: later than any other.
+NEVER = np.iinfo(np.int64).max
 # An axis counts microseconds, so a time that has been on one may come back early by up to this.
 TICK_NS = 1000
 # Microseconds enough for 50 days, which leaves room for two million owners.

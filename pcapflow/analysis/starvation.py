@@ -10,7 +10,7 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.dispatch import joined_behind, sees_all_clients, slots, sticky_ranges
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.peers import by_session, peers
-from pcapflow.analysis.quality import sight
+from pcapflow.analysis.quality import seen_whole
 from pcapflow.analysis.sessions import acks, consumer_of, deliveries, flows, producer_of, producer_sessions
 from pcapflow.analysis.spans import Axis
 from pcapflow.columns.wire import Array
@@ -60,7 +60,7 @@ def reasons(t: Tables) -> pd.Series:
     first_that_fits = {
         Reason.UNSEEN_SUBSCRIBE: ~s["announced"],
         Reason.STANDBY: (kind == "Failover") & (_told_to_stand_by(t) | served),
-        Reason.UNSEEN_BYTES: ~sight(t)["whole"].to_numpy()[s["stream"]],
+        Reason.UNSEEN_BYTES: ~seen_whole(t, s),
         Reason.NO_PERMITS: ~s.index.isin(flows(t)["session"]),
         Reason.BLOCKED: held,
         Reason.OUT_OF_RANGE: sticky & ~in_range & (served | (prompt > 0)),

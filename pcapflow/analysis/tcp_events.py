@@ -15,9 +15,15 @@ def events(t: Tables, *kinds: str) -> pd.DataFrame:
 
 
 @derived
+def first_closes(t: Tables) -> pd.DataFrame:
+    """The FIN or RST that began the end of each connection."""
+    return events(t, "FIN", "RST").drop_duplicates("stream")
+
+
+@derived
 def server_closes(t: Tables) -> pd.DataFrame:
     """The FIN or RST of each connection that its server was the first to end."""
-    first = events(t, "FIN", "RST").drop_duplicates("stream")
+    first = first_closes(t)
     return first[~first["from_client"]]
 
 

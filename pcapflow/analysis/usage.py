@@ -7,7 +7,7 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions, versions
-from pcapflow.analysis.tcp_events import events
+from pcapflow.analysis.tcp_events import first_closes
 from pcapflow.pipeline.tables import Tables
 
 
@@ -22,7 +22,7 @@ def sessions(t: Tables) -> pd.DataFrame:
 @derived
 def hung_up(t: Tables) -> pd.Series:
     """For each stream, whether it ended with the client's FIN."""
-    first = events(t, "FIN", "RST").drop_duplicates("stream")
+    first = first_closes(t)
     streams = first["stream"][first["from_client"] & (first["kind"] == "FIN")]
     return t.connections["stream"].isin(streams)
 

@@ -13,7 +13,7 @@ def long_waits(t: Tables, asked: pd.DataFrame, least_s: float) -> pd.DataFrame:
     own = asked[~(asked["wait_s"].to_numpy() < least_s)]
     streams, sent_ns, answered = own["stream"].to_numpy(), own["time_ns"].to_numpy(), own["wait_s"].notna().to_numpy()
     closed_ns = ids(t.connections["closed_ns"])[streams]
-    stops = np.array(sorted([t.end_ns, *(file.unseen[0] for file in t.files if file.unseen)]))
+    stops = np.array(sorted([t.end_ns, *(first_ns for first_ns, _ in t.unseen)]))
     watched_ns = stops[np.minimum(np.searchsorted(stops, sent_ns), len(stops) - 1)]
     end_ns = np.where(
         answered,

@@ -32,6 +32,11 @@ class File:
     first_ns: int | None = None  # known only in a set, and there for each file that has packets
     longest_pause_ns: int | None = None  # known only if it has been read whole
 
+    @property
+    def rereadable(self) -> bool:
+        """A pipe is not."""
+        return self.path != STANDARD_INPUT and Path(self.path).is_file()
+
 
 @dataclass(frozen=True)
 class _Span:
@@ -59,7 +64,7 @@ def capture_points(paths: Iterable[str | os.PathLike[str]], hurried: bool = Fals
 
 
 def _readable_twice(file: File, stack: ExitStack) -> File:
-    if file.path != STANDARD_INPUT and Path(file.path).is_file():
+    if file.rereadable:
         return file
     copy = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "pipe"
     with open_file(file.path) as pipe, copy.open("wb") as out:

@@ -1,11 +1,15 @@
 """What both file formats produce: blocks of packet records, and facts about the file."""
 
+import bisect
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from pcapflow.columns.batch import Batch
 from pcapflow.columns.wire import Array, Wire
 
 NO_TIME = -1
+_FIRST_SERIAL = attrgetter("first_serial")
 
 
 class Damaged(Exception):
@@ -52,3 +56,13 @@ class FileFacts:
     def warn(self, text: str) -> None:
         if text not in self.warnings:
             self.warnings.append(text)
+
+
+def start_of(files: Iterable[FileFacts]) -> int:
+    """The time of the earliest packet so far, or 0."""
+    return min((file.first_ns for file in files if file.first_ns is not None), default=0)
+
+
+def file_of(files: list[FileFacts], serial: int) -> FileFacts:
+    """The file of a set that holds that packet."""
+    return files[max(0, bisect.bisect_left(files, serial, key=_FIRST_SERIAL) - 1)]

@@ -23,6 +23,9 @@ class Operation(IntEnum):
     BATCH_READ_ENTRY = auto()
 
 
+READS = (Operation.READ_ENTRY.name, Operation.BATCH_READ_ENTRY.name)
+
+
 class Status(IntEnum):
     EOK = 0
     ENOLEDGER = auto()

@@ -2,3 +2,6 @@
 
 # The first of each is the one without TLS.
 USUAL_PORTS = {"pulsar": (6650, 6651), "bookkeeper": (3181,)}
+CLUSTER_PORTS = tuple(port for ports in USUAL_PORTS.values() for port in ports)
+# With ZooKeeper's, and those of the broker's HTTP service.
+SERVICE_PORTS = frozenset((*CLUSTER_PORTS, 2181, 8080, 8443))

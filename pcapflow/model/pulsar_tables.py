@@ -20,6 +20,9 @@ class AckKind(IntEnum):
     REDELIVER_ALL = auto()
 
 
+# The types of subscription that deal entries among their consumers, and those that serve one at a time.
+SHARED_TYPES, SOLE_TYPES = ("Shared", "Key_Shared"), ("Exclusive", "Failover")
+
 _CONSUMER = Column("consumer_id", "int64", "Unique within the connection.")
 _PRODUCER = Column("producer_id", "int64", "Unique within the connection.")
 _ID = (Column("ledger", "int64", "The entry's ledger."), Column("entry", "int64", "Its id in the ledger."))

@@ -15,6 +15,7 @@ from pcapflow.model.words import clock, listing, period
 # For each address, its names. The first is the one to show.
 HostNames = Mapping[str, tuple[str, ...]]
 _Place = tuple[IPv4Network | IPv6Network, int | None]
+PARTITION_SUFFIX = r"-partition-\d+$"
 
 
 def split_endpoint(text: str) -> tuple[str, int | None]:
@@ -24,7 +25,7 @@ def split_endpoint(text: str) -> tuple[str, int | None]:
 
 
 def whole_topic(topic: str) -> str:
-    return re.sub(r"-partition-\d+$", "", topic)
+    return re.sub(PARTITION_SUFFIX, "", topic)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from pcapflow.capture.files import File
-from pcapflow.capture.records import FileFacts
+from pcapflow.capture.records import FileFacts, start_of
 from pcapflow.capture.segments import read_segments
 from pcapflow.columns.frames import Frames
 from pcapflow.model import left_out
@@ -54,7 +54,7 @@ class Pipeline:
     def blocks(self) -> Iterator[Block]:
         reading, census = self._reading, Census(self.files)
         for segments in read_segments(self.files, self.facts, reading.on_read, reading.block_bytes, reading.hashed):
-            start_ns = min((facts.first_ns for facts in self.facts if facts.first_ns is not None), default=0)
+            start_ns = start_of(self.facts)
             self._note_gaps()
             try:
                 delivery = self.tracker.feed(segments, start_ns)

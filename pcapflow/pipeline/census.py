@@ -1,11 +1,8 @@
 """Refuse too many connections before they have cost a minute and gigabytes."""
 
-from pathlib import Path
-
 import numpy as np
 
 from pcapflow.capture.files import File
-from pcapflow.capture.reader import STANDARD_INPUT
 from pcapflow.capture.segments import read_segments
 from pcapflow.columns.wire import mix
 from pcapflow.model.errors import InputError
@@ -19,7 +16,7 @@ _SUSPECT_SHARE = 0.1
 class Census:
     def __init__(self, files: list[File]) -> None:
         self._files = files
-        self._due = all(file.path != STANDARD_INPUT and Path(file.path).is_file() for file in files)
+        self._due = all(file.rereadable for file in files)
 
     def check(self, connections_so_far: int) -> None:
         """Pairs of endpoints are counted. Reused ports and pipes are left to TCP, which counts as it goes."""

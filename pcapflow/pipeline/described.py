@@ -1,11 +1,11 @@
 """Stream the frames of a capture, described."""
 
-import bisect
 import heapq
 from collections import deque
 from collections.abc import Iterable, Iterator
 
 from pcapflow.bookkeeper.describe import BookkeeperDescriber
+from pcapflow.capture.records import file_of, start_of
 from pcapflow.columns.frames import Frames
 from pcapflow.model.frame import Frame, Place
 from pcapflow.model.tls import hidden_by_tls
@@ -63,11 +63,10 @@ class Describer:
 
     def _places(self, frames: Frames) -> list[Place]:
         files = self._pipeline.facts
-        firsts = [file.first_serial for file in files]
-        start_ns = min((file.first_ns for file in files if file.first_ns is not None), default=0)
+        start_ns = start_of(files)
         places = []
         for serial, time_ns, stream in zip(*(column.tolist() for column in frames.where().values()), strict=True):
-            file = files[max(0, bisect.bisect_left(firsts, serial) - 1)]
+            file = file_of(files, serial)
             places.append(Place(file.name, serial - file.first_serial, serial, time_ns, stream, start_ns))
         return places
 

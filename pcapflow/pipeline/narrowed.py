@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator
 
+from pcapflow.capture.records import start_of
 from pcapflow.model.frame import Frame
 from pcapflow.model.selection import Extent, Selection, Wanted
 from pcapflow.pipeline.blocks import Pipeline
@@ -21,7 +22,7 @@ def _kept(
     sieve = None
     for frame in frames:
         if sieve is None:
-            start_ns = min(file.first_ns for one in pipelines for file in one.facts if file.first_ns is not None)
+            start_ns = start_of(file for one in pipelines for file in one.facts)
             sieve = _Sieve(wanted.resolve(start_ns, None), start_ns)
         if sieve.keeps(frame):
             yield frame

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pcapflow.bookkeeper.dialect import BOOKKEEPER
 from pcapflow.columns.frames import SIGNATURE_BYTES, Dialect
 from pcapflow.model.limits import MAX_FRAME_BYTES, MAX_SEARCH_BYTES
-from pcapflow.model.ports import USUAL_PORTS
+from pcapflow.model.ports import CLUSTER_PORTS, USUAL_PORTS
 from pcapflow.pipeline.conversation import DESCRIBED, Conversation
 from pcapflow.pulsar.dialect import PULSAR
 from pcapflow.tcp.connection import Connection
@@ -75,7 +75,7 @@ def searched_in_vain(talks: Mapping[int, Conversation], connections: list[Connec
     unknown = [stream for stream, talk in talks.items() if talk.search_ended and talk.protocol is None]
     if not unknown:
         return {}
-    ports = {port for usual in USUAL_PORTS.values() for port in usual}
+    ports = set(CLUSTER_PORTS)
     for stream, talk in talks.items():
         if talk.protocol in DESCRIBED and talk.client_side is not None:
             ports.add(connections[stream].ends[1 - talk.client_side][1])

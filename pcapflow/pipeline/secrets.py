@@ -1,10 +1,8 @@
 """The TLS secrets of one capture point: those given, and those embedded in its files."""
 
-from pathlib import Path
-
 from pcapflow.capture import pcapng
 from pcapflow.capture.files import File
-from pcapflow.capture.reader import STANDARD_INPUT, open_file, read_records
+from pcapflow.capture.reader import open_file, read_records
 from pcapflow.capture.records import Damaged, FileFacts
 from pcapflow.capture.source import read_blocks
 from pcapflow.tls.keylog import KeyLog
@@ -13,7 +11,7 @@ from pcapflow.tls.keylog import KeyLog
 class PointSecrets:
     def __init__(self, given: KeyLog, files: list[File], facts: list[FileFacts]) -> None:
         self._given, self._embedded, self._facts = given, KeyLog(), facts
-        self._unsearched = [file for file in files if file.path != STANDARD_INPUT and Path(file.path).is_file()]
+        self._unsearched = [file for file in files if file.rereadable]
         self._blocks_added = 0
 
     def of(self, client_random: bytes) -> dict[str, bytes]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pcapflow.capture.records import start_of
 from pcapflow.columns.rows import Rows
 from pcapflow.model.frame import Frame
 from pcapflow.model.selection import Wanted
@@ -59,7 +60,7 @@ def between(found: Iterable[Step], pipeline: Pipeline, wanted: Wanted) -> Iterat
     """Those in the wanted time, and the silences that reach into it."""
     selection = None
     for step in found:
-        selection = selection or wanted.resolve(min(f.first_ns or step.time_ns for f in pipeline.facts), None)
+        selection = selection or wanted.resolve(start_of(pipeline.facts), None)
         if selection.overlaps(step.time_ns - int(step.silence["idle_s"] * 1e9 if step.silence else 0), step.time_ns):
             yield step
 

@@ -1,12 +1,11 @@
 """The tables of one capture point."""
 
-import bisect
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
-from pcapflow.capture.records import FileFacts
+from pcapflow.capture.records import FileFacts, file_of, start_of
 from pcapflow.model.listed import Listed
 from pcapflow.model.selection import Selection
 
@@ -50,7 +49,7 @@ class Tables:
 
     @property
     def start_ns(self) -> int:
-        return min((file.first_ns for file in self.files if file.first_ns is not None), default=0)
+        return start_of(self.files)
 
     @property
     def end_ns(self) -> int:
@@ -60,7 +59,12 @@ class Tables:
     def duration_s(self) -> float:
         return (self.end_ns - self.start_ns) / 1e9
 
+    @property
+    def unseen(self) -> list[tuple[int, int]]:
+        """From when to when no file covers the time, in order."""
+        return [file.unseen for file in self.files if file.unseen]
+
     def locate(self, serial: int) -> tuple[str, int]:
         """The file that holds a packet, and Wireshark's number for it there."""
-        file = self.files[max(0, bisect.bisect_left(self.files, serial, key=lambda file: file.first_serial) - 1)]
+        file = file_of(self.files, serial)
         return file.name, serial - file.first_serial

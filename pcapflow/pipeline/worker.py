@@ -28,7 +28,7 @@ _BLOCKS_AHEAD = 24
 
 def pays(files: list[File]) -> bool:
     """Only files that any process can open by name will do: not a pipe, nor a descriptor under /dev."""
-    named = all(file.path != "-" and Path(file.path).is_file() for file in files)
+    named = all(file.rereadable for file in files)
     own = any(os.path.abspath(file.path).startswith(("/dev/fd/", "/dev/std", "/proc/")) for file in files)  # noqa: PTH100
     return (
         cores() > 1 and named and not own and sum(Path(file.path).stat().st_size for file in files) >= _WORTH_IT_BYTES

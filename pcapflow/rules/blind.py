@@ -7,7 +7,7 @@ import pandas as pd
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.quality import sight
 from pcapflow.model.finding import NotChecked
-from pcapflow.model.ports import USUAL_PORTS
+from pcapflow.model.ports import CLUSTER_PORTS, USUAL_PORTS
 from pcapflow.model.tls import OBSTACLES
 from pcapflow.pipeline.tables import Tables
 
@@ -20,7 +20,7 @@ _TLS = {f"the traffic is encrypted with TLS and {why}": (state, advice) for stat
 def tcpdump_command(t: Tables, snap_length: int = 0) -> str:
     """A capture of the ports that this one shows in use, or else of the usual ones."""
     servers = t.connections["server"][t.connections["protocol"].isin(USUAL_PORTS)].unique()
-    ports = sorted({int(server.rpartition(":")[2]) for server in servers})[:6] or [6650, 6651, 3181]
+    ports = sorted({int(server.rpartition(":")[2]) for server in servers})[:6] or CLUSTER_PORTS
     return (
         f"tcpdump -i any -s {snap_length} -B 65536 -w again.pcap '{' or '.join(f'tcp port {port}' for port in ports)}'"
     )

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from pcapflow.model.finding import Scope
+from pcapflow.model.timers import REQUEST_TIMEOUT_S
 
-# A symptom can trail its cause by a request timeout (30 s) and a retry.
-LAG_NS = 65 * 10**9
+# A symptom can trail its cause by a request timeout and a retry.
+LAG_NS = (2 * REQUEST_TIMEOUT_S + 5) * 10**9
 # It can seem to lead, too: a request that suffers was sent a moment before the first packet that shows the cause.
 _LEAD_NS = 5 * 10**9
 

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from pcapflow.model.ports import SERVICE_PORTS
 from pcapflow.tcp.connection import Connection, Endpoint
 from pcapflow.tcp.half import ORIGIN, Half
-
-_SERVICE_PORTS = frozenset((6650, 6651, 3181, 2181, 8080, 8443))
 
 
 def endpoint_name(endpoint: Endpoint) -> str:
@@ -22,7 +21,7 @@ def client_sides(connections: list[Connection], known_sides: Iterable[int | None
     uses = Counter(end for connection in connections for end in connection.ends)
 
     def serves(end: Endpoint) -> tuple[bool, bool, int, int]:
-        return end in servers, end[1] in _SERVICE_PORTS, uses[end], -end[1]
+        return end in servers, end[1] in SERVICE_PORTS, uses[end], -end[1]
 
     return [
         int(serves(connection.ends[0]) > serves(connection.ends[1])) if side is None else side

@@ -1,10 +1,11 @@
 """One row a bookie."""
 
 import pandas as pd
-from pcapflow.analysis.listings.percentiles import percentiles_ms
 
+from pcapflow.analysis.listings.percentiles import percentiles_ms
 from pcapflow.analysis.narrow import selected_by_ledger
 from pcapflow.analysis.requests import bookie_calls
+from pcapflow.model.bookkeeper_tables import READS
 from pcapflow.pipeline.tables import Tables
 
 
@@ -15,7 +16,7 @@ def bookies(t: Tables) -> pd.DataFrame:
     counts = pd.DataFrame(
         {
             "adds": adds,
-            "reads": calls["operation"].isin(("READ_ENTRY", "BATCH_READ_ENTRY")),
+            "reads": calls["operation"].isin(READS),
             "unanswered": calls["reply_serial"].isna(),
             "errors": calls["status"].notna() & (calls["status"] != "EOK"),
         }

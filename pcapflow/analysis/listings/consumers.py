@@ -2,15 +2,15 @@
 
 import numpy as np
 import pandas as pd
-from pcapflow.analysis.listings.percentiles import percentiles_ms
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups
+from pcapflow.analysis.listings.percentiles import percentiles_ms
 from pcapflow.analysis.narrow import in_time, selected_sessions, until_ns
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.permits import balances
-from pcapflow.analysis.quality import sight
+from pcapflow.analysis.quality import seen_whole
 from pcapflow.analysis.sessions import consumer_of, deliveries, flows
 from pcapflow.analysis.starvation import reasons
 from pcapflow.columns.wire import mix
@@ -95,7 +95,7 @@ def _sessions(t: Tables) -> pd.DataFrame:
     def total(values: pd.Series, session: pd.Series) -> pd.Series:
         return values.astype("Int64").groupby(session).sum(skipna=False).reindex(s.index, fill_value=0)
 
-    whole = sight(t)["whole"].to_numpy()[s["stream"]]
+    whole = seen_whole(t, s)
     known = s["announced"] & whole
     end_ns, during = until_ns(t), in_time(t, d["time_ns"], d["time_ns"])
     granted, sent = flows(t)[flows(t)["time_ns"] <= end_ns], d["time_ns"] <= end_ns

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pcapflow.analysis.listings.unanswered import blind_spots
 
 from pcapflow.analysis.derived import derived, pick
 from pcapflow.analysis.fates import fates
+from pcapflow.analysis.listings.unanswered import blind_spots
 from pcapflow.analysis.narrow import selected, selected_by_ledger
 from pcapflow.analysis.pairing import latest
 from pcapflow.analysis.publishes import is_confirmed, publishes
@@ -16,7 +16,7 @@ from pcapflow.analysis.requests import bookie_calls, ids
 from pcapflow.analysis.sessions import acks, consumer_sessions, producer_sessions
 from pcapflow.analysis.storage import places, send_of
 from pcapflow.columns.wire import mix
-from pcapflow.model.bookkeeper_tables import Flag
+from pcapflow.model.bookkeeper_tables import READS, Flag
 from pcapflow.pipeline.tables import Tables
 
 _PARTS = ("broker_before", "at_bookies", "broker_after")
@@ -32,7 +32,7 @@ def latency(t: Tables) -> pd.DataFrame:
         topic=_topics(producer_sessions(t), sent), unanswered=sent["wait_s"].isna() & sent["error"].isna()
     )
     asked = calls[[*_WHERE, "wait_s", "bookie", "ledger"]].assign(unanswered=calls["wait_s"].isna())
-    reads = calls["operation"].isin(("READ_ENTRY", "BATCH_READ_ENTRY")) & (calls["flags"] & Flag.LONG_POLL.value == 0)
+    reads = calls["operation"].isin(READS) & (calls["flags"] & Flag.LONG_POLL.value == 0)
     consumed = delivered[_WHERE].assign(topic=_topics(consumer_sessions(t), delivered))
     acked_ns = np.append(acks(t)["time_ns"], 0)[delivered["ack"]]
     # An entry that was delivered again counts once, from its last delivery.

@@ -83,7 +83,7 @@ def timeline(t: Tables, axis: Axis, findings: Sequence[Finding] = ()) -> pd.Data
     """One row a bucket. Numbers are null where no file covers it, or where the capture hides a whole kind."""
     table = pd.DataFrame({"time_ns": axis.starts_ns, "interval_s": axis.interval_ns / 1e9})
     seen = axis.covered(*selected_span(t))
-    for start, end in (file.unseen for file in t.files if file.unseen):
+    for start, end in t.unseen:
         seen &= (axis.starts_ns <= start) | (axis.starts_ns + axis.interval_ns > end)
     c, streams = t.connections, selected_streams(t)
     hidden = (((c["protocol"] == "tls") | sight(t)["one_way"] | (c["cut_bytes"] > 0)) & streams).any()

@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pcapflow.analysis.listings.attempts import adds_of, attempts, content
-from pcapflow.analysis.listings.unanswered import blind_spots, why_unanswered
 
 from pcapflow.analysis.fates import Fate, fates
+from pcapflow.analysis.listings.attempts import adds_of, attempts, content
+from pcapflow.analysis.listings.unanswered import blind_spots, why_unanswered
 from pcapflow.analysis.matching import clock_offset_ns, counterparts
 from pcapflow.analysis.publishes import is_confirmed, publishes
-from pcapflow.analysis.quality import sight
+from pcapflow.analysis.quality import seen_whole
 from pcapflow.analysis.requests import bookie_calls, ids
 from pcapflow.analysis.sessions import acks, consumer_sessions, deliveries
 from pcapflow.analysis.storage import send_of
-from pcapflow.model.bookkeeper_tables import Flag
+from pcapflow.model.bookkeeper_tables import READS, Flag
 from pcapflow.model.errors import InputError
+from pcapflow.model.pulsar_tables import SHARED_TYPES, SOLE_TYPES
+from pcapflow.model.timers import ACK_DUE_S
 from pcapflow.model.words import count, listing, seconds
 from pcapflow.pipeline.tables import Tables
 
@@ -36,9 +38,8 @@ _COLUMNS = {
     "message_id": "str",
     "detail": "str",
 }
+# Enough to spot a mistyped id.
 _MOST_LEDGERS = 12
-# An answer that the capture waited less for was not yet due: clients hold acks back for 100 ms.
-_DUE_NS = 10**9
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def _reply(row: Any, step: str, detail: str, peer: str) -> _Step:
 
 def _silent(t: Tables, row: Any, step: str, peer: str, place: Place | None = None) -> _Step:
     detail = f"packet {row.packet}: {row.why}"
-    early = row.awaited and t.end_ns - row.time_ns < _DUE_NS
+    early = row.awaited and t.end_ns - row.time_ns < ACK_DUE_S * 1e9
     return _Step("unseen" if row.blind or early else "missing", step, detail, peer, place, row.stream)
 
 
@@ -141,7 +142,7 @@ def _publishing(t: Tables, sent: pd.DataFrame, known: set[Place]) -> Iterator[_S
 
 def _storing(t: Tables, known: set[Place]) -> Iterator[_Step]:
     calls = _at(bookie_calls(t), known)
-    calls = calls[calls["operation"].isin(("ADD_ENTRY", "READ_ENTRY", "BATCH_READ_ENTRY"))]
+    calls = calls[calls["operation"].isin(("ADD_ENTRY", *READS))]
     written: dict[Place, set[str]] = {}
     row: Any
     for row in calls.join(why_unanswered(t, calls, "bookie")).itertuples():
@@ -183,7 +184,7 @@ def _consuming(t: Tables, known: set[Place]) -> Iterator[_Step]:
             ending = {Fate.RETURNED: "it was handed back", Fate.ABANDONED: "the consumer left"}
             why = f"{ending.get(row.fate, 'the capture ended')} {seconds((row.settled_ns - row.time_ns) / 1e9)} later"
             why += "; a reader need not acknowledge" * (pd.notna(row.durable) and not row.durable)
-            early = row.fate == Fate.OPEN and t.end_ns - row.time_ns < _DUE_NS
+            early = row.fate == Fate.OPEN and t.end_ns - row.time_ns < ACK_DUE_S * 1e9
             state, why = "unseen" if row.blind or early else "missing", row.blind or why
             yield _Step(state, "ACK", f"packet {row.packet}: {why}", row.label, (row.ledger, row.entry), row.stream)
     for row in acks(t).loc[answers].join(sessions, on="session").itertuples():
@@ -197,7 +198,7 @@ def _ack(row: Any) -> str:
     facts = [row.kind.lower()]
     if row.remaining:
         facts.append(f"batch index, leaves {count(row.remaining, 'message')} unacknowledged")
-    if row.kind == "CUMULATIVE" and row.subscription_type in ("Shared", "Key_Shared"):
+    if row.kind == "CUMULATIVE" and row.subscription_type in SHARED_TYPES:
         facts.append(f"ignored on {row.subscription_type}")
     return ", ".join(facts)
 
@@ -246,9 +247,7 @@ def _undelivered(points: Sequence[Tables], known: set[Place]) -> _Step:
     for t in points:
         # On other types of subscription it may have gone to a consumer out of sight.
         own = consumer_sessions(t)
-        own = own[
-            own["subscription_type"].isin(("Exclusive", "Failover")) & sight(t)["whole"].to_numpy()[own["stream"]]
-        ]
+        own = own[own["subscription_type"].isin(SOLE_TYPES) & seen_whole(t, own)]
         for ledger, entry in sorted(known):
             d = deliveries(t)
             spans = own.join(d[d["ledger"] == ledger].groupby("session")["entry"].agg(["min", "max"]))

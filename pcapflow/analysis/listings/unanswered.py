@@ -14,7 +14,7 @@ def blind_spots(t: Tables, asked: pd.DataFrame) -> Array:
     streams = asked["stream"].to_numpy()
     closed_ns = t.connections["closed_ns"].to_numpy(np.int64, na_value=t.end_ns)[streams]
     gap = np.zeros(len(asked), bool)
-    for start_ns, end_ns in (file.unseen for file in t.files if file.unseen):
+    for start_ns, end_ns in t.unseen:
         gap |= (asked["time_ns"].to_numpy() <= end_ns) & (closed_ns > start_ns)
     reasons = {
         "only one direction was captured": sight(t)["one_way"].to_numpy()[streams],

@@ -27,6 +27,7 @@ from pcapflow.analysis.paths import paths
 from pcapflow.analysis.recoveries import recovery_reads
 from pcapflow.analysis.replicas import plain_calls
 from pcapflow.model.finding import Confidence, Finding, Remedy, Scope, Severity
+from pcapflow.model.timers import BACKOFF_S
 from pcapflow.model.words import clock, count, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -42,8 +43,8 @@ def _not_its_bookies(symptom: Scope, cause: Scope) -> bool:
 
 EXPLAINED_BY = during(_not_its_bookies, "broker-died", "metadata-session-lost", "server-stalled", "peer-unreachable")
 
-# Each topic is taken over at its first lookup, and clients back off for up to 60 s.
-_APART_S = 120
+# Each topic is taken over at its first lookup, and clients back off between lookups.
+_APART_S = 2 * BACKOFF_S
 
 
 def check(t: Tables, case: Case) -> Results:

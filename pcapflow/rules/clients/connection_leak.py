@@ -26,6 +26,7 @@ import pandas as pd
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.usage import usage
 from pcapflow.model.finding import Confidence, Finding, NotChecked, Remedy, Severity
+from pcapflow.model.timers import PING_S
 from pcapflow.model.words import clock, count, duration, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -37,8 +38,8 @@ TIMELESS = True
 
 # Unused for less than this, a client may just be between two messages.
 _MIN_UNUSED_S = 10
-# A live connection is pinged every 30 s. After three rounds of silence it is dead, which is another fault.
-_ALIVE_S = 90
+# A connection that is silent for three rounds of pings is dead, which is another fault.
+_ALIVE_S = 3 * PING_S
 # Workers that start together open their clients within moments; a leak goes on.
 _MIN_GROWTH_S = 3
 # Of connections older than the capture only the number is known, so it must be beyond any pool.

@@ -28,6 +28,7 @@ from pcapflow.analysis.usage import hung_up, sessions
 from pcapflow.columns.wire import mix
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.text import printable
+from pcapflow.model.timers import PING_S
 from pcapflow.model.words import clock, count, duration, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -37,13 +38,13 @@ from pcapflow.rules.parts import cite, first_row, last_row, scope, table
 
 EXPLAINED_BY = during(a_connection, *OUTAGES, "malformed-frame", "version-skew", "server-errors")
 
-# A rolling restart moves a topic a few times, minutes apart. A loop of missed pings comes round within 90 s.
+# A rolling restart moves a topic a few times, minutes apart. A loop of missed pings comes round within three of them.
 _MIN_RECONNECTS = 5
-_MAX_ROUND_S = 100
+_MAX_ROUND_S = 3 * PING_S + 10
 # A client library's first retries come within moments. What returns later is a new run of a job.
 _MAX_AWAY_S = 15
 # No client gives up on its pings sooner, so an earlier FIN is the application's own doing.
-_FIRST_PING_S = 30
+_FIRST_PING_S = PING_S
 _WHO = ["role", "host", "id", "label", "topic"]
 _CLOSES = ("CLOSE_PRODUCER", "CLOSE_CONSUMER")
 

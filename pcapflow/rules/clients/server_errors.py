@@ -28,6 +28,7 @@ from pcapflow.analysis.bouts import with_bouts
 from pcapflow.analysis.refusals import UNLOADING, WISH, holder, refusals
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.text import printable
+from pcapflow.model.timers import BACKOFF_S, REQUEST_TIMEOUT_S
 from pcapflow.model.words import clock, count, duration, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -42,12 +43,12 @@ EXPLAINED_BY = during(a_topic, *CUTS, "fin-lost", "bookie-errors", "metadata-ses
 
 # Once or twice is an application finding something out.
 _MIN_REFUSALS = 3
-# Clients back off for up to 60 s.
-_MAX_GAP_S = 70
+# A client that keeps trying is back by then.
+_MAX_GAP_S = BACKOFF_S + 10
 # After a reconnect the broker takes 5 s to evict the client's own old connection.
 _CLEARS_S = 10
 # An unload is over well within a client's operation timeout.
-_UNLOAD_S = 30
+_UNLOAD_S = REQUEST_TIMEOUT_S
 # The broker's text may be a whole stack trace.
 _MAX_REASON = 200
 # Each costs a search of the commands, and a finding names only a few.

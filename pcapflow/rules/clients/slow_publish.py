@@ -30,6 +30,7 @@ from pcapflow.analysis.tcp_events import events
 from pcapflow.analysis.waits import long_waits
 from pcapflow.columns.wire import mix
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
+from pcapflow.model.timers import REQUEST_TIMEOUT_S
 from pcapflow.model.words import count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
@@ -44,8 +45,6 @@ EXPLAINED_BY = during(a_topic, *OUTAGES, "bookie-errors", "slow-bookie", "metada
 _LONG_S, _OFTEN, _OFTEN_OVER_S = 3, 10, 10
 # Waits further apart than this may have different causes.
 _BOUT_GAP_S = 30
-# By then the clients' default send timeout has failed the message.
-_SEND_TIMEOUT_S = 30
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -90,7 +89,7 @@ def _sent_away(t: Tables, slow: pd.DataFrame) -> pd.Series:
 def _finding(t: Tables, slow: pd.DataFrame) -> Finding:
     worst, messages = first_row(slow.nlargest(1, "waited_s")), int(slow["messages"].sum())
     never = int(slow["messages"][slow["unconfirmed"]].sum())
-    failed = (slow["unconfirmed"] & (slow["ended"] | (slow["waited_s"] >= _SEND_TIMEOUT_S))).any()
+    failed = (slow["unconfirmed"] & (slow["ended"] | (slow["waited_s"] >= REQUEST_TIMEOUT_S))).any()
     fate = "gets no receipt in" if worst.unconfirmed else "gets its receipt after"
     unanswered = ", in vain" if never == messages else f"; {never:,} got none" if never else ""
     line = series("publishes", (slow["time_ns"] - t.start_ns) / 1e9, slow["waited_s"])

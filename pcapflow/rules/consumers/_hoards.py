@@ -11,10 +11,10 @@ from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import idle, members
 from pcapflow.analysis.progress import signs
 from pcapflow.analysis.spans import Axis, Spans, level, reaching
+from pcapflow.model.timers import ACK_DUE_S
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.consumers._sight import sharing
 from pcapflow.rules.consumers._subscription import Subscription, known
-from pcapflow.rules.consumers._thresholds import HELD_S
 
 # Peers must idle for this long beside the queue...
 IDLE_S = 3
@@ -59,7 +59,7 @@ class Hoard:
 def hoards(t: Tables) -> list[tuple[Subscription, list[Hoard]]]:
     """For each subscription that has any, the worst first."""
     axis, f, m = Axis(t.start_ns), fates(t), members(t)
-    long = (f["done_ns"] - f["time_ns"] >= HELD_S * 1e9) & (f["fate"] != Fate.RETURNED)
+    long = (f["done_ns"] - f["time_ns"] >= ACK_DUE_S * 1e9) & (f["fate"] != Fate.RETURNED)
     f = f[long & sharing(t, "Shared").to_numpy()[f["group"]]]
     if f.empty:
         return []

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pcapflow.model.pulsar_tables import SOLE_TYPES
 from pcapflow.model.words import count
 from pcapflow.rules.consumers._subscription import Subscription
 
@@ -28,7 +29,7 @@ def unacked_limit(sub: Subscription, sessions: pd.DataFrame, time_ns: int) -> Li
     sent = sent[(sent["time_ns"] <= time_ns) & (sent["settled_ns"] > time_ns)]
     held = sent.groupby("session")["messages"].sum()
     total = int(held.sum())
-    if sub.facts.subscription_type in ("Exclusive", "Failover") or total < _LEAST:
+    if sub.facts.subscription_type in SOLE_TYPES or total < _LEAST:
         return None
     holders, batch = tuple(dict.fromkeys(sessions["label"][held.index])), int(sent["messages"].max())
     counted = sessions["announced"].all()

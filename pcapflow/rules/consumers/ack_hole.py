@@ -24,6 +24,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.fates import Fate, fates
+from pcapflow.analysis.quality import touches_a_gap
 from pcapflow.analysis.spans import Axis
 from pcapflow.columns.wire import Array
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
@@ -84,8 +85,7 @@ def _ack_may_be_missed(t: Tables, left: pd.DataFrame) -> Array:
     start_ns, end_ns = left["time_ns"].to_numpy(), left["done_ns"].to_numpy() + _LEAST_S * 10**9
     before, after = (np.searchsorted(holes, axis.place(left["stream"], at)) for at in (start_ns, end_ns))
     missed: Array = (after > before) | (t.connections["cut_bytes"].to_numpy()[left["stream"]] > 0)
-    for unseen in filter(None, (file.unseen for file in t.files)):
-        missed |= (start_ns <= unseen[1]) & (end_ns >= unseen[0])
+    missed |= touches_a_gap(t, start_ns, end_ns)
     return missed
 
 

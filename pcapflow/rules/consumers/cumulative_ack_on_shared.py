@@ -26,7 +26,7 @@ from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session
 from pcapflow.analysis.sessions import acks
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.pulsar_tables import AckKind
+from pcapflow.model.pulsar_tables import SHARED_TYPES, AckKind
 from pcapflow.model.words import clock, count
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
@@ -43,7 +43,7 @@ def check(t: Tables, case: Case) -> Results:
     g, a = groups(t), acks(t)
     a = a[is_kind(a, AckKind.CUMULATIVE)]
     kind = g["subscription_type"]
-    shares = kind.isin(("Shared", "Key_Shared")) | (kind.isna() & (g["members"] > 1))
+    shares = kind.isin(SHARED_TYPES) | (kind.isna() & (g["members"] > 1))
     a = a[shares.to_numpy(bool)[by_session(t, a, "group")]]
     for group, own in a.groupby(by_session(t, a, "group")):
         sub = Subscription(t, group)

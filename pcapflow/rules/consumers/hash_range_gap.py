@@ -25,11 +25,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.dispatch import LAST_SLOT, NEVER, sees_all_clients, slots, sticky_ranges, stored
+from pcapflow.analysis.dispatch import LAST_SLOT, sees_all_clients, slots, sticky_ranges, stored
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.sessions import deliveries
-from pcapflow.analysis.spans import Axis, level
+from pcapflow.analysis.spans import NEVER, Axis, level
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
 from pcapflow.model.words import clock, count, duration, listing, percent
 from pcapflow.pipeline.tables import Tables

@@ -23,21 +23,22 @@ topic all let later messages pass it. Otherwise make handlers ignore an update t
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.dispatch import NEVER, acked_ns
+from pcapflow.analysis.dispatch import acked_ns
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session, peers, positions
-from pcapflow.analysis.quality import sight
+from pcapflow.analysis.quality import seen_whole
+from pcapflow.analysis.spans import NEVER
 from pcapflow.columns.wire import mix
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.text import key_label
+from pcapflow.model.timers import ACK_DUE_S
 from pcapflow.model.words import count
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._sight import legible, not_checked
 from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order
-from pcapflow.rules.consumers._thresholds import HELD_S
 from pcapflow.rules.links import a_subscription, during, whenever
 
 EXPLAINED_BY = whenever(a_subscription, "ack-timeout", "redelivery-loop") | during(a_subscription, "consumer-churn")
@@ -50,7 +51,7 @@ def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t)
     s, d, f = peers(t), t.deliveries, fates(t)
     # Bytes that the capture missed may be the ACK that settled a message.
-    clear = pd.Series(sight(t)["whole"].to_numpy()[s["stream"]] & (s["out_of_order"].fillna(0) == 0))
+    clear = pd.Series(seen_whole(t, s) & (s["out_of_order"].fillna(0) == 0))
     promised = (groups(t)["subscription_type"] == "Key_Shared") & legible(t) & clear.groupby(s["group"]).all()
     rows = promised.to_numpy(bool)[f["group"]] & d["key_hash"].notna() & ~d["delayed"] & d["chunk"].isna()
     if not rows.any():
@@ -78,7 +79,7 @@ def _passed(sent: pd.DataFrame) -> pd.DataFrame:
 def _doubled(sent: pd.DataFrame) -> pd.DataFrame:
     """Deliveries that took a key to a new consumer while the last one was still at work on it."""
     before = sent.groupby("key")[["member", "fate", "settled_ns"]].shift(fill_value=-1)
-    busy = (before["fate"] == Fate.ACKED) & (before["settled_ns"] - sent["time_ns"] >= HELD_S * 1e9)
+    busy = (before["fate"] == Fate.ACKED) & (before["settled_ns"] - sent["time_ns"] >= ACK_DUE_S * 1e9)
     return sent[busy & (before["member"] != sent["member"])]
 
 

@@ -25,12 +25,12 @@ from typing import Any
 
 import pandas as pd
 
-from pcapflow.analysis.dispatch import NEVER, acked_ns, joined_behind, stored
+from pcapflow.analysis.dispatch import acked_ns, joined_behind, stored
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.permits import balances
-from pcapflow.analysis.quality import sight
-from pcapflow.analysis.spans import TICK_NS
+from pcapflow.analysis.quality import seen_whole
+from pcapflow.analysis.spans import NEVER, TICK_NS
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.words import clock, count, duration
 from pcapflow.pipeline.tables import Tables
@@ -74,7 +74,7 @@ def check(t: Tables, case: Case) -> Results:
         return
     s = s.assign(held_s=(joined_behind(t) - s["time_ns"]) / 1e9, until_ns=joined_behind(t))
     # Bytes that the capture missed may be the ACK, or the entries that seem to be withheld.
-    whole = pd.Series(sight(t)["whole"].to_numpy()[s["stream"]]).groupby(s["lane"]).transform("all")
+    whole = pd.Series(seen_whole(t, s)).groupby(s["lane"]).transform("all")
     s = s[ordered.to_numpy(bool)[s["group"]] & whole & (s["out_of_order"] == 0) & (s["held_s"] >= _BLOCKED_S)]
     for group, own in s.sort_values("held_s", ascending=False, kind="stable").groupby("group"):
         sub = Subscription(t, group)

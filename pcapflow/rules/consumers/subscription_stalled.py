@@ -183,9 +183,8 @@ def _hidden(t: Tables, sessions: pd.DataFrame, stall: _Stall) -> bool:
     e = t.events[t.events["stream"].isin(sessions["stream"]) & ~t.events["from_client"]]
     e = e[e["time_ns"].between(stall.start_ns, stall.end_ns)]
     unheard = (e["kind"] == "RETRANSMISSION") & (e["quiet_s"] >= _BEHIND_S)
-    unseen = (file.unseen for file in t.files if file.unseen)
     return bool((unheard | (e["kind"] == "HOLE")).any()) or any(
-        first < stall.end_ns and last > stall.start_ns for first, last in unseen
+        first < stall.end_ns and last > stall.start_ns for first, last in t.unseen
     )
 
 

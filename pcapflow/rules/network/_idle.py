@@ -11,6 +11,7 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.paths import of_the_cluster, with_path
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import ids, requests
+from pcapflow.analysis.spans import NEVER
 from pcapflow.analysis.tcp_events import events
 from pcapflow.capture.segments import ACK
 from pcapflow.columns.wire import Array
@@ -196,7 +197,7 @@ def _left_repeating_ns(t: Tables) -> Array:
     resent = events(t, "RETRANSMISSION")
     unheard = resent[_last_heard_ns(t, resent) < resent["time_ns"]].sort_values("time_ns")
     telling = unheard.groupby("stream").nth(_MIN_REPEATS)
-    times_ns = np.full(len(t.connections), np.iinfo(np.int64).max)
+    times_ns = np.full(len(t.connections), NEVER)
     times_ns[telling["stream"]] = telling["time_ns"]
     return times_ns
 

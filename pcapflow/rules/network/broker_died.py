@@ -38,6 +38,7 @@ from pcapflow.analysis.usage import sessions
 from pcapflow.analysis.waits import with_known_fate
 from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Severity
 from pcapflow.model.text import printable
+from pcapflow.model.timers import BACKOFF_S
 from pcapflow.model.words import clock, count, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -58,8 +59,8 @@ _CLOSING_S = 2
 _LEAST_AWAY_S = 3
 # Pulsar's brokerShutdownTimeoutMs: an orderly stop has closed its producers and consumers within this time.
 _STOPPING_NS = 60 * 10**9
-# A takeover comes with the first lookup after the session's timeout, and clients back off for up to 60 s.
-_TAKEOVER_NS = 120 * 10**9
+# A takeover comes with the first lookup after the session's timeout, and clients back off between lookups.
+_TAKEOVER_NS = 2 * BACKOFF_S * 10**9
 
 
 @dataclass(frozen=True)

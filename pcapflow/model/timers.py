@@ -1,0 +1,10 @@
+"""How long Pulsar's clients and brokers wait unless they are told otherwise. Thresholds are reckoned from these."""
+
+# Between keep-alive pings, at either end.
+PING_S = 30
+# Until a client fails a request, or a message that has no receipt.
+REQUEST_TIMEOUT_S = 30
+# The longest that a client backs off before it tries again.
+BACKOFF_S = 60
+# Ten times the 100 ms for which clients hold acks back. One that is missing for less is not yet late.
+ACK_DUE_S = 1
