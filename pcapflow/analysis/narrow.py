@@ -48,7 +48,7 @@ def _passing(values: Any, test: Callable[[str], bool]) -> Array:
 def streams_of_hosts(t: Tables) -> Array:
     """For each stream, whether either end is selected."""
     c, test = t.connections, t.selection.has_endpoint
-    return _passing(c["client"], test) | _passing(c["server"], test)
+    return _passing(c["client"], test) | _passing(c["server"], test) | _passing(c["real_client"], test)
 
 
 @derived

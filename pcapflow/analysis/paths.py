@@ -17,7 +17,7 @@ def paths(t: Tables) -> pd.DataFrame:
     """For each stream: its ends as plain text, `path` (a number for client host and server), `service` and `routers`.
 
     `service` is the server's protocol. Most connections to a bookie never carry a byte, so it is taken from the
-    server's other connections, or else from its port.
+    server's other connections, or else from its port. `from_proxy` and `to_proxy` mark an end that is known to be one.
     """
     c = t.connections
     table = c[["client", "server", "client_host", "server_host"]].astype("str")
@@ -26,11 +26,22 @@ def paths(t: Tables) -> pd.DataFrame:
     usual = pd.Series([by_port.get(server.rpartition(":")[2]) for server in table["server"]], c.index, "str")
     ttls = [ids(c[f"{side}_ttl"]) for side in ("client", "server")]
     hops = sum(_INITIAL_TTLS[np.searchsorted(_INITIAL_TTLS, ttl)] - ttl for ttl in ttls)
+    proxies = table["client_host"][
+        (c["proxy_header"] | c["relays"].notna()) & (table["client_host"] != table["server_host"])
+    ]
     return table.assign(
+        from_proxy=table["client_host"].isin(proxies),
+        to_proxy=table["server_host"].isin(proxies),
         path=table.groupby(["client_host", "server"]).ngroup(),
         service=spoken.groupby(table["server"]).transform("first").fillna(usual),
         routers=pd.Series(hops, c.index, "Int64").where(np.minimum(*ttls) >= 0),
     )
+
+
+def hosts_of(t: Tables) -> set[str]:
+    """Every address at an end of a connection, or named by a PROXY header."""
+    sides = ("client_host", "server_host", "real_client_host")
+    return {host for side in sides for host in t.connections[side].dropna().unique()}
 
 
 def with_path(t: Tables, table: pd.DataFrame) -> pd.DataFrame:

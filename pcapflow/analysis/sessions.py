@@ -117,6 +117,7 @@ def _sessions(
     sessions = sessions.sort_values(["serial", "stream", id_column], kind="stable", ignore_index=True)
     for column, source in (("client", "client"), ("host", "client_host"), ("broker", "server")):
         sessions[column] = of_connection(t, sessions, source).astype("str")
+    sessions["host"] = pd.Series(of_connection(t, sessions, "real_client_host"), dtype="str").fillna(sessions["host"])
     sessions["version"] = versions(t)["client"].array.take(sessions["stream"].to_numpy())
     _give_names(t, sessions, id_column)
     sessions["label"] = sessions["name"].fillna(sessions["client"] + "#" + sessions[id_column].astype("str"))

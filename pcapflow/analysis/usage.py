@@ -33,7 +33,7 @@ def usage(t: Tables) -> pd.DataFrame:
 
     `used_ns` is its last frame that was no keep-alive or periodic refresh. `new_client` is true if it carries the first
     producer or consumer of a client object, which counts them from 0 (Go: from 1). `listening` is true if a consumer is
-    still open on it. `relayed` is true if a proxy says that it opened it for someone else.
+    still open on it. `relayed` is true if a proxy says that it opened it for someone else, and not for whom.
     """
     c, commands, s = t.connections, t.commands, sessions(t)
     used_ns, entries = c["time_ns"].to_numpy().copy(), np.zeros(len(c), np.int64)
@@ -51,6 +51,8 @@ def usage(t: Tables) -> pd.DataFrame:
         entries=entries,
         new_client=c["stream"].isin(s["stream"][s["announced"] & (s["id"] <= 1)]),
         listening=c["stream"].isin(s["stream"][(s["role"] == "consumer") & ~s["ended"]]),
-        relayed=c["proxy_header"] | c["stream"].isin(commands["stream"][commands["proxy_version"].notna()]),
+        client_host=c["real_client_host"].astype("str").fillna(paths(t)["client_host"]),
+        relayed=(c["proxy_header"] & c["real_client"].isna())
+        | c["stream"].isin(commands["stream"][commands["proxy_version"].notna()]),
     )
     return table[c["protocol"] == "pulsar"]

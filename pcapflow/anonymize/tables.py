@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.narrow import known_topics
-from pcapflow.analysis.paths import paths
+from pcapflow.analysis.paths import hosts_of, paths
 from pcapflow.anonymize import texts
 from pcapflow.anonymize.mapping import Mapping
 from pcapflow.capture.records import FileFacts
@@ -28,7 +28,7 @@ _NO_TOPIC, _NO_HOST = "anon-topic-0", "192.0.2.0"
 
 def anonymous(points: list[Tables], options: Options, mapping: Mapping) -> tuple[list[Tables], Options]:
     hosts = sorted(
-        {host for t in points for side in ("client_host", "server_host") for host in t.connections[side].unique()},
+        {host for t in points for host in hosts_of(t)},
         key=lambda host: (":" in host, ip_address(host)),
     )
     mapping.avoid(hosts)

@@ -93,6 +93,8 @@ BY_COLUMN: dict[str, Callable[[Mapping, str], str]] = {
     "file": file,
     "client_host": host,
     "server_host": host,
+    "real_client_host": host,
+    "real_client": endpoint,
     "client": endpoint,
     "server": endpoint,
     "url": url,

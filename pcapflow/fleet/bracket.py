@@ -109,6 +109,9 @@ def _spared(
 def _title(finding: Finding, sightings: list[Sighting], when: str) -> str:
     titles = [one.finding.title for one in sightings]
     told = [found for title in titles if (found := _TITLE.search(title))]
+    if not told:
+        # A proxy is named, and its timeout known exactly.
+        return titles[0]
 
     def named(part: str, ends: set[str]) -> str:
         roles, hosts = {found[part] for found in told}, sorted({split_endpoint(end)[0] for end in ends})

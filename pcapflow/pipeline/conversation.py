@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pcapflow.bookkeeper.dialect import BOOKKEEPER
 from pcapflow.columns.frames import Dialect
 from pcapflow.pulsar.dialect import PULSAR
+from pcapflow.tcp.proxy_header import ProxyHeader
 
 # The protocols whose frames are listed, counted and checked. Of ZooKeeper too little is read for that.
 DESCRIBED = (PULSAR.name, BOOKKEEPER.name)
@@ -21,7 +22,8 @@ class Direction:
     passed: int = 0  # bytes searched before the first frame
     encrypted: bool = False
     trimmed: bool = False  # for lack of room, what followed the first of `parts` was let go
-    header_end: int | None = None  # the offset that follows a PROXY header
+    header: ProxyHeader | None = None
+    header_end: int | None = None  # the offset that follows it
     large: tuple[int, int] | None = None  # start and end of what claims to be a frame past the limit
 
 

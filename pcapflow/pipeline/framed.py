@@ -12,7 +12,7 @@ from pcapflow.model.tls import Tls
 from pcapflow.pipeline.blocks import Pipeline, Reading
 from pcapflow.pipeline.conversation import Conversation
 from pcapflow.tcp.output import Marks
-from pcapflow.tcp.roles import connection_row
+from pcapflow.tcp.roles import connection_row, endpoint_name
 
 
 @dataclass
@@ -50,11 +50,15 @@ def _connections(pipeline: Pipeline, client_sides: list[int]) -> Rows:
         tls, session = pipeline.tls_state(connection.stream), pipeline.tls.sessions.get(connection.stream)
         unread = sum(side.unread_bytes for side in session.sides.values()) if session and talk.frames else 0
         dropped = pipeline.tls.dropped_bytes(connection.stream)
+        header = talk.halves[side].header
+        real_client = header.client if header else None
         rows.add(
             **connection_row(connection, side),
             protocol=talk.protocol if tls is None or (tls is Tls.DECRYPTED and talk.protocol) else "tls",
             tls=tls,
-            proxy_header=any(half.header_end is not None for half in talk.halves),
+            proxy_header=header is not None,
+            real_client=real_client and endpoint_name(real_client),
+            real_client_host=real_client and real_client[0],
             frames=talk.frames,
             cut_frames=talk.cut_frames,
             large_frames=pipeline.framer.large_frames[connection.stream],

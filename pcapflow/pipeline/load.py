@@ -10,6 +10,7 @@ from pcapflow.columns.wire import Array
 from pcapflow.pipeline.blocks import Reading
 from pcapflow.pipeline.collect import Collected, collect
 from pcapflow.pipeline.conversation import DESCRIBED
+from pcapflow.pipeline.relays import without_relayed_frames
 from pcapflow.pipeline.tables import Tables
 
 
@@ -23,7 +24,7 @@ def as_tables(collected: Collected) -> Tables:
     for name in ("events", "silences", "flaws"):
         tables[name] = tables[name].sort_values(["serial", "stream"], kind="stable", ignore_index=True)
     counts = {name: {c: n for (p, c), n in sorted(collected.counts.items()) if p == name} for name in DESCRIBED}
-    return Tables(facts, counts, **tables)
+    return without_relayed_frames(Tables(facts, counts, **tables))
 
 
 def _finished(rows: Rows, client_sides: Array, files: list[FileFacts]) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from pcapflow.model.ports import CLUSTER_PORTS, USUAL_PORTS
 from pcapflow.pipeline.conversation import DESCRIBED, Conversation
 from pcapflow.pulsar.dialect import PULSAR
 from pcapflow.tcp.connection import Connection
-from pcapflow.tls.opening import PROXY_HEADER
+from pcapflow.tcp.proxy_header import proxy_header
 from pcapflow.zookeeper.dialect import ZOOKEEPER
 
 _DIALECTS = (PULSAR, BOOKKEEPER, ZOOKEEPER)
@@ -29,8 +29,8 @@ def recognise(
     half, sender = talk.halves[side], connection.halves[side]
     earliest = half.start == sender.bytes.start
     opening = sender.syn and earliest
-    if opening and (header := PROXY_HEADER.match(data)):
-        half.header_end = half.start + header.end() + int.from_bytes(header[1] or b"")
+    if opening and (header := proxy_header(data)):
+        half.header, half.header_end = header, half.start + header.size
     behind_header = half.header_end is not None and half.header_end >= half.start
     if other := _OTHER_PROTOCOLS.match(data, max(0, (half.header_end or half.start) - half.start)):
         talk.protocol = other.lastgroup

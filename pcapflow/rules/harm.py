@@ -49,6 +49,8 @@ def harm_on(t: Tables, onsets: pd.Series, others: tuple[Tables, ...] = (), until
                 other, (onsets + offset_ns).set_axis(streams)[streams >= 0], (), until_ns and until_ns + offset_ns
             )
             return replace(harm, end_ns=harm.end_ns - offset_ns)
+    # On a proxy, the frames are those of the client's leg.
+    onsets = onsets.groupby(t.connections["relays"].fillna(t.connections["stream"])[onsets.index].to_numpy(int)).min()
     calls = _suffering(t, bookie_calls(t), onsets, until_ns)
     sent = publishes(t)
     rows = np.union1d(_suffering(t, sent, onsets, until_ns).index, send_of(t, calls))
@@ -190,7 +192,7 @@ def _reconnects(cut_off: pd.DataFrame) -> Iterator[str]:
         times = cut_off.groupby(["role", "label", "topic"]).size().max()
         longest = seconds((cut_off["back_ns"] - cut_off["onset_ns"]).max() / 1e9)
         often = f" up to {times:,} times" if times > 1 else ""
-        yield f"{who} had to reconnect{often}, and were without the broker for as long as {longest}."
+        yield f"{who} had to reconnect{often}, and went without the broker for as long as {longest}."
 
 
 def _sees_publishes(t: Tables) -> bool:

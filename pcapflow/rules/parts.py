@@ -55,7 +55,7 @@ def scope(
     return Scope(
         int(start_ns),
         int(end_ns),
-        hosts=tuple(sorted({*rows["client_host"], *rows["server_host"]})),
+        hosts=tuple(sorted({*rows["client_host"], *rows["server_host"], *rows["real_client_host"].dropna()})),
         connections=connection_names(t, rows["stream"]),
         sufferers=tuple(sufferers),
         topics=tuple(sorted({topic for topic in topics if isinstance(topic, str)})),

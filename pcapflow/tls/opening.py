@@ -3,9 +3,8 @@
 import re
 
 from pcapflow.tcp.output import Piece
+from pcapflow.tcp.proxy_header import proxy_header
 
-# What a load balancer puts first: a line of text, or a signature and the length of the rest.
-PROXY_HEADER = re.compile(rb"PROXY [ -~]{1,100}\r\n|\r\n\r\n\x00\r\nQUIT\n..(..)", re.DOTALL)
 # A handshake record with a hello, as far as the piece goes.
 _HELLO = re.compile(rb"\x16\x03[\x00-\x04](?:..[\x01\x02]|.{0,2}\Z)", re.DOTALL)
 # Only a few rounds of authentication come before an upgrade.
@@ -32,8 +31,8 @@ class Opening:
             if at >= 0 and _HELLO.match(data, at):
                 return at
             self._steps -= 1
-            if at >= 0 and (header := PROXY_HEADER.match(data, at)):
-                self._next += len(header[0]) + int.from_bytes(header[1] or b"")
+            if at >= 0 and (header := proxy_header(data, at)):
+                self._next += header.size
             elif 0 <= at <= len(data) - 4 and (size := int.from_bytes(data[at : at + 4])) <= _MAX_FRAME_BYTES:
                 self._next += 4 + size
             else:

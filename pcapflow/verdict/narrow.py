@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from pcapflow.analysis.narrow import known_topics, streams_of_topics
+from pcapflow.analysis.paths import hosts_of
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.model.finding import Finding, Scope
 from pcapflow.model.report import Report
@@ -17,7 +18,12 @@ def extent(points: list[Tables]) -> Extent:
         min((t.start_ns for t in timed), default=0),
         max(t.end_ns for t in points),
         {topic for t in points for topic in known_topics(t)},
-        {end for t in points for side in ("client", "server") for end in t.connections[side].unique()},
+        {
+            end
+            for t in points
+            for side in ("client", "server", "real_client")
+            for end in t.connections[side].dropna().unique()
+        },
         any(own(t)["topic"].isna().any() for t in points for own in (consumer_sessions, producer_sessions)),
     )
 
@@ -34,7 +40,7 @@ def narrowed(report: Report, points: list[Tables]) -> Report:
         if finding.id in kept and finding.caused_by:
             kept.add(finding.caused_by)
     findings = tuple(_with_addresses(finding, points) for finding in report.findings if finding.id in kept)
-    hosts = {host for t in points for side in ("client_host", "server_host") for host in t.connections[side].unique()}
+    hosts = {host for t in points for host in hosts_of(t)}
     return replace(
         report,
         findings=findings,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pcapflow.analysis.paths import paths
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.model.listed import Listed
@@ -29,11 +30,12 @@ def summarise(t: Tables, points: list[Tables]) -> PointSummary:
 def _seen(t: Tables) -> str:
     c = t.connections
     pulsar, bookkeeper = c[c["protocol"] == "pulsar"], c[c["protocol"] == "bookkeeper"]
+    clients = pulsar["real_client_host"].astype("str").fillna(paths(t)["client_host"])[pulsar["relays"].isna()]
     groups = (
         [
-            (pulsar["server"].nunique(), "broker"),
+            (pulsar["server"][~paths(t)["to_proxy"]].nunique(), "broker"),
             (bookkeeper["server"].nunique(), "bookie"),
-            (pulsar["client_host"].nunique(), "client host"),
+            (clients.nunique(), "client host"),
         ],
         [(producer_sessions(t)["label"].nunique(), "producer"), (consumer_sessions(t)["label"].nunique(), "consumer")],
         [
@@ -68,6 +70,8 @@ def _quality(t: Tables) -> Iterator[str]:
     yield from undercounts(t)
     if copies := t.connections["duplicates"].sum():
         yield f"{count(copies, 'packet')} appeared a second time, as with `-i any`; each was decoded once."
+    if relayed := t.connections["relays"].count():
+        yield f"A proxy passes on {count(relayed, 'connection')} here; their messages count once, on the client's side."
 
 
 def undercounts(t: Tables) -> Iterator[str]:

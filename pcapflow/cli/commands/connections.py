@@ -13,10 +13,15 @@ def connections(inputs: Inputs, printer: Printer) -> None:
     """List the TCP connections.
 
     Stream numbers are Wireshark's. max_idle_s is the longest silence with nothing awaiting acknowledgement.
+    real_client is the one that a load balancer names in a PROXY header.
 
     \b
     Example:
       pcapflow connections broker.pcap --format csv
     """
     capture = inputs.load_for_table()
-    printer.print(capture.connections, capture, "No TCP connections in this capture.", worst="-retransmissions,-bytes")
+    table = capture.connections
+    unused = ["real_client"] if table["real_client"].isna().all() else []
+    printer.print(
+        table, capture, "No TCP connections in this capture.", for_scripts=unused, worst="-retransmissions,-bytes"
+    )

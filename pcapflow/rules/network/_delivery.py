@@ -42,7 +42,7 @@ def half_accepted(t: Tables) -> pd.DataFrame:
 
 @derived
 def judged_resends(t: Tables) -> pd.DataFrame:
-    """The cluster's `retransmissions`, each `stuck` (its run got nowhere for seconds), `too_large` as well, `lost`, or none."""
+    """The cluster's `retransmissions`: `stuck` (a run got nowhere for seconds), `too_large` too, `lost`, or none."""
     r = retransmissions(t)
     r = r[judged(t).to_numpy()[r["stream"]] & ~r["stream"].isin(half_accepted(t)["stream"])]
     lasted_s = (r["until_ns"] - r["since_ns"]) / 1e9

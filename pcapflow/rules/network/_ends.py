@@ -33,12 +33,17 @@ def end_names(table: pd.DataFrame) -> tuple[str, str]:
     """The clients and the servers of these rows: `broker 10.1.0.10`, `bookies 10.2.0.22 and 10.2.0.23`."""
     services = set(table["service"].fillna(""))
     client, server = _ROLES.get(services.pop() if len(services) == 1 else "", ("host", "host"))
+    client, server = (
+        ("proxy" if table["from_proxy"].all() else client),
+        ("proxy" if table["to_proxy"].all() else server),
+    )
     return _hosts(client, table["client_host"]), _hosts(server, table["server_host"])
 
 
 def _hosts(role: str, hosts: pd.Series) -> str:
     distinct = sorted(set(hosts))
-    return f"{role}{'s' * (len(distinct) > 1)} {listing(distinct, most=3)}"
+    several = "proxies" if role == "proxy" else f"{role}s"
+    return f"{several if len(distinct) > 1 else role} {listing(distinct, most=3)}"
 
 
 def between(table: pd.DataFrame) -> str:

@@ -1,7 +1,6 @@
 """Sort silences into those that a path survived and those that it did not, and find the timers behind them."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +20,7 @@ from pcapflow.rules.network._ends import living_streams, streams_on_the_path
 from pcapflow.rules.network._resets import judged_resets
 
 # The shortest timers met in practice are some tens of seconds. Below this, a death after silence is a coincidence.
-_MIN_IDLE_S = 8
+MIN_IDLE_S = 8
 # With no sign that the peer lives, only a long silence makes a timer a better guess than a dead host.
 _MIN_IDLE_ALONE_S = 120
 # One lost packet and one lost repeat happen on a lossy path. A third loss in a row hardly does.
@@ -30,10 +29,10 @@ _MIN_REPEATS = 2
 _MIN_UNANSWERED_S = 3
 # A device that sweeps its table late lets a connection outlive the timeout by up to this share.
 _SWEEP_SLACK = 0.1
-# Devices sweep their tables now and then, so one timer's closes differ by this share.
-_TIMER_SLACK = 0.03
 # The range of the defaults among common firewalls and cloud load balancers.
 SHORTEST_COMMON_TIMER_S, LONGEST_COMMON_TIMER_S = 240, 3600
+
+DEATHS = ("dropped", "reset", "refused")
 
 
 @derived
@@ -56,7 +55,7 @@ def wakeups(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
     unheard = _last_heard_ns(t, s) < s["time_ns"]
     fates = {
         "reset": forged,
-        "closed": s["breaker"].isin(("FIN", "RST")) & ~s["from_client"] & ~s["stream"].isin(_ignoring_pings(t)),
+        "closed": s["breaker"].isin(("FIN", "RST")) & ~s["from_client"] & ~s["stream"].isin(hung_up_on(t)),
         "alive": ((s["answer"] == "ACK") | closing) & (s["repeats"] < _MIN_REPEATS),
         "refused": (s["answer"] == "RST") & ~closing & ~(ids(t.connections["closed_ns"])[s["stream"]] < s["time_ns"]),
         "dropped": (s["answer"] == "NONE") & waited & unheard,
@@ -77,8 +76,8 @@ def _last_heard_ns(t: Tables, silences: pd.DataFrame) -> pd.Series:
     return pd.Series(np.where(silences["from_client"], server, client), silences.index)
 
 
-def _ignoring_pings(t: Tables) -> pd.Series:
-    """The broker itself hangs up on these, and on connections that never finish Pulsar's handshake."""
+def hung_up_on(t: Tables) -> pd.Series:
+    """Streams that an end has reason to close: its ping went unanswered, or Pulsar's handshake never began."""
     asked = requests(t)
     mute = t.connections["stream"][t.connections["client_bytes"] == 0]
     return pd.concat([asked["stream"][(asked["command"] == "PING") & (asked["reply"] < 0)], mute])
@@ -90,6 +89,7 @@ class Timer:
 
     dead: pd.DataFrame
     alive: pd.DataFrame
+    closes: bool = False  # the timer itself ends them, with a FIN or a RST in the name of one end
 
     @property
     def survived_s(self) -> float | None:
@@ -107,10 +107,15 @@ class Timer:
         close = (self.killed_s or np.inf) < (self.survived_s or 0) * (1 + _SWEEP_SLACK)
         return len(self.dead) == 1 and bool(close or (self.dead["fate"] == "refused").all())
 
-    def takes_in(self, other: "Timer") -> bool:
+    def fits(self, other: "Timer") -> bool:
         shared = any(self.dead[end].isin(other.dead[end]).any() for end in ("client_host", "server"))
         killed = min(self.killed_s or np.inf, other.killed_s or np.inf)
         return shared and one_timer_fits(max(self.survived_s or 0, other.survived_s or 0), killed)
+
+    def take_in(self, other: "Timer") -> None:
+        self.dead = pd.concat([self.dead, other.dead]).sort_values("serial")
+        if len(other.alive):
+            self.alive = pd.concat([self.alive, other.alive]).sort_values("serial")
 
 
 def one_timer_fits(survived_s: float, killed_s: float) -> bool:
@@ -136,32 +141,28 @@ def timers(t: Tables, others: tuple[Tables, ...]) -> list[Timer]:
     # Each path is filtered several times, at a cost that goes with the number of columns.
     needed = ["serial", "stream", "path", "client_host", "server", "time_ns", "since_ns", "idle_s", "exact", "fate"]
     table = whole[needed].reset_index(drop=True)
-    suspects = table["path"][~table["fate"].isin(("alive", "open")) & (table["idle_s"] >= _MIN_IDLE_S)]
+    suspects = table["path"][table["fate"].isin(DEATHS) & (table["idle_s"] >= MIN_IDLE_S)]
     found: list[Timer] = []
     for _, own in table[table["path"].isin(suspects)].groupby("path"):
-        for timer in _on_one_path(t, own):
-            if known := next((known for known in found if known.takes_in(timer)), None):
-                known.dead = pd.concat([known.dead, timer.dead]).sort_values("serial")
-                if len(timer.alive):
-                    known.alive = pd.concat([known.alive, timer.alive]).sort_values("serial")
-            else:
-                found.append(timer)
+        if (timer := _on_one_path(t, own)) is None:
+            continue
+        if known := next((known for known in found if known.fits(timer)), None):
+            known.take_in(timer)
+        else:
+            found.append(timer)
     return [Timer(whole.take(timer.dead.index), whole.take(timer.alive.index)) for timer in found]
 
 
-def _on_one_path(t: Tables, own: pd.DataFrame) -> Iterator[Timer]:
+def _on_one_path(t: Tables, own: pd.DataFrame) -> Timer | None:
     alive = own[own["fate"] == "alive"]
     longest_s = max([0, *alive["idle_s"]])
-    died = own[own["fate"].isin(("dropped", "reset", "refused"))]
+    died = own[own["fate"].isin(DEATHS)]
     dead = died[(died["idle_s"] > longest_s * (1 - _SWEEP_SLACK)) | ~died["exact"]]
-    long_enough = dead["idle_s"] >= _MIN_IDLE_S
+    long_enough = dead["idle_s"] >= MIN_IDLE_S
     if not long_enough.any() or 2 * len(dead) < len(died) or (dead["exact"] & ~long_enough).any():
         # Where many die after silences that others survive, or after hardly any, silence is not what kills.
-        dead = _closed_on_a_timer(own[(own["fate"] == "closed") & own["exact"] & (own["idle_s"] > longest_s)])
-    elif not _points_to_a_timer(t, dead):
-        return
-    if len(dead):
-        yield Timer(dead, alive)
+        return None
+    return Timer(dead, alive) if _points_to_a_timer(t, dead) else None
 
 
 def _points_to_a_timer(t: Tables, dead: pd.DataFrame) -> bool:
@@ -174,15 +175,6 @@ def _points_to_a_timer(t: Tables, dead: pd.DataFrame) -> bool:
     if _spanned(t, dead):
         return True
     return not _busy_ones_died_too(t, dead) and bool(len(living_streams(t, dead)) or long_silences)
-
-
-def _closed_on_a_timer(closed: pd.DataFrame) -> pd.DataFrame:
-    """Closes that come at different times, but each after the same silence, as a proxy's do."""
-    closed = closed[closed["idle_s"] >= _MIN_IDLE_S]
-    usual_s = closed["idle_s"].median()
-    alike = closed[(closed["idle_s"] - usual_s).abs() <= _TIMER_SLACK * usual_s]
-    spread_s = (alike["time_ns"].max() - alike["time_ns"].min()) / 1e9 if len(alike) else 0
-    return alike if spread_s > 4 * _TIMER_SLACK * usual_s and 2 * len(alike) > len(closed) else closed[:0]
 
 
 def _busy_ones_died_too(t: Tables, dead: pd.DataFrame) -> bool:

@@ -3,12 +3,14 @@
 ## What was seen
 The first packet after a silence got no answer, however often it was repeated, or got a RST from a device on the path.
 Shorter silences on the same path did no harm. The timeout lies between the longest silence that was survived
-(`survived_idle_s`) and the shortest that was not (`killed_idle_s`).
+(`survived_idle_s`) and the shortest that was not (`killed_idle_s`). Or one host closed connections at different
+times, each after the same silence, as a proxy with an idle timeout does.
 
 ## Why it matters
 A broker sends no heartbeat to its bookies and keeps 16 connections or more to each, so most lie idle. After a silent
 drop it goes on writing into the dead connection: each add times out after 30 s, and the topic stalls until TCP gives up
-some 15 minutes later.
+some 15 minutes later. Behind a proxy that closes them, idle producers and consumers reconnect without end, and each
+time the messages that a consumer has not acknowledged are delivered again.
 
 ## What else looks the same
 A peer that restarted, or a firewall that lost its table, kills old connections too, but at one moment and whatever
@@ -22,11 +24,11 @@ path. Compare the bracket with the idle timeouts of the firewalls, NAT gateways 
 ## What to change
 Send keep-alives well inside the timeout: `bookkeeper_tcpKeepIdle` or `net.ipv4.tcp_keepalive_time` on the broker for
 bookies, `keepAliveIntervalSeconds` for clients. Or raise the device's timeout. A proxy that ends TCP counts only
-payload as activity, so there TCP keep-alive does not help.
+payload as activity, so there TCP keep-alive does not help: raise HAProxy's `timeout client` and `timeout server` well
+above the 30 s between pings.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -62,6 +64,7 @@ from pcapflow.rules.network._idle import (
     timers,
     wakeups,
 )
+from pcapflow.rules.network._idle_closes import as_a_proxys, closing_timers, is_a_proxys
 from pcapflow.rules.network._resets import judged_resets, signs_of_forgery
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope, series, table
 
@@ -71,8 +74,10 @@ TIMELESS = True
 
 def check(t: Tables, case: Case) -> Results:
     yield from blind.one_way(t)
-    found = timers(t, case.others)
-    yield from (_finding(t, case, timer) for timer in found)
+    found = [*timers(t, case.others), *closing_timers(t, case.others)]
+    for timer in found:
+        finding = _finding(t, case, timer)
+        yield as_a_proxys(finding, timer.dead) if is_a_proxys(timer) else finding
     if not found:
         yield from _untested(t, wakeups(t, case.others))
 
@@ -92,7 +97,7 @@ def _finding(t: Tables, case: Case, timer: Timer) -> Finding:
     harm = harm_on(t, dead.groupby("stream")["time_ns"].min(), case.others)
     witness = _witness(t, case, dead)
     sound = outlasts_one_event(t, dead) and not timer.is_thin
-    gone = "" if len(signs_of_life(t, dead)) or (dead["fate"] == "closed").all() else "; or the peer is gone"
+    gone = "" if len(signs_of_life(t, dead)) or timer.closes else "; or the peer is gone"
     bounds = {"survived_idle_s": timer.survived_s, "killed_idle_s": timer.killed_s}
     lost = f"{count(len(dead), 'connection')} died."
     return Finding(
@@ -114,23 +119,24 @@ def _finding(t: Tables, case: Case, timer: Timer) -> Finding:
 
 
 def _deed(timer: Timer) -> str:
-    fate = timer.dead["fate"].mode()[0]
-    verb, tail = {"dropped": ("drops", ", and does not tell the sender"), "closed": ("closes", "")}.get(
-        fate, ("resets", "")
-    )
     when = timeout_words(timer.survived_s, timer.killed_s)
-    if timer.killed_s is not None and (fate == "closed" or (timer.dead["breaker"] == "RST").all()):
+    if timer.dead["fate"].mode()[0] == "dropped":
+        return f"drops connections {when}, and does not tell the sender"
+    if timer.killed_s is not None and (timer.dead["breaker"] == "RST").all():
+        # The resets come at the timeout itself.
         when = f"after {duration(timer.killed_s)} of silence"
-    return f"{verb} connections {when}{tail}"
+    return f"resets connections {when}"
 
 
 def _table(t: Tables, case: Case, timer: Timer) -> Table:
     """The struck paths, and for contrast the other paths of the same service from or to the same hosts."""
     dead, everything, silences = timer.dead, paths(t), wakeups(t, case.others)
     related = everything["client_host"].isin(dead["client_host"]) | everything["server"].isin(dead["server"])
-    shown = everything[related & everything["service"].isin(dead["service"])]
+    health_check = everything["from_proxy"] & t.connections["protocol"].isna()
+    shown = everything[related & everything["service"].isin(dead["service"]) & ~health_check]
     one_client = shown["client_host"].nunique() == 1
-    alive = silences[silences["fate"] == "alive"].groupby("path")["idle_s"].max()
+    survived = (silences["fate"] == "alive") & ((silences["breaker"] == "DATA") | (not timer.closes))
+    alive = silences[survived].groupby("path")["idle_s"].max()
     killed = dead[dead["exact"]].groupby("path")["idle_s"].min()
     deaths = dead["path"].value_counts()
     summary = shown.groupby("path").agg(
@@ -162,8 +168,10 @@ def _evidence(t: Tables, case: Case, timer: Timer) -> Iterator[Evidence]:
         peer = lived.server_host if lived.from_client else lived.client_host
         note = f"{peer} answers on a connection idle for {_silence(lived)}."
         yield cite_packet(t, lived.stream, lived.answer_serial, lived.answer_ns, note, follow=True)
-    yield cite(t, row, _death(row), follow=True)
-    if row.answer == "RST":
+    real_client = t.connections.at[row.stream, "real_client_host"]
+    whose = "" if pd.isna(real_client) else f" Its client is {real_client}."
+    yield cite(t, row, _death(row, timer.closes) + whose, follow=True)
+    if row.answer == "RST" and not timer.closes:
         rsts = judged_resets(t, case.others)
         forged = "".join(
             f", and {signs_of_forgery(rst)}"
@@ -173,12 +181,13 @@ def _evidence(t: Tables, case: Case, timer: Timer) -> Iterator[Evidence]:
     yield from _life(t, timer.dead[timer.dead["path"] == row.path], row)
 
 
-def _death(row: Any) -> str:
+def _death(row: Any, closed: bool) -> str:
     port = f"client port {client_port(row)}"
-    if row.breaker == "RST" or row.fate == "closed":
-        return f"A {row.breaker} ends a connection to {row.server_host} ({port}) after {_silence(row)} idle."
+    sender, receiver = (row.client_host, row.server_host) if row.from_client else (row.server_host, row.client_host)
+    if closed or row.breaker == "RST":
+        return f"A {row.breaker} from {sender} ends a connection to {receiver} ({port}) after {_silence(row)} idle."
     what = {"DATA": "write", "FIN": "FIN", "KEEPALIVE": "keep-alive probe"}[row.breaker]
-    sent = f"A {what} to {row.server_host if row.from_client else row.client_host} after {_silence(row)} idle ({port})"
+    sent = f"A {what} to {receiver} after {_silence(row)} idle ({port})"
     if row.fate == "dropped":
         return f"{sent} gets no TCP ACK, nor do its {count(row.repeats, 'repeat')}. No RST comes."
     return f"{sent}."
@@ -229,14 +238,7 @@ def _remedy(t: Tables, timer: Timer, gone: bool) -> Remedy:
         safe_s, capture_s = min(timer.survived_s or timer.killed_s / 2, timer.killed_s), timer.killed_s
     else:
         safe_s, capture_s = max(timer.survived_s or 0, SHORTEST_COMMON_TIMER_S), LONGEST_COMMON_TIMER_S
-    remedy = _keepalive.remedy(t, dead, safe_s, capture_s, now)
-    if (dead["fate"] == "closed").all():
-        proxy = "Raise the idle timeout of the proxy at that address. TCP keep-alive does not hold it open."
-        pings = f" {remedy.for_good}" if (dead["service"] == "pulsar").all() else ""
-        return replace(
-            remedy, for_good=proxy + pings, test="Capture again: no connection should close after a silence."
-        )
-    return remedy
+    return _keepalive.remedy(t, dead, safe_s, capture_s, now)
 
 
 def _doubt(t: Tables, timer: Timer, sound: bool, witnessed: bool) -> str:
@@ -252,7 +254,7 @@ def _doubt(t: Tables, timer: Timer, sound: bool, witnessed: bool) -> str:
         )
     if not dead["exact"].all() and timer.killed_s is None:
         parts.append("The silences began before the capture did, so the timeout has no upper bound here.")
-    if not witnessed and not (dead["fate"] == "closed").all():
+    if not witnessed:
         if (dead["fate"] == "dropped").any():
             test = "if the packet never arrives there, it is the path; if it does, it is that host"
         else:

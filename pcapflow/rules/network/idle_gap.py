@@ -30,7 +30,7 @@ from pcapflow.rules.case import Case, Results
 from pcapflow.rules.links import a_connection, whenever
 from pcapflow.rules.network import _keepalive
 from pcapflow.rules.network._ends import between, client_port, ends
-from pcapflow.rules.network._idle import wakeups
+from pcapflow.rules.network._idle import DEATHS, wakeups
 from pcapflow.rules.parts import cite_packet, first_row, scope, series, table
 
 EXPLAINED_BY = whenever(a_connection, "idle-drop")
@@ -67,7 +67,7 @@ def _finding(t: Tables, gaps: pd.DataFrame, timeout_s: float) -> Finding:
     lived, unused = (gaps["fate"] == "alive").sum(), (gaps["breaker"] == "CAPTURE_END").sum()
     outcomes = {
         "lasted to the end of the capture: the next write there may hang or be reset": unused,
-        "left the connection dead": gaps["fate"].isin(("dropped", "reset", "refused")).sum(),
+        "left the connection dead": gaps["fate"].isin(DEATHS).sum(),
         "ended in a packet that was answered as usual": lived,
     }
     rows = [

@@ -34,14 +34,15 @@ from pcapflow.rules.harm import harm_on
 from pcapflow.rules.links import during, most_connections
 from pcapflow.rules.network._delivery import MIN_STUCK_S, MIN_TRIES, judged_resends, whereabouts
 from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers, sentence
+from pcapflow.rules.network._idle import MIN_IDLE_S
 from pcapflow.rules.network._listeners import ignored_syns, overflows
 from pcapflow.rules.parts import cite, first_row, scope
 
 EXPLAINED_BY = during(most_connections, "reset-lost", "idle-drop")
 OF_THE_PATH = True
 
-# No firewall's idle timer is shorter, so a connection that was used this recently did not die of silence.
-_BUSY_S = 8
+# A connection that was used more recently did not die of silence.
+_BUSY_S = MIN_IDLE_S
 # Amid this many single losses, a few in a row are more of the same.
 _LOSSY, _LOSSY_WITHIN_NS, _LOSSY_STUCK_S = 10, 30 * 10**9, 10
 _OUTAGE = ["pair", "heard_ns"]

@@ -136,7 +136,7 @@ def _finding(t: Tables, case: Case, waiting: pd.DataFrame) -> Finding:
     end_ns, silent_s = until_ns.max(), (until_ns - waiting["time_ns"]).max() / 1e9
     harm = harm_on(t, waiting.groupby("stream")["time_ns"].min(), case.others, end_ns)
     span = f"{stalls:,} times, for up to {seconds(silent_s)}" if stalls > 1 else f"for {seconds(silent_s)}"
-    proxy = t.commands["proxy_target"][t.commands["stream"].isin(waiting["stream"])].notna().any()
+    proxy = t.commands["proxy_target"][t.commands["stream"].isin(waiting["stream"])].notna().any() or first.to_proxy
     name = f"proxy {first.server_host}, or a broker behind it," if proxy else end_names(waiting)[1]
     confidence, doubt = _certainty(t, waiting, bool(proxy))
     never = waiting["wait_s"].isna().sum()

@@ -21,6 +21,11 @@ def test_a_proxy_is_not_blamed(proxy):
     assert "other hosts' clients" in not_checked(report)["connection-churn"]
 
 
+def test_the_client_that_a_proxy_names_is_blamed():
+    (finding,) = judged(header=b"PROXY TCP4 10.9.0.1 10.1.0.10 5000 6650\r\n").findings
+    assert finding.subjects == ("10.9.0.1",)
+
+
 def test_a_job_a_minute_is_no_churn():
     assert not judged(gap=60).findings
 

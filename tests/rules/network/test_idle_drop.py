@@ -159,8 +159,44 @@ def test_a_proxy_that_closes_each_connection_after_the_same_silence():
         connection.server.fin()
         connection.client.fin()
     finding = only(network.diagnose(), "idle-drop")
-    assert "closes connections after 20 s" in finding.title
-    assert "proxy" in finding.remedy.for_good
+    assert finding.title == "A proxy at 10.1.0.10, or on the way to it, closes connections after 20 s of silence."
+    assert "  timeout client 5m\n  timeout server 5m\n" in finding.remedy.for_good
+
+
+def test_tcp_keepalive_does_not_hide_a_proxys_timer():
+    network = Network()
+    for _ in range(2):
+        connection = pulsar.connect(network, "10.2.0.100")
+        network.wait(15)
+        connection.client.keepalive()
+        network.wait(5)
+        connection.server.fin()
+    assert only(network.diagnose(), "idle-drop").metrics["killed_idle_s"] == 20
+
+
+def test_resets_at_the_timeout_may_be_a_firewalls():
+    network = Network()
+    for _ in range(2):
+        (connection,) = pool(network, 1)
+        network.wait(300)
+        connection.server.rst()
+    finding = only(network.diagnose(), "idle-drop")
+    assert "resets connections after 5 minutes" in finding.title
+    assert "tcp_keepalive_time" in finding.remedy.for_good
+
+
+@pytest.mark.parametrize(("request_ids", "verdict"), [([1, 2, 3], ["idle-drop"]), ([1, 1, 1], [])])
+def test_at_the_broker_a_proxy_closes_clients_that_come_back_and_a_job_starts_afresh(request_ids, verdict):
+    network = Network()
+    for request_id in request_ids:
+        connection = pulsar.connect(network, "10.1.0.50")
+        connection.exchange(
+            pulsar.command("PRODUCER", topic="orders", producer_id=0, request_id=request_id),
+            pulsar.command("PRODUCER_SUCCESS", request_id=request_id, producer_name="shop"),
+        )
+        network.wait(20)
+        connection.close()
+    assert causes(network.diagnose()) == verdict
 
 
 def test_a_broker_that_stops_closes_all_at_once():
