@@ -1,5 +1,7 @@
 """When hosts and processes were heard."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,9 @@ from pcapflow.analysis.spans import NEVER, Axis
 from pcapflow.analysis.tcp_events import events
 from pcapflow.columns.wire import Array
 from pcapflow.pipeline.tables import Tables
+
+# Rows, whether the client spoke, when, and which of the rows count.
+_Heard = tuple[pd.DataFrame, Any, Any, Any]
 
 
 class Voices:
@@ -22,29 +27,10 @@ class Voices:
         self._axis, self._t = Axis(t.start_ns), t
         speakers = np.column_stack((servers, clients))
         places = [np.array([-1, NEVER])]
-
-        def add(table: pd.DataFrame, from_client: Any, time_ns: Any, known: Any = True) -> None:
+        for table, from_client, time_ns, known in chain(_frames(t), _signs_of_hearing(t) if kernel else ()):
             who = speakers[table["stream"].to_numpy(), np.asarray(from_client, np.int8)]
             rows = (who >= 0) & known
             places.append(self._axis.place(who[rows], np.asarray(time_ns)[rows]))
-
-        for table in (t.sends, t.flows, t.acks, t.bookie_requests):
-            add(table, True, table["time_ns"])
-        for table in (t.receipts, t.deliveries, t.bookie_replies):
-            add(table, False, table["time_ns"])
-        add(t.commands, t.commands["from_client"], t.commands["time_ns"])
-        if kernel:
-            answers = events(t, "SYN_ACK", "FIN_ACKED", "RST", "RECOVERED", "DSACK", "ZERO_WINDOW", "WINDOW_OPEN")
-            add(answers, answers["from_client"], answers["time_ns"])
-            probes = t.silences[t.silences["answer"] == "ACK"]
-            add(probes, ~probes["from_client"], ids(probes["answer_ns"]))
-            for table, by_client in ((t.sends, False), (t.bookie_requests, False), (t.commands, None)):
-                delay_ns = (table["tcp_ack_s"].fillna(0).to_numpy(float) * 1e9).astype(np.int64)
-                side = ~table["from_client"] if by_client is None else by_client
-                add(table, side, table["time_ns"] + delay_ns, table["tcp_ack_s"].notna().to_numpy())
-            for side in ("client", "server"):
-                last_ns = ids(t.connections[f"{side}_last_ns"])
-                add(t.connections, side == "client", last_ns, last_ns >= 0)
         self._places = np.sort(np.concatenate(places))
 
     def around(self, speaker: Any, time_ns: Any) -> tuple[Array, Array]:
@@ -55,3 +41,24 @@ class Voices:
             return np.where(self._axis.owner(places) == np.asarray(speaker), self._axis.time_ns(places), otherwise)
 
         return moment(self._places[after - 1], self._t.start_ns), moment(self._places[after], self._t.end_ns)
+
+
+def _frames(t: Tables) -> Iterator[_Heard]:
+    for table in (t.sends, t.flows, t.acks, t.bookie_requests):
+        yield table, True, table["time_ns"], True
+    for table in (t.receipts, t.deliveries, t.bookie_replies):
+        yield table, False, table["time_ns"], True
+    yield t.commands, t.commands["from_client"], t.commands["time_ns"], True
+
+
+def _signs_of_hearing(t: Tables) -> Iterator[_Heard]:
+    answers = events(t, "SYN_ACK", "FIN_ACKED", "RST", "RECOVERED", "DSACK", "ZERO_WINDOW", "WINDOW_OPEN")
+    yield answers, answers["from_client"], answers["time_ns"], True
+    probes = t.silences[t.silences["answer"] == "ACK"]
+    yield probes, ~probes["from_client"], ids(probes["answer_ns"]), True
+    for table, by_client in ((t.sends, False), (t.bookie_requests, False), (t.commands, ~t.commands["from_client"])):
+        delay_ns = (table["tcp_ack_s"].fillna(0).to_numpy(float) * 1e9).astype(np.int64)
+        yield table, by_client, table["time_ns"] + delay_ns, table["tcp_ack_s"].notna().to_numpy()
+    for side in ("client", "server"):
+        last_ns = ids(t.connections[f"{side}_last_ns"])
+        yield t.connections, side == "client", last_ns, last_ns >= 0

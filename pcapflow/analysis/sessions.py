@@ -102,16 +102,21 @@ def _give_names(t: Tables, sessions: pd.DataFrame, id_column: str) -> None:
         sessions[column] = sessions[column].astype("str").fillna(told)
 
 
-def _sessions(
-    t: Tables, id_column: str, opened: pd.DataFrame, traffic: list[pd.DataFrame], closers: list[str]
-) -> pd.DataFrame:
+def _unannounced(id_column: str, opened: pd.DataFrame, traffic: list[pd.DataFrame]) -> pd.DataFrame:
+    """The first frame of each id that was in use before anything opened it."""
     place = ["serial", "time_ns", "stream", id_column]
     # Bytes that waited behind a hole come late, so an id's first row need not be its first packet.
     firsts = pd.concat(
         [table.loc[table["serial"].groupby(_keys(table, id_column)).idxmin(), place] for table in traffic]
     )
     firsts = firsts.sort_values("serial", kind="stable").drop_duplicates(["stream", id_column])
-    missed = firsts[_session_of(opened, firsts, id_column) < 0]
+    return firsts[_session_of(opened, firsts, id_column) < 0]
+
+
+def _sessions(
+    t: Tables, id_column: str, opened: pd.DataFrame, traffic: list[pd.DataFrame], closers: list[str]
+) -> pd.DataFrame:
+    missed = _unannounced(id_column, opened, traffic)
     sessions = pd.concat([opened.assign(announced=True), missed.assign(announced=False)])
     sessions = sessions.astype({id_column: "int64"} | dict.fromkeys(opened.select_dtypes("category"), "str"))
     sessions = sessions.sort_values(["serial", "stream", id_column], kind="stable", ignore_index=True)
@@ -121,7 +126,11 @@ def _sessions(
     sessions["version"] = versions(t)["client"].array.take(sessions["stream"].to_numpy())
     _give_names(t, sessions, id_column)
     sessions["label"] = sessions["name"].fillna(sessions["client"] + "#" + sessions[id_column].astype("str"))
+    return _with_ends(t, sessions, id_column, closers)
 
+
+def _with_ends(t: Tables, sessions: pd.DataFrame, id_column: str, closers: list[str]) -> pd.DataFrame:
+    """With `ended` and `end_ns`: at the first of a command that closes it, a reconnect, and its connection's close."""
     closes = t.commands[t.commands["command"].isin(closers)]
     closed_ns = closes["time_ns"].groupby(_session_of(sessions, closes, id_column)).min().astype("Int64")
     # A client keeps its ids when it reconnects, which ends a session whose connection died unseen.

@@ -89,10 +89,11 @@ def _glanced(files: list[File]) -> list[_Span]:
         if last_ns := last_time(head.file.path, head.first_ns):
             return replace(head, last_ns=last_ns)
         if successor := successors.get(head.file.name):
-            return (
-                replace(head, last_ns=starts[successor]) if head.last_ns <= starts[successor] else _span(head.file)[0]
-            )
-        return replace(head, last_ns=_OPEN_END_NS) if head.first_ns >= latest_newcomer_ns else _span(head.file)[0]
+            if head.last_ns <= starts[successor]:
+                return replace(head, last_ns=starts[successor])
+        elif head.first_ns >= latest_newcomer_ns:
+            return replace(head, last_ns=_OPEN_END_NS)
+        return _span(head.file)[0]
 
     return [span if whole else ended(span) for span, whole in heads]
 

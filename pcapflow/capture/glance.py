@@ -16,11 +16,13 @@ from pcapflow.capture.records import Damaged, FileFacts
 from pcapflow.columns.wire import Wire
 from pcapflow.model.limits import BLOCK_BYTES, SILENCE_NS
 
+# Holds the file's header and its first packets.
 _HEAD_BYTES = 1 << 15
 # Eight of the largest segments that offloading usually makes.
 _TAIL_BYTES = 1 << 19
 # In units of 65,536 s, which leave the upper half of a record's seconds alone: 12 days. A longer file is read whole.
 _ERAS = 16
+# Each try reads the whole tail. After these the file is read from its start.
 _MAX_TRIES = 256
 
 

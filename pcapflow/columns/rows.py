@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # Stands for null in an integer array. Narrower columns store their own minimum.
 NULL = np.iinfo(np.int64).min
+# Single rows wait as dicts, which are large, until this many can be packed at once.
 _MAX_LOOSE_ROWS = 4096
 
 

@@ -11,6 +11,7 @@ from pcapflow.model.errors import InputError
 
 _UNITS_S = {"ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|sec|s|min|m|h)\s*"
+_FIRST_DAY = datetime.fromtimestamp(0, UTC).date()
 _DAY_NS = 86_400 * 10**9
 # A time of day this long before a capture starts means "from the start". One that is earlier still means the next day.
 _LEAD_NS = _DAY_NS // 4
@@ -35,13 +36,7 @@ class Moment:
     def resolve(self, start_ns: int, end_ns: int | None) -> int:
         """In a capture with that first and last packet. The last is unknown to a command that prints as it reads."""
         if self.base == "midnight":
-            earliest = start_ns - _LEAD_NS
-            moment = (
-                earliest
-                + (self.offset_ns - _ahead_ns(datetime.fromtimestamp(start_ns // 10**9, self.zone)) - earliest)
-                % _DAY_NS
-            )
-            return moment + _DAY_NS if moment < start_ns and moment + _DAY_NS <= (end_ns or 0) else moment
+            return self._on_its_day(start_ns, end_ns)
         base_ns = {"epoch": 0, "start": start_ns, "end": end_ns}[self.base]
         if base_ns is None:
             raise InputError(
@@ -49,6 +44,12 @@ class Moment:
                 "Give a time of day; `pcapflow summary` says when the capture ends"
             )
         return max(0, min(base_ns + self.offset_ns, _LAST_NS))
+
+    def _on_its_day(self, start_ns: int, end_ns: int | None) -> int:
+        utc_ns = self.offset_ns - _ahead_ns(datetime.fromtimestamp(start_ns // 10**9, self.zone))
+        earliest = start_ns - _LEAD_NS
+        moment = earliest + (utc_ns - earliest) % _DAY_NS
+        return moment + _DAY_NS if moment < start_ns and moment + _DAY_NS <= (end_ns or 0) else moment
 
 
 def parse_moment(text: str, zone: tzinfo = UTC) -> Moment:
@@ -74,9 +75,6 @@ def parse_moment(text: str, zone: tzinfo = UTC) -> Moment:
         f"{text!r} is not a time such as 13:19:15, 2026-03-01T13:19:15+01:00, 1772371155, +90s (from the start) "
         "or -5m (from the end)"
     )
-
-
-_FIRST_DAY = datetime.fromtimestamp(0, UTC).date()
 
 
 def _ahead_ns(moment: datetime) -> int:

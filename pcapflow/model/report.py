@@ -10,6 +10,7 @@ from pcapflow.model.words import clock, duration
 
 SCHEMA_VERSION = 1
 UNSAVED_MAPPING = "unsaved"
+# Reports give times to the second, so anything shorter has no duration.
 _MOMENT_NS = 10**9
 
 

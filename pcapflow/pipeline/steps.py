@@ -41,12 +41,7 @@ def steps(pipeline: Pipeline, stream: int, reveal: bool = False) -> Iterator[Ste
             continue
         connection = pipeline.tracker.connections[stream]
         held += reader.tcp_steps(block)
-        own = {name: frames.take(frames.stream == stream) for name, frames in block.frames.items()}
-        # Silences are steps of their own, so frames need not tell of them.
-        quiet = replace(block.delivery, silences=[])
-        for frame in describer.of_block(
-            replace(block, delivery=quiet, frames={n: f for n, f in own.items() if len(f)})
-        ):
+        for frame in describer.of_block(_only(block, stream)):
             held.append(Step(frame.place.serial, frame.place.time_ns, connection.ends.index(frame.source), frame=frame))
         # A silence is logged once it is answered, and bytes behind a hole once it is filled or given up.
         if not (connection.silences.pending or connection.holds_bytes() or any(h.missing for h in connection.halves)):
@@ -54,6 +49,13 @@ def steps(pipeline: Pipeline, stream: int, reveal: bool = False) -> Iterator[Ste
             held = []
     check_stream(pipeline, stream)
     yield from sorted(held, key=_order)
+
+
+def _only(block: Block, stream: int) -> Block:
+    """With that stream's frames alone. Silences are steps of their own, so frames need not tell of them."""
+    own = {name: frames.take(frames.stream == stream) for name, frames in block.frames.items()}
+    own = {name: frames for name, frames in own.items() if len(frames)}
+    return replace(block, delivery=replace(block.delivery, silences=[]), frames=own)
 
 
 def between(found: Iterable[Step], pipeline: Pipeline, wanted: Wanted) -> Iterator[Step]:

@@ -39,13 +39,8 @@ def subscriptions(t: Tables) -> pd.DataFrame:
     table = _rows(t, row, named["whole_topic_of_group"], "group")
     group = own["group"].first()
     table["subscription"] = groups(t)["subscription"].reindex(group).to_numpy()
-    table.insert(
-        5,
-        "group",
-        group.map({one: number for number, one in enumerate(group.drop(-1, errors="ignore").unique(), 1)})
-        .fillna(0)
-        .astype("int64"),
-    )
+    numbers = {one: number for number, one in enumerate(group.drop(-1, errors="ignore").unique(), 1)}
+    table.insert(5, "group", group.map(numbers).fillna(0).astype("int64"))
     table.insert(6, "partitions", own["lane"].nunique().astype("Int64").where(own["announced"].all()))
     return table.drop(-1, errors="ignore")
 
@@ -64,6 +59,7 @@ def _rows(t: Tables, row: pd.Series, topic: pd.Series, rivals: str) -> pd.DataFr
     everyone = sent.groupby(s[rivals]).transform("sum", skipna=False).groupby(row).first()
     acked = (f["fate"].to_numpy() == Fate.ACKED) & in_time(t, f["time_ns"], f["time_ns"])
     waits_s = (f["settled_ns"] - f["time_ns"])[acked] / 1e9
+    dry_by_lane_s = s["no_permits_s"].groupby([row, s["lane"]]).sum(skipna=False)
     return table.rename(columns=names).assign(
         entries=sums["entries"],
         messages=sums["messages"],
@@ -73,12 +69,7 @@ def _rows(t: Tables, row: pd.Series, topic: pd.Series, rivals: str) -> pd.DataFr
         unacked_messages=sums["unacked_messages"],
         redeliveries=sums["redeliveries"],
         **percentiles_ms("ack", waits_s, row.to_numpy()[f["session"][acked]]),
-        no_permits_s=s["no_permits_s"]
-        .groupby([row, s["lane"]])
-        .sum(skipna=False)
-        .groupby(level=0)
-        .mean(skipna=False)
-        .round(3),
+        no_permits_s=dry_by_lane_s.groupby(level=0).mean(skipna=False).round(3),
         key_hash_ranges=own["key_hash_ranges"].last(),
         why_nothing=own["why_nothing"].last().where(sums["entries"] == 0),
     )

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pcapflow.analysis.listings.attempts import adds_of, attempts, content
-from pcapflow.analysis.listings.unanswered import why_unanswered
 
 from pcapflow.analysis.derived import pick
+from pcapflow.analysis.listings.attempts import adds_of, attempts, content
+from pcapflow.analysis.listings.unanswered import why_unanswered
 from pcapflow.analysis.narrow import selected
 from pcapflow.analysis.publishes import is_confirmed, publishes
 from pcapflow.analysis.requests import bookie_calls, ids
@@ -104,20 +104,26 @@ def _outcome(
         story.append(f"it was delivered to a consumer as {place}")
     elif stored:
         outcome = "written"
-    elif last.refused:
-        # An earlier SEND that got no answer may have been stored.
-        outcome = "refused" if all(row.refused for row in here) else "unknown"
-    elif last.answered:
-        outcome = "discarded" if all(row.answered or row.refused for row in here) else "unknown"
-        story += ["so the first SEND was probably stored"] * (outcome == "unknown")
     else:
-        outcome = "pending" if last.awaited else "unknown"
+        outcome = _by_answers(here)
+        if outcome == "unknown" and last.answered and not last.refused:
+            story.append("so the first SEND was probably stored")
     if outcome in ("pending", "unknown") and pd.isna(first.checksum) and not first.blind:
         story.append("it has no checksum by which to find it on the bookies")
     proven = outcome in ("stored", "resent")
     story += ["also " * proven + _storage(at, bookies) for at, bookies in copies.items() if at != place or not proven]
     holders = ", ".join(bookie for bookie, done in copies.get(place or "", {}).items() if done)
     return outcome, place, holders or None, len(here) - 1, "; ".join(story)
+
+
+def _by_answers(tries: list[Any]) -> str:
+    """The outcome where nothing shows the entry stored. An earlier SEND that got no answer may have been."""
+    last = tries[-1]
+    if last.refused:
+        return "refused" if all(row.refused for row in tries) else "unknown"
+    if last.answered:
+        return "discarded" if all(row.answered or row.refused for row in tries) else "unknown"
+    return "pending" if last.awaited else "unknown"
 
 
 def _answer(row: Any) -> str:
