@@ -4,6 +4,7 @@ import pandas as pd
 
 from pcapflow.analysis.listings.percentiles import percentiles_ms
 from pcapflow.analysis.narrow import selected_by_ledger
+from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import bookie_calls
 from pcapflow.model.bookkeeper_tables import READS
 from pcapflow.pipeline.tables import Tables
@@ -22,6 +23,7 @@ def bookies(t: Tables) -> pd.DataFrame:
         }
     )
     table = counts.groupby(calls["bookie"], observed=True).sum()
-    known = calls["pairable"].groupby(calls["bookie"], observed=True).all()
+    replies_hidden = sight(t)["one_way"].to_numpy()[calls["stream"]]
+    known = (calls["pairable"] & ~replies_hidden).groupby(calls["bookie"], observed=True).all()
     table = table.assign(**{name: table[name].astype("Int64").where(known) for name in ("unanswered", "errors")})
     return table.assign(**percentiles_ms("add", calls["wait_s"][adds], calls["bookie"][adds])).reset_index()

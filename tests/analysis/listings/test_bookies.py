@@ -1,0 +1,24 @@
+from tests.support import bookkeeper
+from tests.support.network import Network
+
+
+def two_adds_and_one_reply():
+    network = Network()
+    talk = network.connect("10.1.0.10", "10.1.0.21:3181")
+    talk.exchange(bookkeeper.add(7, 0), bookkeeper.added(7, 0))
+    talk.client.send(bookkeeper.add(7, 1))
+    return network
+
+
+def test_an_add_without_a_reply_is_unanswered():
+    (row,) = two_adds_and_one_reply().load().bookies.itertuples()
+    assert (row.adds, row.unanswered, row.errors) == (2, 1, 0)
+
+
+def test_with_one_direction_captured_the_replies_are_unknown():
+    network = two_adds_and_one_reply()
+    to_bookie = bytes((10, 1, 0, 10, 10, 1, 0, 21))
+    network.packets = [packet for packet in network.packets if to_bookie in packet[1]]
+    table = network.load().bookies
+    assert table["adds"].tolist() == [2]
+    assert table[["unanswered", "errors"]].isna().all(axis=None)
