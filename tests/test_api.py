@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 import pcapflow
 from pcapflow.cli import main
-from tests.capture.traffic import conversation
+from tests.support.capture_files import conversation
 from tests.support.network import load, pcap
 
 EXAMPLE = Path(__file__).parents[1] / "captures" / "firewall-idle.pcap"

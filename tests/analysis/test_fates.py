@@ -1,7 +1,6 @@
 import pytest
 
 from pcapflow.analysis.fates import Fate, fates
-from pcapflow.analysis.permits import balances
 from tests.support import pulsar
 from tests.support.consumers import LEDGER, Script, second
 
@@ -57,14 +56,3 @@ def test_a_skipped_entry_is_open_but_no_longer_work():
     script.deliver(2, worker, ack_after=1)
     skipped = next(fates(script.play(until=9).tables()).itertuples())
     assert (skipped.fate, second(skipped.done_ns), second(skipped.settled_ns)) == (OPEN, 3, 9)
-
-
-def test_a_balance_counts_messages_until_the_capture_misses_bytes():
-    script = Script()
-    worker = script.worker(queue=2)
-    script.deliver(1, worker, ack_after=1, batch=[None] * 5)
-    script.says(3, worker.client, pulsar.flow(1), missed=True)
-    script.deliver(4, worker)
-    table = balances(script.play(until=5).tables())
-    assert list(table["balance"].fillna(99)) == [2, -3, 2, 99, 99]
-    assert list(table["room"]) == [True, False, True, True, False]

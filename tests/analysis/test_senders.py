@@ -1,13 +1,11 @@
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 import pcapflow
 from pcapflow.analysis.senders import sent_by_client, was_answered
-
-CAPTURES = Path(__file__).parents[2] / "captures"
+from tests.support.consumers import CAPTURES
 
 
 @pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")

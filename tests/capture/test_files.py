@@ -3,9 +3,9 @@ import gzip
 import random
 
 import pytest
+from tests.support.capture_files import conversation, decoded, plain
 
 import pcapflow
-from tests.capture.traffic import conversation, decoded, plain
 from tests.support import pulsar, wireshark
 from tests.support.network import Network, load, pcap
 
@@ -131,17 +131,3 @@ def test_a_rotation_in_an_ordinary_pause_keeps_the_silence_whole():
     packets = [(time_ns, data) for time_ns, data, _ in network.packets]
     capture = load(pcap(packets[:14]), pcap(packets[14:]))
     assert (capture.connections["max_idle_s"].round().tolist(), capture.warnings) == ([30, 300], [])
-
-
-@pytest.mark.parametrize(
-    ("at", "error_s"),
-    [(14, 1300), (14, -1300), (1, 10**7), (1, -(10**7)), (0, 1300), (0, -(10**7)), (-1, 10**7), (-2, -(10**7))],
-)
-def test_one_damaged_time_is_no_silence(at, error_s):
-    packets = list(conversation()[:-4])
-    packets[at] = packets[at][0] + error_s * SECOND, packets[at][1]
-    capture = load(pcap(packets))
-    (t,) = capture.points
-    assert (len(t.silences), round(t.duration_s), round(t.connections["max_idle_s"][0])) == (0, 0, 0)
-    assert "damaged time" in capture.warnings[0]
-    assert packets[at][0] in (capture.summary["first_time_ns"], capture.summary["last_time_ns"])

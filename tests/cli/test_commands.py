@@ -5,9 +5,9 @@ import json
 
 import pytest
 from click.testing import CliRunner
+from tests.support.capture_files import conversation
 
 from pcapflow.cli import main
-from tests.capture.traffic import conversation
 from tests.support import bookkeeper, pulsar
 from tests.support.network import Network, pcap
 

@@ -7,11 +7,6 @@ from pcapflow.columns.slices import Slices
 from pcapflow.columns.wire import Wire
 
 
-def sliced(parts):
-    sizes = np.array([len(part) for part in parts], np.int64)
-    return Slices(Wire(*parts), np.cumsum(sizes) - sizes, np.cumsum(sizes))
-
-
 @pytest.mark.parametrize("terminator", [b"", b"\0", b"\xffend\0"])
 @pytest.mark.parametrize(("count", "longest"), [(0, 1), (3, 9), (500, 1), (500, 9), (500, 2000), (500, 9000)])
 def test_slices_of_any_size_are_joined_in_order(count, longest, terminator):

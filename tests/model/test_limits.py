@@ -56,7 +56,7 @@ def after(network, packets):
     return network.file() + pcap([(network.now_ns, bytes(packet)) for packet in packets])[24:]
 
 
-def test_a_record(network, talk, printed):
+def test_reading_stops_at_a_record_that_is_too_long(network, talk, printed):
     size = limits.MAX_RECORD_BYTES + 1
     text = printed(network.file() + struct.pack("<4I", START_NS // 10**9, 0, size, size))
     assert "claims to be 16,777,217 bytes long; pcapflow reads up to 16 MiB. Only its first 7 packets" in text
@@ -64,7 +64,7 @@ def test_a_record(network, talk, printed):
 
 
 @pytest.mark.parametrize(("tunnels", "told"), [(8, False), (limits.MAX_HEADERS, True)])
-def test_tunnels(network, talk, printed, tunnels, told):
+def test_packets_in_too_many_tunnels_are_left_out(network, talk, printed, tunnels, told):
     packet = IP(src="10.0.0.1", dst="10.0.0.2") / TCP()
     for _ in range(tunnels):
         packet = IP(src="10.0.0.1", dst="10.0.0.2", proto=4) / bytes(packet)
@@ -72,14 +72,14 @@ def test_tunnels(network, talk, printed, tunnels, told):
     assert ("packets inside more than 32 headers were left out" in text) == told
 
 
-def test_fragments(network, talk, printed, lower):
+def test_the_oldest_fragments_are_left_out(network, talk, printed, lower):
     lower("MAX_FRAGMENT_BYTES", 4000)
     link = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
     firsts = [link / IP(src="10.0.0.1", dst="10.0.0.2", id=n, flags="MF", proto=6) / bytes(1000) for n in range(6)]
     assert "of IP fragments waited; the oldest were left out" in printed(after(network, firsts))
 
 
-def test_connections(network, lower):
+def test_one_connection_too_many_is_refused(network, lower):
     lower("MAX_CONNECTIONS", 2)
     for _ in range(2):
         network.connect("10.2.0.1", "10.1.0.10:6650")
@@ -101,7 +101,7 @@ def test_too_many_connections_are_refused_long_before_the_last(network, lower, t
 
 
 @pytest.mark.parametrize("ending", ["another frame", "nothing", "cut short"])
-def test_a_frame(network, talk, printed, lower, ending):
+def test_a_frame_that_is_too_large_is_left_out_and_no_flaw(network, talk, printed, lower, ending):
     lower("MAX_FRAME_BYTES", 2000)
     large = pulsar.send(1, pulsar.entry(bytes(5000)))
     talk.client.send(pulsar.send(0), large[:1000])
@@ -122,7 +122,7 @@ def test_a_damaged_length_is_no_large_frame(network, talk):
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_BATCH_BYTES", 50), ("MAX_BATCH_MESSAGES", 2)])
-def test_a_batch(network, talk, printed, lower, limit, value):
+def test_a_batch_that_is_too_large_is_counted_and_not_opened(network, talk, printed, lower, limit, value):
     pulsar.subscribe(talk, "worker", "Key_Shared")
     talk.server.send(pulsar.message(1, 0, pulsar.batch(["a", "b", "c"], uncompressed_size=75)))
     assert "did not open" not in printed(network.file())
@@ -134,7 +134,7 @@ def test_a_batch(network, talk, printed, lower, limit, value):
 
 
 @pytest.mark.parametrize("limit", ["MAX_HELD_BYTES", "MAX_HELD_BYTES_IN_ALL"])
-def test_bytes_behind_a_hole(network, talk, printed, lower, limit):
+def test_a_hole_that_is_given_up_is_not_blamed_on_the_capture(network, talk, printed, lower, limit):
     late, seq = pulsar.send(0), talk.client.seq
     talk.client.packet("PA", late, advance=len(late), lost=True, seen_by=())
     for number in range(1, 9):
@@ -205,7 +205,7 @@ def test_frames_that_never_end_are_let_go_without_a_word(network, lower, tmp_pat
     assert 12_000 < max(kept) < 18_000 and pipeline.facts[0].warnings == []
 
 
-def test_unfinished_tls_records(network, printed, lower, monkeypatch, tmp_path):
+def test_the_oldest_unfinished_tls_record_is_left_out(network, printed, lower, monkeypatch, tmp_path):
     peers = Peers(tmp_path)
     ends = [peers.secure(network.connect(f"10.2.0.{n + 1}", "10.1.0.10:6651")).client for n in range(3)]
     for end in ends:
@@ -231,7 +231,7 @@ def test_unfinished_tls_records(network, printed, lower, monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     "make", [lambda size: pulsar.send(0, pulsar.entry(bytes(size))), lambda size: bookkeeper.add(7, 0, bytes(size))]
 )
-def test_a_first_frame(network, lower, make, start, followed):
+def test_a_first_frame_that_is_too_large_is_told_of(network, lower, make, start, followed):
     lower("MAX_FRAME_BYTES", 2000)
     talk = network.connect("10.2.0.1", "10.1.0.10:7000", handshake=start == "handshake")
     talk.client.send(make(5000)[100 * (start == "inside the frame") :], make(10) * followed)
