@@ -6,7 +6,7 @@ from dataclasses import replace
 from pcapflow.diff.chances import chance
 from pcapflow.model.comparison import Change, Comparison, Figure, Status
 from pcapflow.model.errors import InputError
-from pcapflow.model.finding import Finding, Severity
+from pcapflow.model.finding import Finding
 from pcapflow.model.report import UNSAVED_MAPPING, Report
 from pcapflow.model.selection import split_endpoint, whole_topic
 
@@ -39,7 +39,7 @@ def _new(finding: Finding, before: Report, after: Report) -> Change:
     change = _change(Status.NEW, None, finding)
     if any(_heirs(finding, before)):
         return replace(change, notes=("The first capture had a like fault on some of the same hosts or topics.",))
-    if finding.severity is not Severity.INFO and chance(finding, after, before)[0]:
+    if chance(finding, after, before)[0]:
         return replace(change, notes=("It may be older: the first capture could not have shown it.",))
     return change
 

@@ -8,6 +8,7 @@ from pcapflow.fleet.bracket import bracketed
 from pcapflow.fleet.faults import Fault, faults
 from pcapflow.fleet.gaps import gaps_of
 from pcapflow.fleet.hosts import in_order
+from pcapflow.fleet.ids import numbered
 from pcapflow.fleet.merged import merged
 from pcapflow.model.coverage import Coverage
 from pcapflow.model.errors import InputError
@@ -53,9 +54,8 @@ def _findings(
         finding = merged(fault.sightings, len(reports))
         if finding.rule == "idle-drop":
             finding = bracketed(finding, fault.sightings, reports)
-        # It keeps the id that `extract` knows in the files of its proof, unless another fault has that too.
         ids[finding.id] += 1
-        key = finding.id if ids[finding.id] == 1 else f"{finding.id}-{ids[finding.id]}"
+        key = numbered(finding.id, ids[finding.id])
         worst = min((own.sightings[0].finding.severity for own in fault.with_effects()), key=lambda one: one.rank)
         yield replace(finding, id=key, caused_by=cause, severity=worst)
         yield from _findings(fault.effects, key, reports, ids)

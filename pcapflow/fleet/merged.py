@@ -1,15 +1,16 @@
 """Tell one fault's sightings as one finding."""
 
 import itertools
-import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from pcapflow.fleet.faults import Sighting
 from pcapflow.fleet.hosts import in_order
 from pcapflow.fleet.nat import across_nat
 from pcapflow.model.finding import Finding, Scope, Table
-from pcapflow.model.words import clock, count, listing, percent, seconds
+from pcapflow.model.metrics import metric_label, metric_text
+from pcapflow.model.words import clock, count, listing
 
 # What adds up over hosts, and what one is called. Of any other figure, the largest stands.
 _COUNTS = {
@@ -43,7 +44,11 @@ _COUNTS = {
 }
 _PLURALS = {name: name.replace("_", " ") for name, noun in _COUNTS.items() if noun.endswith(("y", "ch"))}
 _PLURALS["unconfirmed"] = _COUNTS["unconfirmed"]
-_UNIT = re.compile(r"(?<!_per)_(s|ms|percent)$")
+
+
+class _Total(NamedTuple):
+    value: float
+    exact: bool  # or else a lower bound
 
 
 def merged(sightings: list[Sighting], hosts_read: int) -> Finding:
@@ -61,7 +66,7 @@ def merged(sightings: list[Sighting], hosts_read: int) -> Finding:
     whole = replace(
         first,
         subjects=_union(finding.subjects for finding in findings),
-        metrics=metrics | {name: total for name, (total, _) in totals.items()},
+        metrics=metrics | {name: total.value for name, total in totals.items()},
         scope=_scope([finding.scope for finding in findings]),
         table=_by_host(sightings, list(names)),
         charts=tuple(replace(chart, title=f"{chart.title}, at {lead.host}") for chart in first.charts),
@@ -71,20 +76,31 @@ def merged(sightings: list[Sighting], hosts_read: int) -> Finding:
         own = replace(whole, subjects=first.subjects, metrics=first.metrics, harm=f"{first.harm}\n{also}")
         # A table by host would only say the same thing twice.
         return replace(own, table=first.table)
+    return _summed(whole, sightings, totals, hosts_read, has_twins=bool(twins))
+
+
+def _summed(
+    whole: Finding, sightings: list[Sighting], totals: dict[str, _Total], hosts_read: int, has_twins: bool
+) -> Finding:
+    """With the totals in its title and harm, which are still those of the first host."""
+    lead, here = sightings[0].host, len(sightings)
     figures = [
         "at least " * (not exact) + count(total, _COUNTS[name], _PLURALS.get(name, ""))
         for name, (total, exact) in totals.items()
         if total
     ]
-    seen = f"Seen at {len(sightings):,} of {hosts_read:,} hosts"
-    total = f"in all, {figures[0]} at" if figures else "it shows at"
-    in_all = f". In all: {', '.join(figures)}" if figures else ""
-    once = " A connection that two of them saw counts once." * _overlap(sightings)
-    once += " A NAT may show the same connections under two addresses, so those are not added up." * bool(twins)
+    harm = [f"Seen at {here:,} of {hosts_read:,} hosts."]
+    if figures:
+        harm.append(f"In all: {', '.join(figures)}.")
+    if _overlap(sightings):
+        harm.append("A connection that two of them saw counts once.")
+    if has_twins:
+        harm.append("A NAT may show the same connections under two addresses, so those are not added up.")
+    spread = f"in all, {figures[0]} at" if figures else "it shows at"
     return replace(
         whole,
-        title=f"{first.title.removesuffix('.')}, as seen at {lead.host}; {total} {len(sightings):,} hosts.",
-        harm=f"{seen}{in_all}.{once}\nAt {lead.host}, which also gives the proof: {first.harm}",
+        title=f"{whole.title.removesuffix('.')}, as seen at {lead}; {spread} {here:,} hosts.",
+        harm=f"{' '.join(harm)}\nAt {lead}, which also gives the proof: {whole.harm}",
     )
 
 
@@ -100,11 +116,11 @@ def _connections(sightings: list[Sighting]) -> set[str]:
     return {name for one in sightings for name in one.connections}
 
 
-def _total(name: str, sightings: list[Sighting], twins: set[frozenset[Sighting]]) -> tuple[float, bool]:
-    """And whether it is exact. A figure cannot be split by connection, so one that overlaps another is left out."""
+def _total(name: str, sightings: list[Sighting], twins: set[frozenset[Sighting]]) -> _Total:
+    """A figure cannot be split by connection, so one that overlaps another is left out."""
     known = [one for one in sightings if name in one.finding.metrics]
     if name == "connections" and not twins and all(one.finding.metrics[name] == len(one.connections) for one in known):
-        return len(_connections(known)), True
+        return _Total(len(_connections(known)), exact=True)
     total, exact = 0.0, len(known) == len(sightings)
     counted: set[str] = set()
     added: list[Sighting] = []
@@ -118,7 +134,7 @@ def _total(name: str, sightings: list[Sighting], twins: set[frozenset[Sighting]]
             exact &= not one.finding.title.startswith("At least")
         elif one.finding.metrics[name] and not one.connections <= counted:
             exact = False
-    return round(total), exact
+    return _Total(round(total), exact)
 
 
 def _union(groups: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
@@ -136,16 +152,10 @@ def _by_host(sightings: list[Sighting], metrics: list[str]) -> Table:
         (
             one.host,
             clock(one.finding.scope.start_ns),
-            *(_figure(name, one.finding.metrics[name]) if name in one.finding.metrics else "-" for name in metrics),
+            *(metric_text(name, one.finding.metrics[name]) if name in one.finding.metrics else "-" for name in metrics),
             listing(one.finding.subjects, most=2),
         )
         for one in sorted(sightings, key=lambda one: in_order(one.host))
     )
-    headings = (_UNIT.sub("", name).replace("_", " ").capitalize() for name in metrics)
+    headings = (metric_label(name).capitalize() for name in metrics)
     return Table(("Host", "From (UTC)", *headings, "At fault"), tuple(rows))
-
-
-def _figure(name: str, value: float) -> str:
-    if unit := _UNIT.search(name):
-        return {"s": seconds(value), "ms": seconds(value / 1000), "percent": percent(value / 100)}[unit[1]]
-    return percent(value) if name.endswith("_share") else f"{round(value, 1):,}"

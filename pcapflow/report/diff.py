@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from pcapflow.model.comparison import Change, Comparison, Status
+from pcapflow.model.comparison import Change, Comparison, Figure, Status
 from pcapflow.model.finding import Severity
+from pcapflow.model.metrics import metric_label, metric_text
 from pcapflow.model.report import SCHEMA_VERSION, PointSummary
 from pcapflow.model.text import printable
 from pcapflow.model.words import count, duration, listing, period
@@ -65,20 +66,20 @@ def _label(change: Change) -> str:
 
 def _details(change: Change) -> Iterator[str]:
     yield from map(printable, change.notes)
-    moved = [
-        f"{figure.name} " + " to ".join(_number(value) for value in (figure.before, figure.after) if value is not None)
-        for figure in change.figures
-        if figure.before != figure.after
-    ]
-    lead = {Status.REMAINING: "Moved", Status.NEW: "Now"}.get(change.status, "Was")
-    if moved:
-        yield printable(f"{lead}: {'; '.join(moved)}.")
+    if figures := [text for figure in change.figures if (text := _figure(figure, change.status))]:
+        lead = {Status.REMAINING: "Moved", Status.NEW: "Now"}.get(change.status, "Was")
+        yield printable(f"{lead}: {'; '.join(figures)}.")
     elif change.figures:
         yield "No figure moved."
 
 
-def _number(value: float) -> str:
-    return f"{value:,}".removesuffix(".0")
+def _figure(figure: Figure, status: Status) -> str:
+    """Empty if it reads the same on both sides."""
+    label = metric_label(figure.name)
+    before, after = ("" if n is None else metric_text(figure.name, n) for n in (figure.before, figure.after))
+    if status is not Status.REMAINING:
+        return f"{label} {before or after}"
+    return "" if before == after else f"{label} from {before or 'unknown'} to {after or 'unknown'}"
 
 
 def _sides(comparison: Comparison) -> Iterator[str]:

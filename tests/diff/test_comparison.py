@@ -6,7 +6,7 @@ import pytest
 
 import pcapflow
 from pcapflow.diff.comparison import compare
-from pcapflow.model.finding import NotChecked
+from pcapflow.model.finding import NotChecked, Severity
 from tests.support.network import Network
 
 CAPTURES = Path(__file__).parents[2] / "captures"
@@ -77,3 +77,10 @@ def test_a_fault_remains_when_its_clients_have_new_names():
 def test_a_fault_that_only_the_second_capture_has_is_new():
     result = change(report("firewall-idle-fixed.pcap.zst"), report("firewall-idle.pcap"), "idle-drop")
     assert (result.status, result.before_id) == ("new", None)
+
+
+def test_a_new_note_may_be_older_too():
+    after = report("hot-key.pcap.zst")
+    after = replace(after, findings=(replace(after.findings[0], severity=Severity.INFO),))
+    (result,) = compare(replace(after, findings=(), checked=()), after).changes
+    assert (result.status, result.notes) == ("new", ("It may be older: the first capture could not have shown it.",))

@@ -94,7 +94,9 @@ def _proof(finding: Finding, report: Report) -> Iterator[str]:
         lead = f"{packet:>{width}}  {clock(item.time_ns, milliseconds=True)}  "
         yield from wrapped(printable(item.note), lead, " " * len(lead), WIDTH - _MARGIN)
     yield f"Wireshark: {finding.wireshark_filter}"
-    yield f"To share:  pcapflow extract FILE --finding {finding.id} -w OUT.pcapng"
+    # An id is made from names, so one made from stand-ins is not found in the capture.
+    name = finding.rule if report.anonymized else finding.id
+    yield f"To share:  pcapflow extract FILE --finding {name} -w OUT.pcapng"
 
 
 def _in_brief(findings: list[Finding], report: Report) -> Iterator[str]:
