@@ -9,6 +9,9 @@ from pcapflow.analysis.derived import derived
 from pcapflow.columns.wire import Array
 from pcapflow.pipeline.tables import Tables
 
+# tcpdump discards packets while it installs its filter, uncounted. On a busy host that takes tens of milliseconds.
+_STARTING_NS = 10**9
+
 
 @derived
 def sight(t: Tables) -> pd.DataFrame:
@@ -35,6 +38,19 @@ def seen_whole(t: Tables, table: pd.DataFrame) -> Array:
     """For each row, whether its connection is `whole`."""
     whole: Array = sight(t)["whole"].to_numpy()[table["stream"].to_numpy()]
     return whole
+
+
+def while_starting(t: Tables, asked: pd.DataFrame) -> Array:
+    """For each request, whether it went as the capture began, on an older connection, before the first reply there.
+
+    A reply that is missed before the server's first captured byte leaves no hole to show it.
+    """
+    streams, sent_ns = asked["stream"].to_numpy(), asked["time_ns"].to_numpy()
+    early: Array = (sent_ns < t.start_ns + _STARTING_NS) & ~t.connections["opened"].to_numpy()[streams]
+    if early.any():
+        firsts = pd.concat(replies.groupby("stream")["time_ns"].min() for replies in (t.receipts, t.bookie_replies))
+        early &= sent_ns < firsts.reindex(streams, fill_value=0).to_numpy()
+    return early
 
 
 def touches_a_gap(t: Tables, start_ns: Any, end_ns: Any) -> Array:

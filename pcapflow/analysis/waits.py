@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.quality import sight
+from pcapflow.analysis.quality import seen_whole, sight, while_starting
 from pcapflow.analysis.requests import ids
 from pcapflow.pipeline.tables import Tables
 
@@ -27,4 +27,4 @@ def with_known_fate(t: Tables, asked: pd.DataFrame) -> pd.DataFrame:
     """Those that were answered, were never delivered, or lie on a connection that was captured whole."""
     streams = asked["stream"].to_numpy()
     undelivered = asked["tcp_ack_s"].isna() & ~sight(t)["one_way"].to_numpy()[streams]
-    return asked[asked["wait_s"].notna() | undelivered | sight(t)["whole"].to_numpy()[streams]]
+    return asked[asked["wait_s"].notna() | undelivered | (seen_whole(t, asked) & ~while_starting(t, asked))]

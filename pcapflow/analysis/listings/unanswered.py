@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.quality import sight
+from pcapflow.analysis.quality import sight, while_starting
 from pcapflow.columns.wire import Array
 from pcapflow.model.words import seconds
 from pcapflow.pipeline.tables import Tables
@@ -21,6 +21,7 @@ def blind_spots(t: Tables, asked: pd.DataFrame) -> Array:
         "the snap length cut packets short": t.connections["cut_bytes"].to_numpy()[streams] > 0,
         "the capture missed packets of this connection": ~sight(t)["whole"].to_numpy()[streams],
         "the files leave a gap in time": gap,
+        "the capture had only just begun": while_starting(t, asked),
     }
     return np.select(list(reasons.values()), [np.array(reason, object) for reason in reasons], "")
 

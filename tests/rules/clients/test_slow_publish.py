@@ -33,5 +33,28 @@ def test_one_hiccup_is_normal():
     assert publishing([0.01, 1.5, 0.01]).findings == ()
 
 
+def test_a_receipt_that_tcpdump_missed_as_it_started_is_no_lost_publish():
+    network = Network()
+    connection = pulsar.connect(network, "10.2.0.100")
+    network.start_capture()
+    connection.client.send(pulsar.send(0), acked=False)
+    connection.server.send(pulsar.receipt(0, 1, 0), acked=False)
+    del network.packets[-1]
+    connection.exchange(pulsar.send(1), pulsar.receipt(1, 1, 1))
+    network.wait(40)
+    connection.exchange(pulsar.PING, pulsar.PONG)
+    assert network.diagnose(select=["slow-publish"]).findings == ()
+
+
+def test_a_first_publish_counts_if_the_broker_answers_only_pings():
+    network = Network()
+    connection = pulsar.connect(network, "10.2.0.100")
+    network.start_capture()
+    connection.client.send(pulsar.send(0))
+    network.wait(40)
+    connection.exchange(pulsar.PING, pulsar.PONG)
+    assert only(network.diagnose(select=["slow-publish"]), "slow-publish").metrics["unconfirmed"] == 1
+
+
 def test_an_unload_is_normal():
     assert publishing([0.01], then=pulsar.command("CLOSE_PRODUCER", producer_id=0, request_id=1)).findings == ()
