@@ -1,24 +1,16 @@
 """A subscription's traffic, scripted by the second and then played in order."""
 
-import functools
-from pathlib import Path
-
 import pytest
 
-import pcapflow
 from tests.support import pulsar
-from tests.support.network import START_NS, Network, diagnose
+from tests.support.network import START_NS, Network
+from tests.support.recordings import CAPTURES as CAPTURES
+from tests.support.recordings import recorded as recorded
 
 LEDGER = 7
-CAPTURES = Path(__file__).parents[2] / "captures"
+
 
 both_starts = pytest.mark.parametrize("late", [False, True])
-
-
-@functools.cache
-def recorded(name):
-    """The report on a real capture."""
-    return diagnose(pcapflow.load(CAPTURES / f"{name}.pcap.zst"))
 
 
 class Script:

@@ -1,15 +1,12 @@
-"""A network whose TCP packets are built by scapy, one step of a conversation at a time."""
+"""A network whose TCP packets are built one step of a conversation at a time."""
 
 import socket
 import struct
 import tempfile
 from pathlib import Path
 
-from scapy.layers.inet import IP, TCP
-from scapy.layers.inet6 import IPv6
-from scapy.layers.l2 import Ether
-
 import pcapflow
+from tests.support.headers import ip_frame, tcp_segment
 
 START_NS = 1_800_000_000 * 10**9
 STEP_S = 0.0002
@@ -132,20 +129,18 @@ class Side:
         self._ip_id = 0
         self._last = None
 
-    def packet(self, flags, data=b"", advance=0, seq=None, ttl=None, lost=False, seen_by=None, window=500, **tcp):
+    def packet(
+        self, flags, data=b"", advance=0, seq=None, ttl=None, lost=False, seen_by=None, window=500, ack=None, options=()
+    ):
         """One packet. A `lost` one is seen by its sender alone; `seen_by` names the hosts outright."""
         peer = self.peer
         self._ip_id = self._ip_id % 65535 + 1
-        if ":" in self.host:
-            ip = IPv6(src=self.host, dst=peer.host, hlim=ttl or self.ttl)
-        else:
-            ip = IP(src=self.host, dst=peer.host, ttl=ttl or self.ttl, id=self._ip_id, chksum=0)
-        ack = tcp.pop("ack", peer.seq if self.received is None else self.received) if "A" in flags else 0
-        numbers = {"seq": (self.seq if seq is None else seq) % 2**32, "ack": ack % 2**32}
-        segment = TCP(sport=self.port, dport=peer.port, flags=flags, window=window, chksum=0, **numbers, **tcp)
-        frame = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02") / ip / segment / data
+        if ack is None:
+            ack = peer.seq if self.received is None else self.received
+        segment = tcp_segment(self.port, peer.port, self.seq if seq is None else seq, ack, flags, window, options)
+        frame = ip_frame(self.host, peer.host, ttl or self.ttl, self._ip_id, segment + data)
         hosts = {self.host} if lost else {self.host, peer.host}
-        self.network.packets.append((self.network.now_ns, bytes(frame), hosts if seen_by is None else set(seen_by)))
+        self.network.packets.append((self.network.now_ns, frame, hosts if seen_by is None else set(seen_by)))
         self.network.wait(STEP_S)
         if lost and advance and peer.received is None:
             peer.received = self.seq
