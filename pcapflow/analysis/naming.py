@@ -54,7 +54,17 @@ def named(t: Tables, listed: list[Listed]) -> Tables:
     consumers = [one for one in listed if one.subscription is not None]
     sessions = list(_sessions(t, consumers))
     given |= _Consumers(t, sessions, consumers, ledgers).match()
-    return replace(t, given_names=dict(_by_ring(sessions, consumers)) | given, derived={})
+    given = dict(_by_ring(sessions, consumers)) | given
+    return replace(t, given_names=given, unserved=list(_unserved(t, consumers)), derived={})
+
+
+def _unserved(t: Tables, consumers: list[Listed]) -> Iterator[tuple[int, Listed]]:
+    """Stats from before the capture cannot vouch for it."""
+    older = t.connections[~t.connections["opened"]]
+    streams = dict(zip(older["client"], older["stream"], strict=True))
+    for one in consumers:
+        if one.client in streams and one.last_sent_ns and one.last_sent_ns < t.start_ns < one.taken_ns:
+            yield streams[one.client], one
 
 
 _Sources = dict[int, tuple[str, str | None]]  # for a ledger, the `source` and `topic` of those listed on it

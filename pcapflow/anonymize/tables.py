@@ -47,6 +47,7 @@ def _point(t: Tables, selection: Selection, mapping: Mapping) -> Tables:
         frame_counts=t.frame_counts,
         selection=selection,
         given_names={key: _listed(one, mapping) for key, one in t.given_names.items()},
+        unserved=[(stream, _listed(one, mapping)) for stream, one in t.unserved],
         **{name: _table(table, mapping) for name, table in vars(t).items() if isinstance(table, pd.DataFrame)},
     )
 

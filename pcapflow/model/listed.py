@@ -19,6 +19,9 @@ class Listed:
     subscription: str | None  # None for a producer
     subscription_type: str | None
     last_sent_ns: int | None
+    last_ack_ns: int | None
+    unacked: int | None
+    permits: int | None
     messages: int | None  # sent to it since it connected
     bytes: int | None
     hash_ranges: tuple[tuple[int, int], ...]

@@ -34,6 +34,8 @@ class Tables:
     zookeeper_frames: pd.DataFrame
     selection: Selection = field(default_factory=Selection)
     given_names: dict[tuple[str, int, int], Listed] = field(default_factory=dict)  # by id column, stream and id
+    # Consumers that the stats list and that were sent nothing during the capture, each with its stream.
+    unserved: list[tuple[int, Listed]] = field(default_factory=list)
     derived: dict[Any, Any] = field(default_factory=dict)  # what `analysis` has worked out so far
 
     def __repr__(self) -> str:

@@ -19,13 +19,17 @@ def with_one_line_names(t: Tables) -> Tables:
             if broken:
                 spelt = {c: table[c].astype("str").str.replace("\n", r"\n").astype("category") for c in broken}
                 changes[name] = table.assign(**spelt)
-    given = {key: replace(listed, **spelt) for key, listed in t.given_names.items() if (spelt := _spelt(listed))}
-    return replace(t, **changes, given_names=t.given_names | given, derived={}) if changes or given else t
+    given = {key: _on_one_line(listed) for key, listed in t.given_names.items()}
+    unserved = [(stream, _on_one_line(listed)) for stream, listed in t.unserved]
+    if not changes and (given, unserved) == (t.given_names, t.unserved):
+        return t
+    return replace(t, **changes, given_names=given, unserved=unserved, derived={})
 
 
-def _spelt(listed: Listed) -> dict[str, Any]:
-    texts = {field: value for field, value in vars(listed).items() if isinstance(value, str)}
-    return {field: text.replace("\n", r"\n") for field, text in texts.items() if "\n" in text}
+def _on_one_line(listed: Listed) -> Listed:
+    texts = {field: value for field, value in vars(listed).items() if isinstance(value, str) and "\n" in value}
+    spelt: dict[str, Any] = {field: text.replace("\n", r"\n") for field, text in texts.items()}
+    return replace(listed, **spelt) if spelt else listed
 
 
 def _has_break(dtype: object) -> bool:
