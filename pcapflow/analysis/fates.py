@@ -67,8 +67,11 @@ def fates(t: Tables) -> pd.DataFrame:
 def _answers(t: Tables, times: Array) -> tuple[Array, Array, Any]:
     """For each delivery: the ack that completed it, the one that asked for it back, and when it came back."""
     d, a = deliveries(t), acks(t)
-    entries, named = (mix(by_session(t, x, "lane"), x["ledger"], x["entry"]) for x in (d, a))
-    single = peers(t)["subscription_type"].isin(SOLE_TYPES).to_numpy()[a["session"]]
+    s = peers(t)
+    # Without ids, all that ties an ack to a delivery is its session.
+    owner = np.where(s["fleeting"], -1 - s.index, s["lane"])
+    entries, named = (mix(owner[x["session"]], x["ledger"], x["entry"]) for x in (d, a))
+    single = s["subscription_type"].isin(SOLE_TYPES).to_numpy()[a["session"]]
 
     def next_ack(keys: Array, ack_keys: Array, among: Array) -> Array:
         rows = np.flatnonzero(among)[::-1].astype(np.int32)
@@ -88,7 +91,8 @@ def _answers(t: Tables, times: Array) -> tuple[Array, Array, Any]:
     )
     if pd.Index(entries, copy=False).is_unique:
         return ack, request, NEVER
-    return ack, request, d["time_ns"].groupby(entries).shift(-1, fill_value=NEVER).to_numpy()
+    again_ns = d["time_ns"].groupby(entries).shift(-1, fill_value=NEVER)
+    return ack, request, np.where(by_session(t, d, "fleeting"), NEVER, again_ns)
 
 
 def is_kind(table: pd.DataFrame, kind: AckKind) -> Array:

@@ -24,9 +24,13 @@ _MOST_IN_COMMON = 0.1
 
 @derived
 def peers(t: Tables) -> pd.DataFrame:
-    """`consumer_sessions`, with `lane`, `group`, `member`, and `whole_topic`: the topic without its partition."""
+    """`consumer_sessions`, with `lane`, `group`, `member`, and `whole_topic`: the topic without its partition.
+
+    It is `fleeting` on a topic that is not persistent. There every entry is 0:0, and none need be acknowledged.
+    """
     s = consumer_sessions(t).copy()
     s["whole_topic"] = s["topic"].astype("str").str.replace(PARTITION_SUFFIX, "", regex=True)
+    s["fleeting"] = s["topic"].str.startswith("non-persistent:", na=False) | (s["topic"].isna() & _gets_no_ids(t))
     named_lane, named_group = (_number(s, topic, "subscription") for topic in ("topic", "whole_topic"))
     # Each session follows a leader: the first one of its lane.
     placed = (s["announced"] | (s["topic"].notna() & s["subscription"].notna())).to_numpy(bool)
@@ -43,6 +47,13 @@ def by_session(t: Tables, table: pd.DataFrame, column: str) -> Array:
     """For each row of a table with `session`, that column of `peers`."""
     values: Array = peers(t)[column].to_numpy()[table["session"].to_numpy()]
     return values
+
+
+def _gets_no_ids(t: Tables) -> Array:
+    """For each session, whether it is sent 0:0 as a new entry more than once."""
+    d = deliveries(t)
+    zeros = (d["entry"] == 0) & (d["ledger"] == 0) & (d["redelivery_count"] == 0)
+    return np.bincount(d["session"][zeros], minlength=len(consumer_sessions(t))) > 1
 
 
 def _number(table: pd.DataFrame, *columns: str) -> Array:

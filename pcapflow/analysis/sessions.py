@@ -9,7 +9,10 @@ from pcapflow.analysis.requests import ids, requests
 from pcapflow.columns.wire import Array, mix
 from pcapflow.pipeline.tables import Tables
 
-_SUBSCRIBE_COLUMNS = ["subscription", "subscription_type", "priority", "durable", "key_shared_mode", "out_of_order"]
+_SUBSCRIBE_COLUMNS = [
+    *("subscription", "subscription_type", "priority", "durable", "read_compacted"),
+    *("key_shared_mode", "out_of_order"),
+]
 
 
 @derived

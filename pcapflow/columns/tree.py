@@ -6,8 +6,8 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from pcapflow.model.frame import Fields
-from pcapflow.model.secrets import secret_kind, secret_text, stand_in
-from pcapflow.model.text import wire_text, without_tokens
+from pcapflow.model.secrets import secret_kind, secret_text, stand_in, without_secrets
+from pcapflow.model.text import wire_text
 
 
 def parse(message: Any, data: bytes) -> Any:
@@ -49,4 +49,4 @@ def _plain(field: Any, value: Any, reveal: bool) -> Any:
         return value if math.isfinite(value) else None
     if field.type == field.TYPE_BYTES:
         return value.hex()
-    return wire_text(value) if reveal else without_tokens(wire_text(value))
+    return wire_text(value) if reveal else without_secrets(wire_text(value))

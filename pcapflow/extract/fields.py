@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from pcapflow.model.secrets import secret_kind
+from pcapflow.model.secrets import secret_kind, with_secrets_blanked
 
 # Numbers are kept, but text and bytes only under these names: a field that joins the schema starts out blank.
 _PLAIN = """
@@ -14,6 +14,7 @@ _PLAIN = """
     assignedBrokerServiceUrlTls advertised_listener_name auth_method_name original_auth_method authPluginName message
     error_message schema_version replicated_from replicate_to uuid
 """
+_ERROR_TEXTS = ("message", "error_message")
 _KEY_HASHES = ("entry_hash_min", "entry_hash_max")
 # A message id may nest without end. Real commands are four deep.
 _MAX_DEPTH = 16
@@ -48,6 +49,8 @@ def clean_message(descriptor: Any, data: bytes, special: Mapping[str, Cleaner] |
             body = clean_message(inner, body, special, depth + 1) if plain else blank_message(inner, body)
         elif not plain or end > len(data):
             body = _filler(tag, len(body))
+        elif name in _ERROR_TEXTS:
+            body = with_secrets_blanked(body)
         out[value:end] = body
     return bytes(out)
 

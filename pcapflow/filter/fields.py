@@ -46,6 +46,8 @@ _OF_PULSAR = {
     "chunk": (_NUMBER, "which chunk, from 0"),
     "chunks": (_NUMBER, "chunks in the message"),
     "key": (_TEXT, "the hash of the message key, as in key#1b970125"),
+    "transaction": (_TEXT, "the coordinator's id and the transaction's number, as in 1:7"),
+    "delay_ms": (_NUMBER, "from publishing to when a delayed message is due"),
     "encrypted": (_FLAG, "the payload is encrypted"),
     "too_large": (_FLAG, "the payload is past the size that pcapflow opens"),
     "replicated_from": (_TEXT, "the source cluster"),

@@ -25,6 +25,7 @@ SHARED_TYPES, SOLE_TYPES = ("Shared", "Key_Shared"), ("Exclusive", "Failover")
 
 _CONSUMER = Column("consumer_id", "int64", "Unique within the connection.")
 _PRODUCER = Column("producer_id", "int64", "Unique within the connection.")
+_TRANSACTION = Column("transaction", "Int64", "Its transaction: the coordinator's id times 2^48, plus its own number.")
 _ID = (Column("ledger", "int64", "The entry's ledger."), Column("entry", "int64", "Its id in the ledger."))
 _ENTRY = (
     Column("size", "int32", "Bytes in the frame."),
@@ -46,6 +47,7 @@ SENDS = table(
     *_ENTRY,
     Column("codec", Codec, "Its compression."),
     Column("transactional", "bool", "Whether it is part of a transaction."),
+    _TRANSACTION,
     TCP_ACK,
 )
 
@@ -119,12 +121,14 @@ COMMANDS = table(
     Column("subscription_type", "text", "Exclusive, Shared, Failover or Key_Shared."),
     Column("priority", "Int32", "A consumer's priority level; 0 is the highest."),
     Column("durable", "Int8", "0 for a reader."),
+    Column("read_compacted", "Int8", "1 if a consumer reads the topic as compaction left it."),
     Column("key_shared_mode", "text", "AUTO_SPLIT or STICKY."),
     Column("out_of_order", "Int8", "1 if a Key_Shared consumer allows delivery out of order."),
     Column("active", "Int8", "Whether a Failover consumer is now the active one."),
     Column("ready", "Int8", "0 while an exclusive producer has to wait."),
     Column("epoch", "Int64", "Above 0 when a producer is not connecting for the first time."),
     Column("sequence_id", "Int64", "The refused one in SEND_ERROR; the last one stored in PRODUCER_SUCCESS."),
+    _TRANSACTION,
     Column("partitions", "Int32", "0 for a topic without partitions."),
     Column("response", "text", "A lookup's outcome: Connect, Redirect, Success or Failed."),
     Column("url", "text", "The broker that a lookup names."),

@@ -1,5 +1,7 @@
 """What counts as secret on the wire, and what is shown in its place."""
 
+import re
+
 from pcapflow.model.text import wire_text
 from pcapflow.model.words import count
 
@@ -15,6 +17,22 @@ _FIELDS = {
 }
 _KINDS = {name: kind for kind, names in _FIELDS.items() for name in names}
 _NEVER_TEXT = ("masterKey", "encryption_param", "body", "lacBody", "lastEntryBody")
+# A broker's complaint can quote a token, or schemas in JSON. Nothing of use follows those.
+_QUOTED = re.compile(
+    r"eyJ[\w-]{8,}(\.[\w-]*){0,4}|(?<=Bearer )\S+|(?<=token:)\S+"
+    r'|\{\s*"(type|name|namespace|doc|fields)"\s*:.*',
+    re.DOTALL,
+)
+
+
+def without_secrets(text: str) -> str:
+    return _QUOTED.sub("<hidden>", text)
+
+
+def with_secrets_blanked(data: bytes) -> bytes:
+    """`without_secrets` for bytes that must keep their length."""
+    text = data.decode("ascii", "surrogateescape")
+    return _QUOTED.sub(lambda secret: "x" * len(secret[0]), text).encode("ascii", "surrogateescape")
 
 
 def secret_kind(message: str, field: str) -> str | None:

@@ -1,18 +1,9 @@
 """Text from the wire: how it is decoded, made safe to print, and stood in for when it is secret."""
 
-import re
-
-# A broker's complaint about a token can quote it.
-_TOKEN = re.compile(r"eyJ[\w-]{8,}(\.[\w-]*){0,4}|(?<=Bearer )\S+|(?<=token:)\S+")
-
 
 def wire_text(value: str | bytes) -> str:
     """protobuf hands over a string field as bytes when it is not UTF-8."""
     return value if isinstance(value, str) else value.decode(errors="backslashreplace")
-
-
-def without_tokens(text: str) -> str:
-    return _TOKEN.sub("<hidden>", text)
 
 
 def printable(text: str) -> str:

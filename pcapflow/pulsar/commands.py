@@ -67,5 +67,10 @@ def full_topic(name: str) -> str:
     return f"persistent://{name}" if "/" in name else f"persistent://public/default/{name}"
 
 
+def transaction_id(most_bits: Any, least_bits: Any) -> Any:
+    """One number for both halves, which are a coordinator's id and its count. For integers or arrays."""
+    return most_bits % 2**15 << 48 | least_bits % 2**48
+
+
 def unacknowledged(ack_set: Any) -> int:
     return sum((word & 0xFFFFFFFFFFFFFFFF).bit_count() for word in ack_set)

@@ -3,8 +3,9 @@
 from typing import Any
 
 from pcapflow.columns.tree import signed
-from pcapflow.model.text import wire_text, without_tokens
-from pcapflow.pulsar.commands import full_topic
+from pcapflow.model.secrets import without_secrets
+from pcapflow.model.text import wire_text
+from pcapflow.pulsar.commands import full_topic, transaction_id
 
 _COLUMNS = {
     "request_id": "request_id",
@@ -17,6 +18,7 @@ _COLUMNS = {
     "subType": "subscription_type",
     "priority_level": "priority",
     "durable": "durable",
+    "read_compacted": "read_compacted",
     "keySharedMode": "key_shared_mode",
     "allowOutOfOrderDelivery": "out_of_order",
     "is_active": "active",
@@ -47,6 +49,8 @@ def command_columns(body: Any) -> dict[str, Any]:
     for field, value in body.ListFields():
         if field.name == "keySharedMeta":
             row |= command_columns(value)
+        elif field.name == "txnid_least_bits":
+            row["transaction"] = transaction_id(body.txnid_most_bits, value)
         elif (column := _COLUMNS.get(field.name)) and not field.is_repeated and not field.message_type:
             if field.enum_type:
                 row[column] = field.enum_type.values_by_number[value].name
@@ -55,5 +59,5 @@ def command_columns(body: Any) -> dict[str, Any]:
     if "topic" in row:
         row["topic"] = full_topic(row["topic"])
     if "reason" in row:
-        row["reason"] = without_tokens(row["reason"])
+        row["reason"] = without_secrets(row["reason"])
     return row

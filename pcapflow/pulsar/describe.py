@@ -70,6 +70,8 @@ class PulsarDescriber:
         if "topic" in fields:
             fields["topic"] = full_topic(fields["topic"])
         fields |= _message_ids(own) | (entry.fields() if entry else {})
+        if own.get("txnid_least_bits", -1) >= 0:
+            fields["transaction"] = f"{own.get('txnid_most_bits', 0)}:{own['txnid_least_bits']}"
         if own.get("ack_set"):
             fields["unacknowledged"] = unacknowledged(own["ack_set"])
         if name in _OPENERS:

@@ -44,6 +44,10 @@ class Entry:
             found["codec"] = Codec(metadata.compression).name
         if metadata.num_chunks_from_msg > 1:
             found |= {"chunk": metadata.chunk_id, "chunks": metadata.num_chunks_from_msg}
+        if metadata.HasField("txnid_least_bits"):
+            found["transaction"] = f"{metadata.txnid_most_bits}:{metadata.txnid_least_bits}"
+        if metadata.deliver_at_time > 0:
+            found["delay_ms"] = metadata.deliver_at_time - metadata.publish_time
         if metadata.encryption_keys:
             found["encrypted"] = True
         if is_too_large(metadata):

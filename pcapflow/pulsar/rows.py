@@ -13,7 +13,7 @@ from pcapflow.columns.wire import Array, mix
 from pcapflow.model import pulsar_tables as tables
 from pcapflow.model.pulsar_tables import AckKind, Codec
 from pcapflow.model.schema import Flaw
-from pcapflow.pulsar.commands import BODIES, command_name, is_complete, unacknowledged
+from pcapflow.pulsar.commands import BODIES, command_name, is_complete, transaction_id, unacknowledged
 from pcapflow.pulsar.control import command_columns
 from pcapflow.pulsar.entries import Entries, read_entries, source_position
 from pcapflow.pulsar.layout import command_bytes, command_types, has_whole_command
@@ -38,7 +38,9 @@ class _Frequent:
 
 
 _ID = ["message_id.ledgerId", "message_id.entryId"]
-_SEND = _Frequent(BaseCommand.SEND, ["producer_id", "sequence_id"], ["num_messages", "txnid_least_bits"])
+_SEND = _Frequent(
+    BaseCommand.SEND, ["producer_id", "sequence_id"], ["num_messages", "txnid_most_bits", "txnid_least_bits"]
+)
 _RECEIPT = _Frequent(BaseCommand.SEND_RECEIPT, ["producer_id", "sequence_id"], ["highest_sequence_id", *_ID])
 _MESSAGE = _Frequent(BaseCommand.MESSAGE, ["consumer_id", *_ID], ["redelivery_count", "ack_set"])
 _FLOW = _Frequent(BaseCommand.FLOW, ["consumer_id", "messagePermits"], [])
@@ -157,13 +159,16 @@ class PulsarRows:
         self._replicated(frames, entries, len(rows))
         codec = or_else(entries.metadata["compression"], Codec.NONE)
         entries.columns["messages"] = or_else(entries.columns["messages"], or_else(found["num_messages"], 1))
+        transactional = found["txnid_least_bits"] != NULL
+        transaction = transaction_id(or_else(found["txnid_most_bits"], 0), found["txnid_least_bits"])
         rows.extend(
             **frames.where(),
             **entries.columns,
             producer_id=found["producer_id"],
             sequence_id=found["sequence_id"],
             codec=np.where((entries.slots != NULL) & (codec >= 0) & (codec <= max(Codec)), codec, -1),
-            transactional=found["txnid_least_bits"] != NULL,
+            transactional=transactional,
+            transaction=np.where(transactional, transaction, NULL),
         )
         self._sink.await_tcp_ack(tables.SENDS, frames)
 

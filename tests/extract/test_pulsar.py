@@ -26,6 +26,8 @@ def cleaner():
     [
         pulsar.command("CONNECT", client_version="v", auth_data=b"canary", original_principal="canary"),
         pulsar.command("PRODUCER", metadata=PAIRS, schema={"name": "canary", "schema_data": b"canary"}),
+        pulsar.command("ERROR", request_id=1, error=3, message="bad token:canary, é"),
+        pulsar.command("ERROR", request_id=1, error=18, message='Unable to read: {\n "type" : "é", "doc": "canary"}'),
         pulsar.send(1, ENTRY),
         pulsar.message(1, 2, pulsar.batch(["canary-a", "canary-b"])),
         struct.pack(">II", 18, 14) + b"\x08\x12\x92\x01\x09\xfa\x07\x06canary",  # a field that no schema has

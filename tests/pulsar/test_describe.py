@@ -105,3 +105,25 @@ def test_a_producer_takes_the_name_that_the_broker_gives_it(network, connection)
     connection.exchange(pulsar.send(0, producer_id=1), pulsar.receipt(0, -1, -1, producer_id=1))
     assert ["wait_ms" in c.fields for c in contents(network, "PRODUCER_SUCCESS")] == [True] * 3
     assert lines(network)[-1].startswith("SEND_RECEIPT p-7 persistent://a/b/c seq 0 NOT STORED, id -1:-1, 0.4 ms after")
+
+
+def test_a_transaction_has_one_name_from_its_first_send_to_its_end(network, connection):
+    txn = {"txnid_most_bits": 3, "txnid_least_bits": 7}
+    connection.client.send(pulsar.send(0, **txn), pulsar.send(1))
+    connection.client.send(pulsar.command("END_TXN", request_id=1, txn_action="COMMIT", **txn))
+    connection.server.send(pulsar.message(1, 0, pulsar.entry(**txn)))
+    assert ["transaction 3:7" in line for line in lines(network)[-4:]] == [True, False, True, True]
+    t = network.tables()
+    assert t.sends["transaction"].fillna(-1).tolist() == [3 * 2**48 + 7, -1]
+    assert t.commands["transaction"].dropna().tolist() == [3 * 2**48 + 7]
+
+
+def test_a_delayed_message_says_for_how_long(network, connection):
+    connection.client.send(pulsar.send(0, pulsar.entry(publish_time=5000, deliver_at_time=25_000)))
+    assert lines(network)[-1] == f"SEND shop {ORDERS} seq 0, delayed by 20,000 ms"
+
+
+def test_a_topic_that_is_not_persistent_stores_nothing(network, connection):
+    pulsar.create_producer(connection, topic="non-persistent://a/b/c", producer_id=1)
+    connection.exchange(pulsar.send(0, producer_id=1), pulsar.receipt(0, 0, 0, producer_id=1))
+    assert "seq 0 accepted, id 0:0" in lines(network)[-1]

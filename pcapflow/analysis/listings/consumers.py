@@ -92,8 +92,7 @@ def _sessions(t: Tables) -> pd.DataFrame:
     granted, sent = flows(t)[flows(t)["time_ns"] <= end_ns], d["time_ns"] <= end_ns
     held = sent & ((f["fate"] == Fate.OPEN) | (f["settled_ns"] > end_ns))
     entry = mix(by_session(t, d, "lane"), d["ledger"], d["entry"])
-    # A topic that is not persistent numbers every entry 0:0.
-    again = (d["redelivery_count"] > 0) | (pd.Index(entry).duplicated() & ((d["ledger"] > 0) | (d["entry"] > 0)))
+    again = (d["redelivery_count"] > 0) | (pd.Index(entry).duplicated() & ~by_session(t, d, "fleeting"))
     b = balances(t)
     lasted_ns = b["until_ns"].clip(upper=end_ns) - b["time_ns"].clip(lower=t.selection.since_ns)
     dry_s = (lasted_ns.clip(lower=0) / 1e9).where(~b["room"], 0).groupby(b["session"]).sum()
@@ -105,7 +104,7 @@ def _sessions(t: Tables) -> pd.DataFrame:
         available_permits=(
             total(granted["permits"], granted["session"]) - total(d["permits"].where(sent, 0), d["session"])
         ).where(known),
-        unacked_messages=total(_unacked(t).where(held, 0), d["session"]).where(whole),
+        unacked_messages=total(_unacked(t).where(held, 0), d["session"]).where(whole & ~s["fleeting"]),
         redeliveries=total(d["messages"].where(again & during, 0), d["session"]),
         no_permits_s=dry_s.reindex(s.index).where(known),
         key_hash_ranges=ranges.groupby(consumer_of(t, t.hash_ranges)).agg(" ".join).astype("str"),

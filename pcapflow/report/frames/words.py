@@ -17,7 +17,7 @@ _ALREADY_TOLD = frozenset(
     (
         *("topic", "subscription", "subType", "consumer_name", "producer_name", "consumer_id", "producer_id"),
         *("request_id", "sequence_id", "message_id", "message_ids", "last_message_id", "ack_type", "feature_flags"),
-        *("error", "error_code", "message", "error_message"),
+        *("error", "error_code", "message", "error_message", "txnid_most_bits", "txnid_least_bits"),
         *("header", "status", "rc", "opcode", "flags", "flag", "ledgerId", "entryId", "masterKey"),
     )
 )
@@ -26,6 +26,8 @@ _PHRASES = {
     "codec": "{}",
     "key": "{}",
     "key_text": 'key "{}"',
+    "transaction": "transaction {}",
+    "delay_ms": "delayed by {:,} ms",
     "encrypted": "encrypted",
     "too_large": "too large to open",
     "replicated_from": "from cluster {}",
@@ -62,7 +64,7 @@ def _subject(command: str, fields: Fields) -> Iterator[str]:
         yield f"+{fields['permits']:,}"
     if "ledger" in fields:
         if command == "SEND_RECEIPT":
-            yield "NOT STORED, id" if fields["ledger"] == -1 else "stored as"
+            yield _outcome(fields)
         yield _entry(fields)
     if "ids" in fields:
         yield listing(map(_acknowledged, fields["ids"]), _MOST_ITEMS)
@@ -71,6 +73,12 @@ def _subject(command: str, fields: Fields) -> Iterator[str]:
     yield from (fields[name] for name in ("status", "error") if name in fields)
     if command in ("SUCCESS", "ERROR") and "request" in fields:
         yield f"for {fields['request']}"
+
+
+def _outcome(receipt: Fields) -> str:
+    if receipt["ledger"] == -1:
+        return "NOT STORED, id"
+    return "accepted, id" if receipt.get("topic", "").startswith("non-persistent:") else "stored as"
 
 
 def _entry(fields: Fields) -> str:

@@ -1,6 +1,6 @@
 import pcapflow
 from tests.support import pulsar
-from tests.support.consumers import CAPTURES
+from tests.support.consumers import CAPTURES, Script, both_starts
 from tests.support.network import Network
 
 
@@ -60,3 +60,17 @@ def test_subscriptions_add_up_partitions():
 def test_unacknowledged_messages_agree_with_the_broker():
     table = pcapflow.load(CAPTURES / "stuck-consumer.pcap.zst").consumers
     assert table["unacked_messages"].tolist() == [0, 15, 0]
+
+
+@both_starts
+def test_entries_without_ids_are_neither_owed_nor_acknowledged_by_a_peer(late):
+    script = Script()
+    quiet, polite = (script.worker(topics=["non-persistent://public/default/ticks"]) for _ in range(2))
+    for second in range(1, 4):
+        for worker in (quiet, polite):
+            script.says(second, worker.server, pulsar.message(0, 0))
+        script.says(second + 0.5, polite.client, pulsar.ack(0, 0))
+    table = script.play(late=late).load().consumers
+    assert table["redeliveries"].tolist() == [0, 0]
+    assert table["unacked_messages"].isna().all()
+    assert table["ack_p50_ms"].notna().tolist() == [False, True]
