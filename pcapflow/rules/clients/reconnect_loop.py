@@ -10,7 +10,7 @@ that a consumer has not acknowledged are delivered again.
 
 ## What else looks the same
 A process that crashes and restarts under the same names. One unload, a rolling restart and a consumer's seek also cause
-reconnects, and are not counted.
+reconnects, and are not counted. A seek through the admin API, or from a host outside the capture, cannot be seen.
 
 ## How to confirm it
 The client logs each reconnect, and the broker logs why it closed the connection or unloaded the topic.
@@ -24,6 +24,7 @@ import pandas as pd
 
 from pcapflow.analysis.bouts import with_bouts
 from pcapflow.analysis.requests import ids
+from pcapflow.analysis.sessions import consumer_of, consumer_sessions
 from pcapflow.analysis.usage import hung_up, sessions
 from pcapflow.columns.wire import mix
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
@@ -45,6 +46,8 @@ _MAX_ROUND_S = 3 * PING_S + 10
 _MAX_AWAY_S = 15
 # No client gives up on its pings sooner, so an earlier FIN is the application's own doing.
 _FIRST_PING_S = PING_S
+# Even a busy broker acts on a seek within this time.
+_SEEK_S = 5
 _WHO = ["role", "host", "id", "label", "topic"]
 _CLOSES = ("CLOSE_PRODUCER", "CLOSE_CONSUMER")
 
@@ -82,7 +85,18 @@ def _with_endings(t: Tables, s: pd.DataFrame) -> pd.DataFrame:
     exited = (s["end_ns"] - s["time_ns"] < _FIRST_PING_S * 1e9) & ~cut & ~evicted
     # The last close in a loop on one connection may be the application's; it does not excuse the broker's.
     closed = _named_by(s, by_client, *_CLOSES, "UNSUBSCRIBE") & ~evicted
-    return s.assign(evicted=evicted, taken=s["ended"] & ~(closed | exited | _named_by(s, by_client, "SEEK")))
+    rewound = _named_by(s, by_client, "SEEK") | (evicted & _ends_with_a_seek(t, s))
+    return s.assign(evicted=evicted, taken=s["ended"] & ~(closed | exited | rewound))
+
+
+def _ends_with_a_seek(t: Tables, s: pd.DataFrame) -> pd.Series:
+    """One consumer's seek closes all the consumers of its subscription."""
+    seeks, lane = t.commands[t.commands["command"] == "SEEK"], ["topic", "subscription"]
+    seekers = consumer_sessions(t)[lane].reindex(consumer_of(t, seeks))
+    seekers = seekers.assign(seek_ns=seeks["time_ns"].to_numpy()).dropna().sort_values("seek_ns")
+    ends = s[[*lane, "end_ns"]].assign(row=s.index).dropna().sort_values("end_ns")
+    ends = pd.merge_asof(ends, seekers, left_on="end_ns", right_on="seek_ns", by=lane, tolerance=_SEEK_S * 10**9)
+    return pd.Series(s.index.isin(ends["row"][ends["seek_ns"].notna()]), s.index)
 
 
 def _named_by(s: pd.DataFrame, commands: pd.DataFrame, *names: str) -> pd.Series:
