@@ -39,6 +39,8 @@ def refusals(t: Tables) -> pd.DataFrame:
         session = producer_of(t, sends)
         sends = sends.assign(command="SEND", **{c: pick(producer_sessions(t)[c], session) for c in ("topic", "name")})
     table = pd.concat([_wishes(t, refused), _wishes(t, sends)]).sort_values("time_ns", kind="stable")
+    if table.empty:  # pandas cannot join two empty tables by text.
+        return table.assign(granted_ns=table["time_ns"].astype("Int64"))
     granted = _wishes(t, asked[(asked["reply"] >= 0) & asked["error"].isna() & (asked["command"] != "PING")])
     granted = granted[[*WISH, "time_ns"]].assign(granted_ns=granted["time_ns"].astype("Int64")).sort_values("time_ns")
     return pd.merge_asof(table, granted, on="time_ns", by=WISH, direction="forward")

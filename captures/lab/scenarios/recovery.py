@@ -20,7 +20,7 @@ def broker_killed(lab: Lab, language: str, victims: list[str], **settings: Any) 
         for host in victims:
             cluster.servers[host].kill()
         time.sleep(100)
-    lab.facts["recovery"] = cluster.log_lines("broker1", "ecover")[:200]
+    lab.facts["failed recoveries"] = cluster.log_lines("broker1", "Failed to open ledger")
 
 
 SCENARIOS = {
@@ -28,6 +28,6 @@ SCENARIOS = {
     # With an ack quorum of 1, a recovery needs every bookie of the ledger.
     "recovery-blocked": Scenario(
         partial(broker_killed, language="go", victims=["broker2", "bookie3"], managedLedgerDefaultAckQuorum=1),
-        expected=["bookie-errors", "broker-died", "peer-unreachable"],
+        expected=["bookie-errors", "broker-died"],
     ),
 }

@@ -2,7 +2,7 @@
 
 ## What was seen
 A bookie answered adds or reads with EREADONLY, ETOOMANYREQUESTS, EIO or another error of its own. Or a ledger was
-fenced, some bookies gave no usable answer, and the recovery went no further or started over.
+fenced, some bookies were down or gave no usable answer, and the recovery went no further or started over.
 
 ## Why it matters
 Each refused add forces an ensemble change, and with no spare bookie the topic cannot be written. Recovery needs
@@ -23,12 +23,12 @@ import pandas as pd
 
 from pcapflow.analysis.replicas import failures
 from pcapflow.analysis.requests import bookie_calls
-from pcapflow.model.bookkeeper_tables import Flag
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.words import clock, count, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.bookies._moves import TIMEOUT_S, fate
+from pcapflow.rules.bookies._blocked_recovery import blocked_recovery
+from pcapflow.rules.bookies._moves import TIMEOUT_S
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
 from pcapflow.rules.links import OUTAGES, a_server, during
@@ -63,9 +63,7 @@ def check(t: Tables, case: Case) -> Results:
         refused = failures(t, refused, TIMEOUT_S)
         for _, rows in refused[refused["how"] != "closed"].groupby("bookie", observed=True):
             yield _refusals(t, case, rows)
-    recovery = calls[(calls["flags"].to_numpy() & Flag.FENCE.value) > 0]
-    if len(recovery) and len(stuck := _stuck(t, recovery)):
-        yield _blocked(t, stuck)
+    yield from blocked_recovery(t)
 
 
 def _refusals(t: Tables, case: Case, refused: pd.DataFrame) -> Finding:
@@ -94,41 +92,4 @@ def _refusals(t: Tables, case: Case, refused: pd.DataFrame) -> Finding:
             for_good="Alert on bookies' disks and state, and keep more writable bookies than the ensemble size.",
             test="Capture again while new ledgers are written. The bookie should answer EOK.",
         ),
-    )
-
-
-def _stuck(t: Tables, recovery: pd.DataFrame) -> pd.DataFrame:
-    """Failed fencing and recovery reads of ledgers that never got to reading, or whose last attempt is a repeat."""
-    failed = failures(t, recovery, TIMEOUT_S)
-    failed = failed[~failed["how"].isin(("ENOENTRY", "ENOLEDGER")) & (failed["time_ns"] < t.end_ns - TIMEOUT_S * 1e9)]
-    fencing = (recovery["entry"] < 0).fillna(True)
-    last_fence = recovery[fencing].groupby("ledger")["time_ns"].max()
-    # A recovery ends with the denial of an entry, so a ledger with one after its last fencing may be done.
-    denials = recovery[~fencing & recovery["status"].isin(("ENOENTRY", "ENOLEDGER"))]
-    last_denial = denials.groupby("ledger")["time_ns"].max().reindex(last_fence.index, fill_value=0)
-    open_ledgers = last_fence.index[last_denial < last_fence]
-    return failed[failed["ledger"].isin(open_ledgers) & (failed["how"] != "closed")]
-
-
-def _blocked(t: Tables, stuck: pd.DataFrame) -> Finding:
-    first, bookies, ledgers = first_row(stuck), sorted(set(stuck["bookie"])), sorted(set(stuck["ledger"]))
-    return Finding(
-        severity=Severity.CRITICAL,
-        confidence=Confidence.LIKELY,
-        title=f"The recovery of {count(len(ledgers), 'ledger')} does not finish, for want of answers from "
-        f"{listing(bookies)}.",
-        subjects=tuple(bookies),
-        metrics={"errors": len(stuck), "ledgers": len(ledgers)},
-        scope=scope(t, first.time_ns, t.end_ns, stuck["stream"]),
-        harm=f"From {clock(first.time_ns)} UTC, {count(len(stuck), 'recovery read')} failed. A topic or cursor cannot "
-        f"load until its ledger is recovered: {listing(ledgers)}.",
-        why="Recovery needs Qw - Qa + 1 answers from each write set. Timeouts and errors do not count.",
-        evidence=(cite(t, first, f"Ledger {first.ledger} is fenced on {first.bookie}, which {fate(first)}.", True),),
-        remedy=Remedy(
-            now=f"Bring {listing(bookies)} back, with the data. Read-only is enough.",
-            for_good="Use an ack quorum of 2 or more: with 1, recovery needs every bookie of a write set.",
-            test="`bookkeeper shell ledgermetadata` should show the ledger as CLOSED.",
-        ),
-        doubt="The quorums are not on the wire, and another broker may have finished the recovery. The ledger's "
-        "metadata would tell.",
     )

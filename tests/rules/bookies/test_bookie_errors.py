@@ -39,3 +39,23 @@ def test_recovery_with_a_silent_bookie(finishes, expected):
     broker.wait(40)
     broker.write(0, A, ledger=8)
     assert causes(broker.judge()) == expected
+
+
+def fenced_in_vain(broker):
+    """B is dead, so the broker does not even ask it."""
+    broker.fence(A)
+    broker.wait(40)
+    broker.write(0, A, ledger=8)
+    return broker
+
+
+def test_recovery_that_needs_a_dead_bookie():
+    broker = Broker()
+    broker.to[B].server.rst()
+    finding = only(fenced_in_vain(broker).judge(), "bookie-errors")
+    assert (finding.severity, finding.subjects) == ("critical", (B,))
+
+
+def test_one_bookie_does_not_see_the_rest_of_a_recovery():
+    report = fenced_in_vain(Broker()).diagnose("10.1.0.21", select=["bookie-errors"])
+    assert report.findings == ()
