@@ -3,7 +3,7 @@
 from pcapflow.capture.segments import ACK, FIN, RST, SYN
 from pcapflow.model.limits import SILENCE_NS
 from pcapflow.model.tcp_tables import Close, Event
-from pcapflow.tcp.half import ORIGIN, Half, distance
+from pcapflow.tcp.half import ORIGIN, Half, distance, following
 from pcapflow.tcp.holes import give_up_holes, note_last_hole
 from pcapflow.tcp.log import Log, Segment
 from pcapflow.tcp.options import reports_duplicate
@@ -77,7 +77,7 @@ class Connection:
         (segment, data, options), self._first = self._first, None
         if probe:
             half = self.halves[segment.side]
-            half.base, half.acked = segment.seq + 1 & 0xFFFFFFFF, ORIGIN
+            half.base, half.acked = following(segment.seq), ORIGIN
             # Its byte may be a real one that was sent again, so it is passed on, as Wireshark does.
             half.bytes.skip_to(ORIGIN - segment.length)
             half.bytes.add(Span(ORIGIN - segment.length, ORIGIN, data, segment.serial, segment.time_ns))
@@ -86,7 +86,7 @@ class Connection:
     def _take(self, segment: Segment, data: bytes, options: bytes) -> None:
         half, peer = self.halves[segment.side], self.halves[1 - segment.side]
         flags = segment.flags
-        offset = half.offset(segment.seq + 1 & 0xFFFFFFFF if flags & SYN else segment.seq)
+        offset = half.offset(following(segment.seq) if flags & SYN else segment.seq)
         if half.missing or peer.missing or half.bytes.held_bytes or peer.bytes.held_bytes:
             self.give_up_holes(segment.time_ns)
         if self._is_copy(half, segment, offset):
@@ -94,9 +94,7 @@ class Connection:
             return
         half.packets += 1
 
-        # A probe carries no data, or one byte of rubbish, just before the next sequence number.
-        probe = segment.length <= 1 and offset == half.high - 1 and not flags & (SYN | FIN | RST) and not half.fin
-        probe = probe and (not segment.length or (half.acked or 0) >= half.high)
+        probe = offset == half.high - 1 and _is_probe(half, segment)
         repeat = probe or (offset < half.high and bool(segment.length or flags & FIN))
         if self.silences.pending:
             self.silences.await_answer(segment, peer, repeat)
@@ -105,10 +103,7 @@ class Connection:
             if fresh and self._is_idle() and not _jumps(half, peer, segment, offset):
                 self.silences.end(segment, offset, probe, self.last_serial, self.last_ns)
         if flags & RST:
-            self._note(Event.RST, segment)
-            self._close(Close.RST, segment)
-            if not self.reset:
-                self.reset, self._events_after_rst = True, _EVENTS_AFTER_RST
+            self._reset(segment)
         else:
             if self._events_after_rst:
                 self._events_after_rst -= 1
@@ -167,7 +162,7 @@ class Connection:
         elif offset != ORIGIN and not self.established:
             # A listener that uses SYN cookies answers each SYN with another sequence number.
             self._cookies = (*self._cookies[-_MAX_COOKIES:], half.seq(ORIGIN))
-            half.base = segment.seq + 1 & 0xFFFFFFFF
+            half.base = following(segment.seq)
 
     def _send(self, half: Half, segment: Segment, offset: int, data: bytes) -> None:
         if segment.flags & SYN and not segment.length:
@@ -198,11 +193,7 @@ class Connection:
             if offset < (half.acked or 0):
                 return
             # Either the first copy was lost before the capture point, or this one was overtaken.
-            if segment.ip_id and half.high_id and segment.ip_id != half.high_id:
-                overtaken = segment.ip_id - half.high_id & 0x8000 != 0
-            else:
-                overtaken = segment.time_ns - half.high_ns < _REORDER_NS
-            if overtaken:
+            if _was_overtaken(half, segment):
                 self._note(Event.REORDERED, segment)
                 return
         self._note(Event.RETRANSMISSION, segment, half, half.bytes.has_seen(offset))
@@ -230,13 +221,15 @@ class Connection:
 
         order = peer.bytes
         if order.next is None:
-            held = order.first_held()
-            if held and held.offset <= offset:
-                order.skip_to(held.offset)
-            elif not held and peer.packets and offset == peer.high:
-                order.skip_to(offset)
+            _start_bytes(peer, offset)
         if order.next is not None and order.next < peer.data_end(offset):
             peer.missing.append((offset, segment.serial, segment.time_ns))
+
+    def _reset(self, segment: Segment) -> None:
+        self._note(Event.RST, segment)
+        self._close(Close.RST, segment)
+        if not self.reset:
+            self.reset, self._events_after_rst = True, _EVENTS_AFTER_RST
 
     def _close(self, how: Close, segment: Segment) -> None:
         self.closed = self.closed or (how, segment.time_ns)
@@ -267,6 +260,29 @@ class Connection:
         )
 
 
+def _is_probe(half: Half, segment: Segment) -> bool:
+    """For a segment just before the next sequence number. A probe carries no data, or one byte of rubbish."""
+    if segment.flags & (SYN | FIN | RST) or half.fin:
+        return False
+    return not segment.length or (segment.length == 1 and (half.acked or 0) >= half.high)
+
+
+def _was_overtaken(half: Half, segment: Segment) -> bool:
+    """Whether it left before the packet that went furthest. IP ids count up, and wrap at 16 bits."""
+    if segment.ip_id and half.high_id and segment.ip_id != half.high_id:
+        return segment.ip_id - half.high_id & 0x8000 != 0
+    return segment.time_ns - half.high_ns < _REORDER_NS
+
+
+def _start_bytes(half: Half, acked: int) -> None:
+    """In a capture that starts late, an acknowledgement shows that nothing earlier will turn up."""
+    held = half.bytes.first_held()
+    if held and held.offset <= acked:
+        half.bytes.skip_to(held.offset)
+    elif not held and half.packets and acked == half.high:
+        half.bytes.skip_to(acked)
+
+
 def _jumps(half: Half, peer: Half, segment: Segment, offset: int) -> bool:
     """A jump in either side's numbers shows that the connection was busy and the capture blind."""
     if segment.flags & RST:
@@ -287,11 +303,7 @@ def _was_probe(first: Segment, second: Segment) -> bool:
         )
     if distance(second.seq, first.seq) == 1:
         return True
-    same = (second.seq, second.ack, second.flags, second.length, second.window) == (
-        first.seq,
-        first.ack,
-        first.flags,
-        first.length,
-        first.window,
+    unchanged = all(
+        getattr(first, name) == getattr(second, name) for name in ("seq", "ack", "flags", "length", "window")
     )
-    return same and second.time_ns - first.time_ns >= _PROBE_INTERVAL_NS
+    return unchanged and second.time_ns - first.time_ns >= _PROBE_INTERVAL_NS

@@ -30,11 +30,8 @@ class Duplicates:
     def find(self, segments: Segments, flow: Array) -> tuple[Array, Array]:
         """For each segment: whether it is a copy, and the flow that it repeats under other addresses, or 0."""
         s = segments
-        stamp = np.where(s.payload - s.tcp >= 32, s.wire.i64(s.tcp + 24), 0)
-        stamp[s.captured < s.length] = 0
-        content = mix(s.seq << 32 | s.ack, s.length << 40 | s.flags << 32 | s.window << 16 | s.ip_id, stamp)
         carried = len(self._recent)
-        seen = self._recent.followed_by(_Seen(content, flow, s.time_ns, s.vantage))
+        seen = self._recent.followed_by(_Seen(_content(s), flow, s.time_ns, s.vantage))
         self._recent = seen.take(np.flatnonzero(seen.time_ns > s.time_ns[-1] - COPY_NS)[-_MAX_CARRIED:])
 
         copy, twin = np.zeros(len(s), bool), np.zeros(len(s), np.int64)
@@ -42,19 +39,28 @@ class Duplicates:
         if (ordered[1:] != ordered[:-1]).all():
             return copy, twin
 
-        def repeats(key: Array) -> tuple[Array, Array, Array]:
-            order = np.argsort(key, kind="stable")
-            same = (key[order[1:]] == key[order[:-1]]) & (order[1:] >= carried)
-            earlier, later = order[:-1][same], order[1:][same]
-            return earlier, later, np.abs(seen.time_ns[later] - seen.time_ns[earlier])
-
-        earlier, later, gap = repeats(mix(seen.content, seen.flow))
+        earlier, later, gap = _repeats(mix(seen.content, seen.flow), seen.time_ns, carried)
         elsewhere = seen.vantage[earlier] != seen.vantage[later]
         window = np.where(elsewhere | (s.ip_id[later - carried] != 0), COPY_NS, _COPY_WITHOUT_ID_NS)
         copy[later[gap < window] - carried] = True
 
-        earlier, later, gap = repeats(seen.content)
+        earlier, later, gap = _repeats(seen.content, seen.time_ns, carried)
         translated = (gap < COPY_NS) & (seen.flow[earlier] != seen.flow[later])
         translated &= seen.vantage[earlier] != seen.vantage[later]
         twin[later[translated] - carried] = seen.flow[earlier[translated]]
         return copy, twin
+
+
+def _content(s: Segments) -> Array:
+    # Where a header has options, Linux puts its timestamps here.
+    stamps = np.where(s.payload - s.tcp >= 32, s.wire.i64(s.tcp + 24), 0)
+    stamps[s.captured < s.length] = 0
+    return mix(s.seq << 32 | s.ack, s.length << 40 | s.flags << 32 | s.window << 16 | s.ip_id, stamps)
+
+
+def _repeats(key: Array, time_ns: Array, first: int) -> tuple[Array, Array, Array]:
+    """The rows from `first` on that repeat a key: the earlier row, the later one, and the time between them."""
+    order = np.argsort(key, kind="stable")
+    same = (key[order[1:]] == key[order[:-1]]) & (order[1:] >= first)
+    earlier, later = order[:-1][same], order[1:][same]
+    return earlier, later, np.abs(time_ns[later] - time_ns[earlier])

@@ -20,6 +20,11 @@ def distance(later: Any, earlier: Any) -> Any:
     return (later - earlier + (1 << 31) & 0xFFFFFFFF) - (1 << 31)
 
 
+def following(seq: int) -> int:
+    """The next sequence number: that of the first byte after a SYN."""
+    return seq + 1 & 0xFFFFFFFF
+
+
 class Half:
     __slots__ = (
         "acked", "base", "bytes", "doubted", "fin", "fin_acked", "flight", "high", "high_id", "high_ns", "hole",

@@ -35,18 +35,18 @@ class TakenRuns:
         if not self._runs:
             return np.zeros((0, 4), np.int64), np.zeros((0, 4), np.int64)
         runs = np.array(self._runs, np.int64).T
-        sizes = runs[1] - runs[0]
+        starts, ends, run_stream, before_ns, was_reset = runs[:5]
+        sizes = ends - starts
         firsts = np.cumsum(sizes) - sizes
-        rows = np.arange(sizes.sum()) + np.repeat(runs[0] - firsts, sizes)
-        stream, side, time_ns, length = np.repeat(runs[2], sizes), sides[rows], s.time_ns[rows], s.length[rows]
+        rows = np.arange(sizes.sum()) + np.repeat(starts - firsts, sizes)
+        stream, side, time_ns, length = np.repeat(run_stream, sizes), sides[rows], s.time_ns[rows], s.length[rows]
         numbers = s.seq[rows] + length, s.ack[rows]
         landed = np.array(self._landed, np.int64).reshape(-1, 3)
-        busy = np.repeat(runs[4] != 0, sizes)
+        busy = np.repeat(was_reset != 0, sizes)
         carriers: list[Array] = []
         acks: list[Array] = []
-        for sender in (0, 1):
-            seq, high, acked = runs[5 + 3 * sender : 8 + 3 * sender]
-            half, own = 2 * runs[2] + sender, side == sender
+        for sender, (seq, high, acked) in enumerate((runs[5:8], runs[8:])):
+            half, own = 2 * run_stream + sender, side == sender
             # Of the sender's bytes: the end of a packet's own, or what it acknowledges.
             offset = np.repeat(high, sizes) + distance(np.where(own, *numbers), np.repeat(seq, sizes))
             at = np.repeat(place(half, high) - high, sizes) + offset
@@ -58,16 +58,14 @@ class TakenRuns:
                 columns = (2 * stream[picked] + sender, offset[picked], s.serial[rows[picked]], time_ns[picked])
                 marks.append(np.stack(columns, axis=1))
 
-            ends = np.concatenate((place(landed[:, 0], landed[:, 1]), at[data], [np.iinfo(np.int64).max]))
-            order = np.argsort(ends, kind="stable")
-            oldest = order[np.searchsorted(ends[order], heard[news], side="right")]
-            wait = time_ns[news] - np.concatenate((landed[:, 2], time_ns[data], [0]))[oldest]
-            timed = (ends[oldest] <= at[news]) & (wait >= 0)
+            oldest_at, oldest_ns = _oldest_in_flight(landed, at[data], time_ns[data], heard[news])
+            wait = time_ns[news] - oldest_ns
+            timed = (oldest_at <= at[news]) & (wait >= 0)
             for number, wait_ns in _by_stream(np.minimum, stream[news[timed]], wait[timed]):
                 connections[number].halves[1 - sender].took_to_acknowledge(wait_ns)
 
         pause = np.diff(time_ns, prepend=0)
-        pause[firsts] = time_ns[firsts] - runs[3]
+        pause[firsts] = time_ns[firsts] - before_ns
         for number, pause_ns in _by_stream(np.maximum, stream, pause * ~busy):
             silences = connections[number].silences
             silences.longest_ns = max(silences.longest_ns, pause_ns)
@@ -79,6 +77,14 @@ def _before(places: Array, at_start: Array, firsts: Array) -> Array:
     shifted = np.roll(places, 1)
     shifted[firsts] = at_start
     return np.maximum.accumulate(shifted)
+
+
+def _oldest_in_flight(landed: Array, ends: Array, sent_ns: Array, acked: Array) -> tuple[Array, Array]:
+    """For each place in `acked`: the end and time of the first packet beyond it, sent before the runs or in them."""
+    ends = np.concatenate((place(landed[:, 0], landed[:, 1]), ends, [np.iinfo(np.int64).max]))
+    order = np.argsort(ends, kind="stable")
+    oldest = order[np.searchsorted(ends[order], acked, side="right")]
+    return ends[oldest], np.concatenate((landed[:, 2], sent_ns, [0]))[oldest]
 
 
 def _by_stream(pick: np.ufunc, stream: Array, values: Array) -> Iterator[tuple[int, int]]:

@@ -13,13 +13,15 @@ from pcapflow.columns.slices import Slices
 from pcapflow.columns.wire import Array, changes, stable_order
 from pcapflow.model.limits import SILENCE_NS
 from pcapflow.tcp.connection import Connection
-from pcapflow.tcp.half import FAR, distance
+from pcapflow.tcp.half import FAR, Half, distance
 from pcapflow.tcp.log import Segment
 from pcapflow.tcp.run_timing import TakenRuns
 
-_TIMESTAMPS = 0x0101080A
+_TIMESTAMPS = 0x0101080A  # the options of most packets: two NOPs, and the head of the timestamps
 # Shorter runs cost more than their packets would one by one.
 MIN_RUN = 4
+
+_Part = tuple[int, int, Segment, Segment]  # of a run: one side's first and last row, and their segments
 
 
 class SortedBlock:
@@ -83,60 +85,58 @@ class SortedBlock:
 
     def take_run(self, connection: Connection, start: int, end: int) -> bool:
         """Advance a calm connection over rows `start` to `end`. False, with nothing done, if they do not fit it."""
+        parts = self._parts(start, end)
+        if not self._fits(connection, parts, start, end):
+            return False
+        self._taken.add(connection, start, end)
+        for first, last, opening, closing in parts:
+            self._send(connection.halves[opening.side], first, last, opening, closing)
+        for _, _, opening, closing in parts:
+            peer = connection.halves[1 - opening.side]
+            self._taken.landed(peer, peer.acknowledge(peer.offset(closing.ack)))
+        for first, last, opening, _ in parts:
+            self._keep_in_flight(connection, opening.side, first, last)
+        connection.last_serial = self.segments.serial.item(end - 1)
+        connection.last_ns = self.segments.time_ns.item(end - 1)
+        return True
+
+    def _parts(self, start: int, end: int) -> list[_Part]:
+        """One for each side that sends in those rows. The side that leads comes first."""
         firsts = [start, self._turn_end.item(start)]
         lasts = [end - 1, self._turn_start.item(end - 1) - 1]
         if firsts[1] >= end:
             del firsts[1], lasts[1]
         elif self._side[start] != self._side[end - 1]:
             lasts.reverse()
-        senders = [
+        return [
             (first, last, self.segment(first), self.segment(last)) for first, last in zip(firsts, lasts, strict=True)
         ]
 
-        halves = connection.halves
-        highs = [half.high for half in halves]
-        for first, last, opening, _ in senders:
-            if halves[opening.side].offset(opening.seq) != highs[opening.side] or not halves[opening.side].packets:
+    def _fits(self, connection: Connection, parts: list[_Part], start: int, end: int) -> bool:
+        """Whether the run goes on just where the connection stands. `_plain` has compared its rows with each other."""
+        for _, _, opening, closing in parts:
+            half, peer = connection.halves[opening.side], connection.halves[1 - opening.side]
+            if half.offset(opening.seq) != half.high or not half.packets or peer.acked is None:
                 return False
-            highs[opening.side] += self._bytes_to.item(last) - self._bytes_to.item(first) + opening.length
-        leader = senders[0][2]
+            if peer.offset(opening.ack) < peer.acked or peer.offset(closing.ack) - peer.high >= FAR:
+                return False
+        leader = parts[0][2]
         if leader.time_ns - connection.last_ns >= SILENCE_NS:
             return False
-        for _, _, opening, closing in senders:
-            peer = halves[1 - opening.side]
-            if (
-                peer.acked is None
-                or peer.offset(opening.ack) < peer.acked
-                or peer.offset(closing.ack) - peer.high >= FAR
-            ):
-                return False
-        # After the first turn, `_plain` has seen to this.
-        peer = halves[1 - leader.side]
-        if peer.packets and peer.offset(self.segments.ack.item(min(end, self._turn_end.item(start)) - 1)) > peer.high:
-            return False
+        # The first turn must not acknowledge what the capture has not shown.
+        peer, turn_end = connection.halves[1 - leader.side], min(end, self._turn_end.item(start))
+        return not peer.packets or peer.offset(self.segments.ack.item(turn_end - 1)) <= peer.high
 
-        self._taken.add(connection, start, end)
-        for first, last, opening, closing in senders:
-            half = halves[opening.side]
-            half.packets += self._packets_to.item(last) - self._packets_to.item(first) + 1
-            half.segments += self._segments_to.item(last) - self._segments_to.item(first) + (opening.length > 0)
-            half.ttl, half.last_ns = closing.ttl, closing.time_ns
-            if size := highs[opening.side] - half.high:
-                stop = self._bytes_to.item(last)
-                half.bytes.add_run(half.high, self._payloads[stop - size : stop])
-                newest = self._with_data.item(self._segments_to.item(last) - 1)
-                half.high_id, half.high_ns = self.segments.ip_id.item(newest), self.segments.time_ns.item(newest)
-                half.high, half.vantage = half.high + size, closing.vantage
-        for _, _, opening, closing in senders:
-            peer = halves[1 - opening.side]
-            self._taken.landed(peer, peer.acknowledge(peer.offset(closing.ack)))
-        for first, last, opening, _ in senders:
-            self._keep_in_flight(connection, opening.side, first, last)
-        connection.last_serial, connection.last_ns = (
-            self.segments.serial.item(end - 1),
-            self.segments.time_ns.item(end - 1),
-        )
-        return True
+    def _send(self, half: Half, first: int, last: int, opening: Segment, closing: Segment) -> None:
+        half.packets += self._packets_to.item(last) - self._packets_to.item(first) + 1
+        half.segments += self._segments_to.item(last) - self._segments_to.item(first) + (opening.length > 0)
+        half.ttl, half.last_ns = closing.ttl, closing.time_ns
+        stop = self._bytes_to.item(last)
+        if size := stop - self._bytes_to.item(first) + opening.length:
+            half.bytes.add_run(half.high, self._payloads[stop - size : stop])
+            newest = self._with_data.item(self._segments_to.item(last) - 1)
+            half.high_id, half.high_ns = self.segments.ip_id.item(newest), self.segments.time_ns.item(newest)
+            half.high, half.vantage = half.high + size, closing.vantage
 
     def _keep_in_flight(self, connection: Connection, side: int, first: int, last: int) -> None:
         half = connection.halves[side]

@@ -10,6 +10,7 @@ from pcapflow.model.errors import InputError
 from pcapflow.model.left_out import too_many_connections
 from pcapflow.model.limits import MAX_CONNECTIONS
 from pcapflow.tcp.connection import Connection
+from pcapflow.tcp.half import following
 from pcapflow.tcp.log import Log
 
 
@@ -37,7 +38,7 @@ class Streams:
         columns = (rows, flow[rows], side, segments.seq[rows], segments.ack[rows], segments.flags[rows])
         numbers = []
         for row, key, sender, seq, ack, flags in zip(*(column.tolist() for column in columns), strict=True):
-            starts: list[int | None] = [seq + bool(flags & SYN) & 0xFFFFFFFF, ack if flags & ACK else None]
+            starts: list[int | None] = [following(seq) if flags & SYN else seq, ack if flags & ACK else None]
             if sender:
                 starts.reverse()
             known = self._flows.get(key)

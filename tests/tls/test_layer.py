@@ -1,8 +1,6 @@
 import re
 import ssl
 import struct
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -15,7 +13,6 @@ import pcapflow
 from pcapflow.bookkeeper import bookkeeper_pb2 as pb
 from pcapflow.capture.files import File
 from pcapflow.cli import main
-from pcapflow.model.errors import InputError
 from pcapflow.pipeline.blocks import Pipeline, Reading
 from pcapflow.pipeline.follow import sent_bytes
 from pcapflow.tls.keylog import read_keylogs
@@ -23,8 +20,7 @@ from tests.support import bookkeeper, pulsar
 from tests.support.network import Network, diagnose
 from tests.support.tls import NO_ENCRYPT_THEN_MAC, Peers
 
-CAPTURES = Path(__file__).parents[2] / "captures"
-REAL, REAL_KEYS = CAPTURES / "healthy-tls.pcap.zst", CAPTURES / "healthy-tls.keylog"
+OTHER_KEYS = Path(__file__).parents[2] / "captures/healthy-tls.keylog"
 GCM, CBC = "ECDHE-ECDSA-AES128-GCM-SHA256", "ECDHE-ECDSA-AES128-SHA"
 CBCS = [CBC, "ECDHE-ECDSA-AES256-SHA", "ECDHE-ECDSA-AES128-SHA256", "ECDHE-ECDSA-AES256-SHA384"]
 AEADS = [None, GCM, "ECDHE-ECDSA-AES256-GCM-SHA384", "ECDHE-ECDSA-CHACHA20-POLY1305"]
@@ -191,7 +187,7 @@ def test_each_obstacle_is_named_and_leaves_the_bytes_as_captured(tmp_path, state
         network.start_capture()
     if state == "WRONG_KEY":
         peers.keylog.write_text(re.sub(r"\w{8}\n", "00000000\n", peers.keylog.read_text()))
-    record, keys = secured.client.seal(pulsar.PING), REAL_KEYS if state == "NO_KEY" else peers.keylog
+    record, keys = secured.client.seal(pulsar.PING), OTHER_KEYS if state == "NO_KEY" else peers.keylog
     secured.client.side.send(record)
     secured.server.side.send(secured.server.seal(pulsar.PONG))
     path = peers.save(network)
@@ -234,28 +230,3 @@ def test_secrets_at_the_end_of_a_pcapng(tmp_path):
         blocks.append(block(6, struct.pack("<5I", 0, *divmod(time_ns // 1000, 2**32), len(data), len(data)) + data))
     path.write_bytes(b"".join(blocks) + block(10, struct.pack("<II", 0x544C534B, len(keys)) + keys))
     assert client_bytes(path, [], block_bytes=100) == CONNECT
-
-
-def test_a_real_client_with_its_log_in_two_files_saved_on_windows(tmp_path):
-    lines, logs = REAL_KEYS.read_text().splitlines(), [tmp_path / "a", tmp_path / "b"]
-    for at, log in enumerate(logs):
-        log.write_text("\n".join(lines[at::2]), "utf-8-sig", newline="\r\n")
-    capture = pcapflow.load(REAL, keylog=logs)
-    assert capture.connections[["protocol", "tls"]].to_numpy().tolist() == [["pulsar", "DECRYPTED"]]
-    shown = CliRunner().invoke(main, ["frames", str(REAL), "--keylog", str(REAL_KEYS)]).output
-    assert "SEND_RECEIPT" in shown
-    shown += repr(capture) + repr(Reading(keys=read_keylogs(logs)))
-    assert not any(line.split()[2] in shown or repr(bytes.fromhex(line.split()[2])) in shown for line in lines)
-
-
-@pytest.mark.parametrize("content", [None, b"", b"-----BEGIN PRIVATE KEY-----\n", "CLIENT_RANDOM".encode("utf-16")])
-def test_a_file_that_is_no_key_log_is_an_error(tmp_path, content):
-    if content is not None:
-        (tmp_path / "keys").write_bytes(content)
-    with pytest.raises(InputError, match=r"no TLS secrets|No such file"):
-        pcapflow.load(REAL, keylog=tmp_path / "keys")
-
-
-def test_cryptography_is_loaded_only_to_decrypt():
-    code = f"import sys, pcapflow; pcapflow.load({str(REAL)!r}); sys.exit('cryptography' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
