@@ -17,7 +17,7 @@ from pcapflow.columns.wire import Array, Wire, mix
 from pcapflow.model.limits import BLOCK_BYTES, MAX_FRAGMENT_BYTES, MAX_HEADERS, MIB
 from pcapflow.model.words import seconds
 
-FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
+FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
 
 
 @dataclass

@@ -1,6 +1,6 @@
 import pytest
-from tests.support.capture_files import conversation
 
+from tests.support.capture_files import conversation
 from tests.support.network import load, pcap
 
 SECOND = 10**9

@@ -3,10 +3,10 @@ import gzip
 import random
 
 import pytest
-from tests.support.capture_files import conversation, decoded, plain
 
 import pcapflow
 from tests.support import pulsar, wireshark
+from tests.support.capture_files import conversation, decoded, plain
 from tests.support.network import Network, load, pcap
 
 SECOND = 10**9

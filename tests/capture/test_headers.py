@@ -11,10 +11,10 @@ from scapy.layers.ipsec import AH
 from scapy.layers.l2 import CookedLinux, CookedLinuxV2, Dot1AD, Dot1Q, Ether
 from scapy.layers.ppp import PPPoE
 from scapy.layers.vxlan import VXLAN
-from tests.support.capture_files import conversation, decoded, plain
 
 import pcapflow
 from tests.support import pulsar, wireshark
+from tests.support.capture_files import conversation, decoded, plain
 from tests.support.network import Network, load, pcap
 
 

@@ -8,11 +8,11 @@ import threading
 
 import lz4.frame
 import pytest
-from tests.support.capture_files import block, classic, conversation, decoded, plain, section
 
 import pcapflow
 from pcapflow.capture.source import zstd
 from tests.support import wireshark
+from tests.support.capture_files import block, classic, conversation, decoded, plain, section
 from tests.support.network import load, pcap
 
 PACKETS = conversation()

@@ -5,10 +5,10 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from tests.support.capture_files import conversation
 
 from pcapflow.cli import main
 from tests.support import bookkeeper, pulsar
+from tests.support.capture_files import conversation
 from tests.support.network import Network, pcap
 
 TABLES = {

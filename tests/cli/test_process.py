@@ -9,8 +9,8 @@ import sys
 from subprocess import PIPE
 
 import pytest
-from tests.support.capture_files import conversation
 
+from tests.support.capture_files import conversation
 from tests.support.network import pcap
 
 PROGRAM = [sys.executable, "-m", "pcapflow"]

@@ -2,9 +2,9 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from pcapflow.analysis.listings.timeline import time_axis, timeline
 
 import pcapflow
+from pcapflow.analysis.listings.timeline import time_axis, timeline
 from pcapflow.cli import main
 from tests.cli.test_commands import run
 from tests.support import pulsar

@@ -3,12 +3,12 @@
 from google.protobuf.unknown_fields import UnknownFieldSet
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.support.slices import sliced
 
 from pcapflow.columns.merged import Merged
 from pcapflow.columns.rows import NULL
 from pcapflow.columns.tree import parse, signed
 from pcapflow.pulsar.pulsar_pb2 import BaseCommand, MessageMetadata
+from tests.support.slices import sliced
 
 VALUES = {
     "producer_name": st.text(max_size=5),

@@ -1,1 +1,1 @@
-"""The table that each command prints, in a module of its name. `attempts`, `unanswered` and `percentiles` are shared."""
+"""The table that each command prints, in a module of its name, and what several of them share."""

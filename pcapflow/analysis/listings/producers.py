@@ -1,10 +1,10 @@
 """One row a producer and topic partition."""
 
 import pandas as pd
-from pcapflow.analysis.listings.percentiles import percentiles_ms
 
 from pcapflow.analysis import sessions
 from pcapflow.analysis.derived import of_connection
+from pcapflow.analysis.listings.percentiles import percentiles_ms
 from pcapflow.analysis.narrow import selected, selected_sessions
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.requests import ids
