@@ -42,6 +42,8 @@ def usage(t: Tables) -> pd.DataFrame:
         np.maximum.at(used_ns, frames["stream"].to_numpy(), frames["time_ns"].to_numpy())
     for frames in (t.sends, t.deliveries):
         entries += np.bincount(frames["stream"], minlength=len(c))
+    # A producer keeps its id when it reconnects, and says so by its epoch.
+    reconnects = commands["stream"][(commands["command"] == "PRODUCER") & (commands["epoch"] > 0).fillna(False)]
     table = paths(t).assign(
         **c[["stream", "serial", "time_ns", "last_serial", "last_ns", "opened"]],
         closed=c["closed_ns"].notna(),
@@ -49,7 +51,7 @@ def usage(t: Tables) -> pd.DataFrame:
         version=versions(t)["client"],
         used_ns=used_ns,
         entries=entries,
-        new_client=c["stream"].isin(s["stream"][s["announced"] & (s["id"] <= 1)]),
+        new_client=c["stream"].isin(s["stream"][s["announced"] & (s["id"] <= 1)]) & ~c["stream"].isin(reconnects),
         listening=c["stream"].isin(s["stream"][(s["role"] == "consumer") & ~s["ended"]]),
         client_host=c["real_client_host"].astype("str").fillna(paths(t)["client_host"]),
         relayed=(c["proxy_header"] & c["real_client"].isna())

@@ -7,7 +7,6 @@ import pandas as pd
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.recoveries import DENIALS, recovery_reads
-from pcapflow.analysis.refusals import refusals
 from pcapflow.analysis.replicas import failures
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.tcp_events import server_closes
@@ -15,6 +14,7 @@ from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Severi
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, listing
 from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.bookies._clients import turned_away
 from pcapflow.rules.bookies._moves import TIMEOUT_S, fate
 from pcapflow.rules.parts import cite, connection_names, first_row, scope
 
@@ -61,8 +61,7 @@ def _finding(t: Tables, stuck: pd.DataFrame, failed: pd.DataFrame) -> Finding:
     first, ledgers = first_row(stuck), sorted(set(stuck["ledger"].dropna()))
     bookies = sorted(set(failed["bookie"])) or _gone(t, first.time_ns)
     who = listing(bookies) or "a bookie that is down"
-    refused = refusals(t)
-    refused = refused[(refused["error"] == "PersistenceError") & (refused["time_ns"] >= first.time_ns)]
+    refused = turned_away(t, stuck)
     topics = sorted(set(refused["topic"]) - {""})
     harm = f"From {clock(first.time_ns)} UTC, the topic or cursor of ledger {listing(ledgers)} could not load."
     if topics:

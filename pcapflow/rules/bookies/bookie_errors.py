@@ -28,11 +28,12 @@ from pcapflow.model.words import clock, count, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.bookies._blocked_recovery import blocked_recovery
+from pcapflow.rules.bookies._clients import turned_away
 from pcapflow.rules.bookies._moves import TIMEOUT_S
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
 from pcapflow.rules.links import OUTAGES, a_server, during
-from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+from pcapflow.rules.parts import cite, cite_packet, connection_names, first_row, scope
 
 EXPLAINED_BY = during(a_server, *OUTAGES)
 
@@ -70,19 +71,26 @@ def _refusals(t: Tables, case: Case, refused: pd.DataFrame) -> Finding:
     counts = refused["how"].value_counts()
     first = first_row(refused[refused["how"] == counts.index[0]])
     state, advice = _ERRORS[first.how]
-    harm = harm_on(t, refused.groupby("stream")["time_ns"].min(), case.others)
-    start_ns, end_ns = refused["time_ns"].min(), refused["failed_ns"].max()
+    clients = turned_away(t, refused)
+    start_ns, end_ns = refused["time_ns"].min(), max([refused["failed_ns"].max(), *clients["time_ns"]])
+    onsets = pd.concat(rows.groupby("stream")["time_ns"].min() for rows in (refused, clients))
+    harm = harm_on(t, onsets, case.others)
     passing = set(counts.index) == {"ETOOMANYREQUESTS"} and len(refused) < _MIN_OVERLOADS
     tally = listing(f"{number:,} with {status}" for status, number in counts.items())
+    lines = [
+        f"From {clock(start_ns)} UTC it refused requests for {count(refused['ledger'].nunique(), 'ledger')}: {tally}."
+    ]
+    if len(clients):
+        lines.append(f"No bookie made up for it: until {clock(end_ns)} UTC, clients got PersistenceError.")
+    topics, sufferers = (*harm.topics, *filter(None, clients["topic"])), connection_names(t, clients["stream"])
     return Finding(
         severity=Severity.CRITICAL if harm.unconfirmed else Severity.INFO if passing else Severity.WARNING,
         confidence=Confidence.CERTAIN,
         title=f"Bookie {first.bookie} {state}, and refused {count(len(refused), 'request')}.",
         subjects=(first.bookie,),
         metrics={"errors": len(refused), "ledgers": refused["ledger"].nunique()},
-        scope=scope(t, start_ns, end_ns, refused["stream"], harm.topics, sufferers=harm.sufferers),
-        harm=f"From {clock(start_ns)} UTC it refused requests for "
-        f"{count(refused['ledger'].nunique(), 'ledger')}: {tally}.\n{harm.text}".strip(),
+        scope=scope(t, start_ns, end_ns, refused["stream"], topics, sufferers=sorted({*harm.sufferers, *sufferers})),
+        harm="\n".join(filter(None, (*lines, harm.text))),
         evidence=(
             cite(t, first, f"{first.operation} for entry {first.ledger}:{first.entry} is sent to {first.bookie}."),
             cite_packet(t, first.stream, first.reply_serial, first.failed_ns, f"It answers {first.how}."),

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support import pulsar
 from tests.support.bookies import FENCE, FENCED, IO_ERROR, NO_ENTRY, READ_ONLY, RECOVER, TOO_MANY, A, B, Broker, C
 from tests.support.bookkeeper import read, read_reply
 from tests.support.network import causes, only
@@ -59,3 +60,22 @@ def test_recovery_that_needs_a_dead_bookie():
 def test_one_bookie_does_not_see_the_rest_of_a_recovery():
     report = fenced_in_vain(Broker()).diagnose("10.1.0.21", select=["bookie-errors"])
     assert report.findings == ()
+
+
+def test_with_no_spare_the_clients_errors_are_its_doing():
+    broker = Broker()
+    app = pulsar.connect(broker, "10.1.0.100")
+    pulsar.create_producer(app)
+    app.client.send(pulsar.send(0))
+    broker.write(0, B, result=READ_ONLY)
+    for _ in range(3):
+        app.server.send(
+            pulsar.command("SEND_ERROR", producer_id=0, sequence_id=0, error="PersistenceError", message="")
+        )
+        broker.wait(15)
+        app.client.send(pulsar.send(0))
+    app.server.send(pulsar.receipt(0, 8, 0))
+    report = broker.diagnose(select=["bookie-errors", "server-errors"])
+    assert causes(report) == ["bookie-errors"]
+    assert only(report, "server-errors").caused_by
+    assert "1 message waited up to 45 s" in only(report, "bookie-errors").harm

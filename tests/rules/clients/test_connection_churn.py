@@ -1,8 +1,8 @@
 import pytest
 
-from tests.support import clients
+from tests.support import clients, pulsar
 from tests.support.clients import HOST, PROXIES
-from tests.support.network import not_checked
+from tests.support.network import Network, not_checked
 
 
 def judged(**habit):
@@ -32,3 +32,16 @@ def test_a_job_a_minute_is_no_churn():
 
 def test_well_used_clients_are_no_churn():
     assert not judged(sends=30).findings
+
+
+def test_a_producer_that_reconnects_is_no_new_client():
+    network = Network()
+    for epoch in range(1, 23):
+        connection = pulsar.connect(network, HOST)
+        connection.exchange(
+            pulsar.command("PRODUCER", topic="orders", producer_id=0, request_id=epoch, epoch=epoch),
+            pulsar.command("PRODUCER_SUCCESS", request_id=epoch, producer_name="shop"),
+        )
+        connection.close()
+        network.wait(1)
+    assert not network.diagnose(select=["connection-churn"]).findings
