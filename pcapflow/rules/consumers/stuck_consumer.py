@@ -2,6 +2,7 @@
 
 ## What was seen
 A connected consumer was sent messages and then gave no sign for far longer than it, or else its peers, usually take.
+One that stopped before the capture began shows only with `--stats`.
 
 ## Why it matters
 The broker has no timer for acknowledgements. What the consumer holds goes to nobody else until it disconnects, and the
@@ -39,6 +40,7 @@ from pcapflow.rules import parts
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._charts import held_chart, permits_charts
 from pcapflow.rules.consumers._sight import not_checked, owing
+from pcapflow.rules.consumers._stuck_before import stuck_before
 from pcapflow.rules.consumers._subscription import Subscription, in_order, lasts_to_the_end
 from pcapflow.rules.links import a_connection, a_subscription, during, whenever
 
@@ -71,6 +73,7 @@ class _Stall:
 
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t, _SILENT_S)
+    yield from stuck_before(t, _LONG_S, _TIMES_USUAL, _remedy)
     every = pauses(t)
     if not (every["seconds"] >= _SILENT_S).any():
         return
@@ -179,18 +182,21 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
         why="The broker has no timer for acknowledgements. What a consumer holds goes to nobody else while it stays "
         "connected, and the backlog cannot be trimmed past those messages.",
         evidence=_evidence(sub, worst),
-        remedy=Remedy(
-            now=f"Take a thread dump of {name}, then restart it. The broker redelivers what it holds."
-            if lasting
-            else "",
-            for_good="Put a time limit on whatever the handler waits for, and see that an exception cannot end the "
-            "receive loop. An ack timeout is no cure: its clock starts only when the application takes a message.",
-            test="In `pulsar-admin topics stats`, lastAckedTimestamp should advance for every consumer that has "
-            "unackedMessages.",
-        ),
+        remedy=_remedy(name if lasting else None),
         doubt=f"One very long task, or a pause on purpose, would look the same. A thread dump or the log of {name} "
         "would tell.",
         charts=(held_chart(sub, stuck), *permits_charts(sub, stuck)),
+    )
+
+
+def _remedy(still_stuck: str | None) -> Remedy:
+    restart = f"Take a thread dump of {still_stuck}, then restart it. The broker redelivers what it holds."
+    return Remedy(
+        now=restart if still_stuck else "",
+        for_good="Put a time limit on whatever the handler waits for, and see that an exception cannot end the "
+        "receive loop. An ack timeout is no cure: its clock starts only when the application takes a message.",
+        test="In `pulsar-admin topics stats`, lastAckedTimestamp should advance for every consumer that has "
+        "unackedMessages.",
     )
 
 

@@ -1,8 +1,10 @@
+import json
+
 import pytest
 
 from tests.support import pulsar
 from tests.support.consumers import LEDGER, Script, recorded, second
-from tests.support.network import causes, not_checked, only
+from tests.support.network import START_NS, Network, causes, diagnose, not_checked, only
 
 
 def test_on_a_real_cluster():
@@ -100,3 +102,39 @@ def test_a_dead_path_is_not_the_consumers_fault():
     worker.server.send(*(pulsar.message(LEDGER, 100 + n) for n in range(5)), lost=True)
     worker.server.repeat(8)
     assert "stuck-consumer" not in [finding.rule for finding in network.diagnose().findings]
+
+
+@pytest.fixture(scope="module")
+def only_pings():
+    network = Network()
+    connection = pulsar.connect(network, "10.1.0.102", port=5000)
+    network.wait(100)
+    network.start_capture()
+    connection.exchange(pulsar.PING, pulsar.PONG, after=30)
+    return network.load()
+
+
+def by_stats(capture, folder, taken_s=130, **differences):
+    """It finished 500 messages in 50 s, and stopped 50 s before the capture."""
+    start_ms = START_NS // 10**6
+    consumer = {"consumerName": "worker", "address": "/10.1.0.102:5000", "connectedSince": "2027-01-15T08:00:00Z"}
+    consumer |= {"msgOutCounter": 530, "unackedMessages": 30, "availablePermits": 0}
+    consumer |= {"lastAckedTimestamp": start_ms + 50_000, "lastConsumedTimestamp": start_ms + 51_000} | differences
+    subscriptions = {"work": {"type": "Shared", "consumers": [consumer]}}
+    stats = {"lastPublishTimeStamp": start_ms + taken_s * 1000, "subscriptions": subscriptions}
+    (folder / "stats").write_text(json.dumps(stats))
+    return diagnose(capture.narrow(stats=str(folder / "stats")), select=["stuck-consumer"]).findings
+
+
+def test_the_stats_show_one_that_stopped_before_the_capture(only_pings, tmp_path):
+    (finding,) = by_stats(only_pings, tmp_path)
+    assert (finding.subjects, finding.metrics["messages"], finding.metrics["silent_s"]) == (("worker",), 30, 79)
+
+
+@pytest.mark.parametrize(
+    "differences",
+    [{"unackedMessages": 0}, {"availablePermits": 900}, {"msgOutCounter": 32}, {"taken_s": 90}],
+    ids=["holds nothing", "has room", "always was slow", "the stats are older than the capture"],
+)
+def test_stats_that_show_no_stall(only_pings, tmp_path, differences):
+    assert not by_stats(only_pings, tmp_path, **differences)
