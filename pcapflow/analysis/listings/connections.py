@@ -16,4 +16,5 @@ def connections(t: Tables) -> pd.DataFrame:
         max_idle_s=c["max_idle_s"].round(3),
         retransmissions=np.bincount(resent, minlength=len(c)),
         closed_by=c["closed_by"],
+        real_client=c["real_client"],
     )[selected_streams(t)]
