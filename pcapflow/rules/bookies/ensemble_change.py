@@ -23,6 +23,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.replicas import ensemble_changes
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.words import clock, count, listing, seconds
@@ -37,7 +38,7 @@ from pcapflow.rules.parts import first_row, scope, table
 EXPLAINED_BY = during(a_server, *OUTAGES, "bookie-errors", "slow-bookie")
 
 # Changes further apart than this are taken for separate incidents.
-_APART_NS = 600 * 10**9
+_APART_S = 600
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -51,8 +52,8 @@ def _incidents(changes: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """By bookie. A newcomer that fails its very first add belongs to the incident that brought it in."""
     brought_in = dict(zip(changes["serial_next"], changes["bookie"], strict=True))
     origins = [brought_in.get(row.serial, row.bookie) for row in changes.itertuples()]
-    for _, own in changes.assign(origin=origins, orderly=changes["how"] == "closed").groupby(["origin", "orderly"]):
-        yield from (rows for _, rows in own.groupby((own["time_ns"].diff() > _APART_NS).cumsum()))
+    for _, own in changes.assign(origin=origins).groupby(changes["how"] == "closed"):
+        yield from bouts(own, "origin", _APART_S)
 
 
 def _finding(t: Tables, case: Case, changes: pd.DataFrame) -> Finding:

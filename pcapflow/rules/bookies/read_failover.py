@@ -31,8 +31,8 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.bookies._moves import TIMEOUT_S, fate, proof
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.harm import SLOW_S
 from pcapflow.rules.links import OUTAGES, a_server, during
+from pcapflow.rules.outcomes import SLOW_S
 from pcapflow.rules.parts import connection_names, first_row, scope
 
 EXPLAINED_BY = during(a_server, *OUTAGES, "bookie-errors", "slow-bookie")

@@ -19,6 +19,8 @@ On the bookie, compare `iostat -x 1` for the journal's disk, and the garbage col
 Give the journal a disk of its own, and remove the pauses or the CPU limit. Until then, make the bookie read-only.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
@@ -50,6 +52,8 @@ _MIN_WINDOWS = 4
 _MAX_GAP_WINDOWS = 3
 # Fewer lost segments than this, for each slow request, cannot account for the delay.
 _RESENT_SHARE = 0.05
+# More lines than this cannot be told apart in a chart.
+_MAX_LINES = 6
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -65,29 +69,39 @@ def check(t: Tables, case: Case) -> Results:
         if (calls["wait_s"] >= margin_s).sum() < _MIN_WINDOWS:
             continue
         calls = _in_windows(t, calls)
-        cells = calls.groupby(["window", "bookie"], observed=True)["own_s"]
-        tails = cells.quantile(_QUANTILE)[cells.size() >= _MIN_CALLS].unstack()
-        for bookie in tails.columns if tails.shape[1] > 1 else ():
-            peers = tails.drop(columns=bookie).quantile(0.5, axis=1, interpolation="lower")
-            slow = tails.index[(tails[bookie] >= _RATIO * peers) & (tails[bookie] >= peers + margin_s)].to_series()
-            runs = slow.groupby((slow.diff() > _MAX_GAP_WINDOWS).cumsum())
-            slow = slow[runs.transform("size") >= _MIN_WINDOWS]
-            if len(slow) and bookie not in named:
+        for bookie, windows in _slow_windows(calls, margin_s):
+            if bookie not in named:
                 named.add(bookie)
-                yield _finding(t, bookie, operation, calls, calls[calls["window"].isin(slow)])
+                yield _finding(t, bookie, operation, calls, calls[calls["window"].isin(windows)])
+
+
+def _slow_windows(calls: pd.DataFrame, margin_s: float) -> Iterator[tuple[str, pd.Series]]:
+    """Each bookie that lags behind its middle peer in a run of windows, with those windows."""
+    cells = calls.groupby(["window", "bookie"], observed=True)["own_s"]
+    tails = cells.quantile(_QUANTILE)[cells.size() >= _MIN_CALLS].unstack()
+    for bookie in tails.columns if tails.shape[1] > 1 else ():
+        peers = tails.drop(columns=bookie).quantile(0.5, axis=1, interpolation="lower")
+        slow = tails.index[(tails[bookie] >= _RATIO * peers) & (tails[bookie] >= peers + margin_s)].to_series()
+        runs = slow.groupby((slow.diff() > _MAX_GAP_WINDOWS).cumsum())
+        if len(slow := slow[runs.transform("size") >= _MIN_WINDOWS]):
+            yield bookie, slow
 
 
 def _in_windows(t: Tables, calls: pd.DataFrame) -> pd.DataFrame:
+    """With when each was answered (`at_s`, `window`), and `own_s`: its wait, less the network's part."""
     at_s = (calls["time_ns"] - t.start_ns) / 1e9 + calls["wait_s"]
     # Quiet stretches do not count: a busy minute in an idle hour gets short windows.
     busy_s = np.minimum(np.diff(calls["time_ns"].to_numpy()) / 1e9, _WINDOW_S[1] / _MIN_CALLS).sum()
     window_s = np.clip(2 * _MIN_CALLS * calls["bookie"].nunique() * busy_s / len(calls), *_WINDOW_S)
-    c = t.connections
-    # Only a handshake, or an ACK sent at once, shows the round trip, and so the least of a path's is taken.
-    trip_s = c["server_rtt_s"].groupby([c["client_host"], c["server"]], observed=True).transform("min").fillna(0)
-    trip_s = trip_s.where(c["opened"].groupby(c["server"], observed=True).transform("any"), 0)
-    own_s = (calls["wait_s"] - trip_s.to_numpy()[calls["stream"]]).clip(lower=0)
+    own_s = (calls["wait_s"] - _round_trips_s(t).to_numpy()[calls["stream"]]).clip(lower=0)
     return calls.assign(at_s=at_s, window=(at_s / window_s).astype("int64"), own_s=own_s)
+
+
+def _round_trips_s(t: Tables) -> pd.Series:
+    """For each stream. Only a handshake, or an ACK sent at once, shows it, and so the least of a path's is taken."""
+    c = t.connections
+    trip_s = c["server_rtt_s"].groupby([c["client_host"], c["server"]], observed=True).transform("min").fillna(0)
+    return trip_s.where(c["opened"].groupby(c["server"], observed=True).transform("any"), 0)
 
 
 def _finding(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, meanwhile: pd.DataFrame) -> Finding:
@@ -102,8 +116,6 @@ def _finding(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, meanwh
     repeats, needless = (events(t, kind)["stream"].isin(late["stream"]).sum() for kind in ("RETRANSMISSION", "DSACK"))
     resent = repeats - needless >= _RESENT_SHARE * len(late)
     waits = meanwhile.groupby("bookie", observed=True)["wait_s"]
-    lines = calls.groupby(["bookie", "window"], observed=True).agg(x=("at_s", "min"), y=("wait_s", "max"))
-    shown = waits.quantile(_QUANTILE).nlargest(6).index
     return Finding(
         severity=Severity.WARNING,
         confidence=Confidence.POSSIBLE if resent else Confidence.LIKELY,
@@ -148,17 +160,15 @@ def _finding(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, meanwh
         ),
         doubt=f"{'Segments were resent on these connections, so the' if resent else 'The'} delay could lie on the "
         "path. A capture on the bookie would tell.",
-        charts=(
-            Chart(
-                f"Each bookie's slowest {noun}, over time",
-                Mark.LINES,
-                CAPTURE_TIME,
-                "Time to answer (ms)",
-                tuple(series(name, lines.loc[name]["x"], lines.loc[name]["y"] * 1000) for name in shown),
-                log=True,
-            ),
-        ),
+        charts=(_chart(noun, calls, waits.quantile(_QUANTILE).nlargest(_MAX_LINES).index),),
     )
+
+
+def _chart(noun: str, calls: pd.DataFrame, bookies: pd.Index) -> Chart:
+    slowest = calls.groupby(["bookie", "window"], observed=True).agg(x=("at_s", "min"), y=("wait_s", "max"))
+    lines = tuple(series(name, slowest.loc[name]["x"], slowest.loc[name]["y"] * 1000) for name in bookies)
+    title = f"Each bookie's slowest {noun}, over time"
+    return Chart(title, Mark.LINES, CAPTURE_TIME, "Time to answer (ms)", lines, log=True)
 
 
 def _felt(t: Tables, late: pd.DataFrame) -> tuple[str, pd.DataFrame]:
