@@ -10,6 +10,7 @@ import pandas as pd
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.narrow import selected_streams, until_ns
 from pcapflow.analysis.quality import sight
+from pcapflow.analysis.recoveries import DENIALS
 from pcapflow.analysis.selected_rows import selected_mask
 from pcapflow.analysis.tcp_events import events
 from pcapflow.columns.wire import Array
@@ -23,7 +24,7 @@ MOST_BUCKETS = 100_000
 _ROUND_MS = (1, 2, 5, 10, 20, 50, 100, 200, 500)
 _ROUND_S = (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 1200, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 # These answer a reader that has caught up, or a recovery that looks for the end.
-_NO_ERRORS = ("EOK", "ENOENTRY", "ENOLEDGER")
+_NO_ERRORS = ("EOK", *DENIALS)
 
 
 @dataclass(frozen=True)

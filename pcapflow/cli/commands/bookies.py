@@ -13,7 +13,7 @@ def bookies(inputs: Inputs, printer: Printer) -> None:
     """List each bookie's adds, reads and latency.
 
     unanswered counts requests with no reply in the capture, and errors the replies other than EOK.
-    Both are unknown where only one direction was captured.
+    Both are unknown where only one direction was captured. The "no such entry" that ends a recovery is no error.
 
     \b
     Example:

@@ -1,4 +1,5 @@
 from tests.support import bookkeeper
+from tests.support.bookies import A, B, Broker
 from tests.support.network import Network
 
 
@@ -22,3 +23,9 @@ def test_with_one_direction_captured_the_replies_are_unknown():
     table = network.load().bookies
     assert table["adds"].tolist() == [2]
     assert table[["unanswered", "errors"]].isna().all(axis=None)
+
+
+def test_the_denial_that_ends_a_recovery_is_no_error():
+    broker = Broker()
+    broker.recover(A, B)
+    assert list(broker.load().bookies["errors"]) == [0, 0]
