@@ -23,10 +23,11 @@ def entry(payload=b"canary-payload", sequence_id=0, producer_name="shop", publis
     return struct.pack(">HI", 0x0E01, google_crc32c.value(covered)) + covered
 
 
-def batch_payload(keys, payload=b"canary-payload"):
+def batch_payload(keys, payload=b"canary-payload", **fields):
     """One member for each key, which may be None."""
     members = (
-        pb.SingleMessageMetadata(partition_key=key, payload_size=len(payload)).SerializeToString() for key in keys
+        pb.SingleMessageMetadata(partition_key=key, payload_size=len(payload), **fields).SerializeToString()
+        for key in keys
     )
     return b"".join(struct.pack(">I", len(member)) + member + payload for member in members)
 

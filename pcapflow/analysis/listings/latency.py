@@ -11,6 +11,7 @@ from pcapflow.analysis.fates import fates
 from pcapflow.analysis.listings.unanswered import blind_spots
 from pcapflow.analysis.narrow import selected, selected_by_ledger
 from pcapflow.analysis.pairing import latest
+from pcapflow.analysis.peers import by_session
 from pcapflow.analysis.publishes import is_confirmed, publishes
 from pcapflow.analysis.requests import bookie_calls, ids
 from pcapflow.analysis.sessions import acks, consumer_sessions, producer_sessions
@@ -37,6 +38,7 @@ def latency(t: Tables) -> pd.DataFrame:
     acked_ns = np.append(acks(t)["time_ns"], 0)[delivered["ack"]]
     # An entry that was delivered again counts once, from its last delivery.
     last = ~pd.Index(mix(delivered["group"], places(t.deliveries))).duplicated(keep="last")
+    owed = ~by_session(t, delivered, "fleeting")
     ack_s = (np.maximum(acked_ns - delivered["time_ns"], 0) / 1e9).where(delivered["ack"] >= 0)
     where = published[[*_WHERE, "topic"]]
     measures = {
@@ -45,7 +47,7 @@ def latency(t: Tables) -> pd.DataFrame:
         "bookie_add": asked[calls["operation"] == "ADD_ENTRY"],
         "bookie_read": asked[reads],
         "delivery": consumed.assign(wait_s=_since_send_s(t)).dropna(subset="wait_s"),
-        "ack": consumed.assign(wait_s=ack_s, unanswered=ack_s.isna())[last],
+        "ack": consumed.assign(wait_s=ack_s, unanswered=ack_s.isna())[last & owed],
     }
     table = pd.concat([_rows(t, name, waits) for name, waits in measures.items()], ignore_index=True)
     kinds = {"measure": "str", "topic": "str", "bookie": "str", "count": "int64"}

@@ -31,6 +31,8 @@ def not_checked(t: Tables, needs_s: float = 0) -> Iterator[NotChecked]:
     elif (legible(t) & ~groups(t)["named"]).any():
         reason = "SUBSCRIBE was missed, which hides names, permits and every consumer that got nothing"
         yield NotChecked(reason, blind.capture_again(t))
+    if peers(t)["fleeting"].any():
+        yield NotChecked("topics that are not persistent have no message ids to follow", blind=False)
     if len(t.deliveries) and t.duration_s < needs_s:
         yield NotChecked(f"the capture is shorter than {needs_s:.0f} s", "Capture for a minute or more.", blind=False)
 
@@ -41,8 +43,7 @@ def legible(t: Tables) -> pd.Series:
     c, s = t.connections, peers(t)
     lost = c["missed_bytes"] + c["cut_bytes"] + c["skipped_bytes"]
     clear = ~sight(t)["one_way"] & (lost <= _MOST_MISSED * (c["client_bytes"] + c["server_bytes"]))
-    fleeting = s["whole_topic"].str.startswith("non-persistent:", na=False)
-    return (~fleeting & clear.to_numpy()[s["stream"]]).groupby(s["group"]).all()
+    return (~s["fleeting"] & clear.to_numpy()[s["stream"]]).groupby(s["group"]).all()
 
 
 @derived

@@ -10,6 +10,7 @@ draws nearer. The broker stores a limited number of acknowledged ranges; the res
 
 ## What else looks the same
 One very long task beside quick ones. A negative acknowledgement, which stays in the client for 60 to 80 s by default.
+A batch that compaction has thinned is not reported: its application never sees the rest, and cannot acknowledge it.
 
 ## How to confirm it
 In `pulsar-admin topics stats-internal`, the cursor's `markDeletePosition` stands just before the entry, and
@@ -24,6 +25,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.fates import Fate, fates
+from pcapflow.analysis.peers import peers
 from pcapflow.analysis.quality import touches_a_gap
 from pcapflow.analysis.spans import Axis
 from pcapflow.columns.wire import Array
@@ -55,7 +57,7 @@ def check(t: Tables, case: Case) -> Results:
     left = f[(f["settled_ns"] - f["done_ns"] >= _LEAST_S * 1e9) & f["fate"].isin((Fate.OPEN, Fate.ABANDONED))]
     if left.empty:
         return
-    left = left[owing(t)[left["group"]] & ~_ack_may_be_missed(t, left)]
+    left = left[owing(t)[left["group"]] & ~_ack_may_be_missed(t, left) & ~_may_be_thinned(t, left)]
     for group, own in left.groupby("group"):
         if found := _judge(Subscription(t, group), own):
             yield found
@@ -75,6 +77,14 @@ def _judge(sub: Subscription, left: pd.DataFrame) -> Finding | None:
     on_lane, _ = sub.lane(sub.sessions["lane"][first.session])
     later = on_lane[(on_lane["fate"] == Fate.ACKED) & (on_lane.index > first.Index)]
     return _finding(sub, holes, later, took / 1e9) if len(later) >= _LEAST_LATER else None
+
+
+def _may_be_thinned(t: Tables, left: pd.DataFrame) -> Array:
+    """Whether it is a batch that was read compacted, or was opened and had members that are compacted out."""
+    reads_compacted = (peers(t)["read_compacted"] == 1).to_numpy(bool, na_value=False)[left["session"]]
+    remaining = t.batch_keys.groupby("delivery")["messages"].sum().reindex(left.index)
+    thinned: Array = (((left["messages"] > 1) & reads_compacted) | (remaining < left["messages"])).to_numpy()
+    return thinned
 
 
 def _ack_may_be_missed(t: Tables, left: pd.DataFrame) -> Array:

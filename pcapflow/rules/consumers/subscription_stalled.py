@@ -10,8 +10,9 @@ The backlog grows although the consumers ask for more, so adding consumers is no
 limit: a blocked subscription looks like an empty topic.
 
 ## What else looks the same
-Delayed messages, slow consumers and a subscription that catches up are not reported. An entry filter, an open
-transaction and slow reads from the bookies hold messages back too.
+Delayed messages, slow consumers and a subscription that catches up are not reported. An entry filter and slow reads
+from the bookies hold messages back too. So does an open transaction, which is named where the capture shows it, and is
+only `info` if its producer ended it within a minute.
 
 ## How to confirm it
 In `pulsar-admin topics stats`, `msgBacklog` rises while `availablePermits` is above 0. `blockedConsumerOnUnackedMsgs`
@@ -38,6 +39,7 @@ from pcapflow.model.words import clock, count, duration
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._charts import tally_chart
+from pcapflow.rules.consumers._open_transaction import blame_transaction
 from pcapflow.rules.consumers._sight import legible, not_checked
 from pcapflow.rules.consumers._subscription import Subscription, in_order
 from pcapflow.rules.consumers._thresholds import WAITED_NS
@@ -213,7 +215,7 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
         )
     if limit:
         metrics |= limit.metrics
-    return Finding(
+    finding = Finding(
         severity=Severity.CRITICAL if lasting and "limit" in metrics else Severity.WARNING,
         confidence=Confidence.POSSIBLE if stall.stopped and "limit" not in metrics else Confidence.LIKELY,
         title=title,
@@ -258,3 +260,6 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
             ),
         ),
     )
+    if stall.stopped and "limit" not in metrics:
+        return blame_transaction(sub, finding, who, waiting, stall.sent, end_ns) or finding
+    return finding

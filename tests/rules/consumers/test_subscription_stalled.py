@@ -50,3 +50,41 @@ def test_catching_up_is_no_stall():
 def test_delayed_messages_are_no_stall(delayed):
     script, _ = published(**({"deliver_at_time": 1_900_000_000_000} if delayed else {}))
     assert len(script.findings("subscription-stalled")) == (not delayed)
+
+
+TXN = {"txnid_most_bits": 1, "txnid_least_bits": 7}
+
+
+def behind_a_transaction(ends_at=None, resumes_at=None):
+    """Its one message is stored just before all those of `published`."""
+    script, worker = published()
+    till = pulsar.connect(script.network, "10.1.0.98")
+    pulsar.create_producer(till, "till")
+    script.says(0.5, till.client, pulsar.send(0, **TXN))
+    script.says(0.6, till.server, pulsar.receipt(0, LEDGER, 0))
+    if ends_at:
+        script.says(ends_at, till.client, pulsar.command("END_TXN", request_id=1, txn_action="COMMIT", **TXN))
+    if resumes_at:
+        script.deal([worker], resumes_at, resumes_at + 0.3, every=0.01)
+        script.deal([worker], resumes_at + 1, resumes_at + 31, every=1)
+    return script
+
+
+@pytest.mark.parametrize(
+    ("ends_at", "resumes_at", "severity"), [(30, 30.2, "info"), (None, 30.2, "warning"), (None, None, "warning")]
+)
+def test_an_open_transaction_is_named_and_is_ordinary_if_its_producer_ends_it(ends_at, resumes_at, severity):
+    (finding,) = behind_a_transaction(ends_at, resumes_at).findings("subscription-stalled")
+    assert (finding.severity, finding.subjects[0]) == (severity, "till")
+
+
+def test_a_transaction_that_has_ended_explains_no_stop():
+    (finding,) = behind_a_transaction(ends_at=2).findings("subscription-stalled")
+    assert (finding.severity, "transaction" in finding.title) == ("warning", False)
+
+
+def test_a_transaction_from_before_the_capture_shows_by_its_end():
+    script = behind_a_transaction(ends_at=30, resumes_at=30.2)
+    script.steps = [step for step in script.steps if step[0] >= 1]
+    (finding,) = script.findings("subscription-stalled")
+    assert (finding.severity, finding.confidence) == ("info", "likely")
