@@ -18,7 +18,7 @@ AGENTS = {
     "java": f"{JAVA} Agent",
     "python": f"{BUILD}/venv/bin/python {HERE}/agents/agent.py",
     "java-3.3": f"{_JVM} -cp '{BUILD}/jars-3.3/*:{BUILD}/classes' Agent",
-    "python-3.1": f"{BUILD}/venv-3.1/bin/python {HERE}/agents/agent.py",
+    "python-3.2": f"{BUILD}/venv-3.2/bin/python {HERE}/agents/agent.py",
     "go": f"{BUILD}/agent-go",
 }
 _PROGRAMS = ("java", "tcpdump", "nft", "conntrack", "ip", "ethtool", "curl", "haproxy")

@@ -24,7 +24,7 @@ _SETTINGS: dict[str, Any] = {
     "authenticationEnabled": "true",
     "authenticationProviders": "org.apache.pulsar.broker.authentication.AuthenticationProviderToken",
     "tokenSecretKey": f"data:;base64,{base64.b64encode(_TOKEN_KEY).decode()}",
-    "authenticationRefreshCheckSeconds": 2,
+    "authenticationRefreshCheckSeconds": 4,
     "anonymousUserRole": "guest",
 }
 # Long enough for the rules about stalls, holes and uneven shares to have their chance.
@@ -52,10 +52,10 @@ def side_by_side(lab: Lab, features: dict[str, Feature], **settings: Any) -> Non
             captures.enter_context(lab.capture(f"app{n}", f"{name}.pcap"))
             runs.append(pool.submit(feature.run, cluster, *apps[name]))
             time.sleep(3)  # Clients that all warm up at once starve the broker.
-    lab.facts["received"] = {name: [app.received() for app in own] for name, own in apps.items()}
     for topic in cluster.admin("GET", "persistent/public/default"):
         if "__" not in topic:
             lab.note_topic(cluster, topic.rpartition("/")[2])
+    lab.facts["received"] = {name: [app.received() for app in own] for name, own in apps.items()}
     for run in runs:
         run.result()
 
@@ -109,19 +109,18 @@ def _write_token(path: Path, lifetime_s: int) -> None:
 
 
 def token_refresh(cluster: Cluster, *apps: Agent, renewed: bool = True) -> None:
-    token = cluster.net.logs / "token"
-    _write_token(token, 15)
+    """The broker asks for a new token soon after each expires. The first must outlast a slow start."""
+    token = cluster.net.logs / ("renewed.jwt" if renewed else "stale.jwt")
     for n, app in enumerate(apps):
+        _write_token(token, 30)
         app.client("c", url=cluster.url, token_file=str(token))
         app.consumer(f"guard-{n}", topic="secured", subscription="guards", type="Shared")
         app.producer(f"door-{n}", topic="secured", timeout_s=10)
         app.begin("send", f"door-{n}", **_STEADY)
-        if renewed:
-            _write_token(token, 15)
-    for _ in range(_SECONDS + 30):
+    for _ in range(_SECONDS + 20):
         time.sleep(1)
         if renewed:
-            _write_token(token, 8)
+            _write_token(token, 10)
     for app in apps:
         app.reply()
         app.close("c")
@@ -270,7 +269,7 @@ _HEALTHY = {
     "delays": Feature(delays),
     "encryption": Feature(encryption),
     "non-persistent": Feature(non_persistent, _EVERY_LANGUAGE),
-    "old-clients": Feature(old_clients, ("java-3.3", "python-3.1")),
+    "old-clients": Feature(old_clients, ("java-3.3", "python-3.2")),
 }
 _MISUSED = {
     "token-expired": Feature(partial(token_refresh, renewed=False)),
