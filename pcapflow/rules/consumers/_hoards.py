@@ -86,7 +86,7 @@ def hoards(t: Tables) -> list[tuple[Subscription, list[Hoard]]]:
     found = []
     for group, own in table.groupby("group"):
         sub = Subscription(t, group)
-        judged = (_judge(sub, f.iloc[rows[e.Index]], e, eager) for e in own.head(_MOST_EPISODES).itertuples())
+        judged = (_judge(sub, f.iloc[rows[e.Index]], e, eager) for e in sub.first(_MOST_EPISODES, own).itertuples())
         if real := [hoard for hoard in judged if hoard]:
             found.append((sub, real))
     return found

@@ -60,6 +60,7 @@ class Subscription:
         self.sessions = peers(t)[peers(t)["group"] == group]
         self.members = members(t)[members(t)["group"] == group]
         self.sent = self.rows(fates)
+        self._passed_over = 0
 
     def rows(self, source: Source, member: int | None = None) -> pd.DataFrame:
         table, rows = source(self.t), _rows_by_group(self.t, source).get(self.group, np.empty(0, np.int64))
@@ -87,7 +88,16 @@ class Subscription:
 
     @property
     def where(self) -> str:
-        """A line that places the finding."""
+        """A line that places the finding, and owns up to what was passed over."""
+        more = f" {count(self._passed_over, 'more suspect')} went unexamined, so the true counts may be higher."
+        return self._place() + more * bool(self._passed_over)
+
+    def first(self, most: int, suspects: pd.DataFrame) -> pd.DataFrame:
+        """Those to look at closely, of suspects that come worst first. Each costs milliseconds."""
+        self._passed_over = max(0, len(suspects) - most)
+        return suspects.head(most)
+
+    def _place(self) -> str:
         facts = self.facts
         if self.topic is None:
             ledgers = listing(self.t.deliveries["ledger"][self.sent.index].unique(), most=3)

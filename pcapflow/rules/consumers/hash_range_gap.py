@@ -71,7 +71,7 @@ def check(t: Tables, case: Case) -> Results:
     steps = steps[in_sight].sort_values("seconds", ascending=False, kind="stable")
     for group, own in steps.groupby(steps["lane"].map(peers(t).groupby("lane")["group"].first())):
         sub = Subscription(t, group)
-        judged = (_gap(sub, s.lane, s.start_ns, s.end_ns) for s in own.head(_MOST_STRETCHES).itertuples())
+        judged = (_gap(sub, s.lane, s.start_ns, s.end_ns) for s in sub.first(_MOST_STRETCHES, own).itertuples())
         if found := [gap for gap in judged if gap]:
             yield _finding(sub, sorted(found, key=lambda gap: -len(gap.waiting)))
 

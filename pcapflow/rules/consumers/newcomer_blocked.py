@@ -78,7 +78,8 @@ def check(t: Tables, case: Case) -> Results:
     s = s[ordered.to_numpy(bool)[s["group"]] & whole & (s["out_of_order"] == 0) & (s["held_s"] >= _BLOCKED_S)]
     for group, own in s.sort_values("held_s", ascending=False, kind="stable").groupby("group"):
         sub = Subscription(t, group)
-        if holds := [hold for newcomer in own.head(_MOST_JOINS).itertuples() if (hold := _judge(sub, newcomer))]:
+        judged = (_judge(sub, newcomer) for newcomer in sub.first(_MOST_JOINS, own).itertuples())
+        if holds := [hold for hold in judged if hold]:
             yield _finding(sub, holds)
 
 

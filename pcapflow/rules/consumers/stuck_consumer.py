@@ -85,9 +85,9 @@ def check(t: Tables, case: Case) -> Results:
         reason = "a subscription acknowledged nothing, so a stall cannot be told from a long task"
         yield NotChecked(reason, "Capture for longer than one task takes.")
     of_group = every.groupby("group").indices
-    for group, own in long[~paceless].groupby("group"):
+    for group, own in long[~paceless].sort_values("seconds", ascending=False, kind="stable").groupby("group"):
         sub, paced = Subscription(t, group), every.iloc[of_group[group]]
-        judged = (_judge(sub, pause, paced) for pause in own.nlargest(_MOST_STALLS, "seconds").itertuples())
+        judged = (_judge(sub, pause, paced) for pause in sub.first(_MOST_STALLS, own).itertuples())
         if stalls := [stall for stall in judged if stall]:
             yield _finding(sub, sorted(stalls, key=lambda stall: stall.pause.resumed))
 

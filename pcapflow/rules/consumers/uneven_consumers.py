@@ -93,7 +93,7 @@ def check(t: Tables, case: Case) -> Results:
     of_member = rows.groupby("member").indices if len(worst) else {}
     for group, suspects in worst.groupby(m["group"][worst.index]):
         sub = Subscription(t, group)
-        runs = (rows.iloc[of_member[member]] for member in suspects.index[:_MOST_STARVED])
+        runs = (rows.iloc[of_member[member]] for member in sub.first(_MOST_STARVED, suspects).index)
         runs = (own.iloc[best_run(own["short"].to_numpy())] for own in runs)
         if starved := [run for run in runs if _starved(sub, run)]:
             yield _finding(sub, starved)

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from pcapflow.rules.consumers import stuck_consumer
 from tests.support import pulsar
 from tests.support.consumers import LEDGER, Script, recorded, second
 from tests.support.network import START_NS, Network, causes, diagnose, not_checked, only
@@ -25,6 +26,19 @@ def stopping(held=5, queue=5, resumes_after=None):
         script.deliver(10, bad, ack_after=resumes_after)
     script.deal([good], 11, 50)
     return script, good, bad
+
+
+def test_it_says_when_it_examined_only_some_of_many(monkeypatch):
+    script = Script()
+    good, *bad = (script.worker(5) for _ in range(4))
+    script.deal([good, *bad], 1, 10)
+    for worker in bad * 5:
+        script.deliver(10, worker, ack_after=None)
+    script.deal([good], 11, 50)
+    network = script.play()
+    assert "unexamined" not in only(network.diagnose(), "stuck-consumer").harm
+    monkeypatch.setattr(stuck_consumer, "_MOST_STALLS", 1)
+    assert "2 more suspects went unexamined" in only(network.diagnose(), "stuck-consumer").harm
 
 
 def test_a_late_capture_names_the_endpoint():
