@@ -120,23 +120,9 @@ class Framer:
         starts: list[int] = []
         while True:
             if not half.in_step:
-                if talk.dialect:
-                    start = talk.dialect.find(data, at, True)
-                else:
-                    start = recognise(talk, self._connections[number >> 1], number & 1, data, self._decode_as)
-                resume = max(at, len(data) - SIGNATURE_BYTES) if start is None else start
-                if half.found_any:
-                    talk.skipped_bytes += resume - at
-                else:
-                    half.passed += resume - at
-                at, half.needed = resume, 0
-                if start is None:
-                    break
-                half.in_step = half.found_any = True
-                # A damaged length claims as much. It was true if frames go on where it said, or after another such.
-                if half.large and half.start + at >= half.large[1]:
-                    self._leave_out(number, half.large[0])
-                half.large = None
+                at = self._fall_in_step(talk, half, number, data, at)
+            if not half.in_step:
+                break
             assert talk.dialect is not None
             at, half.needed = talk.dialect.walk(data, at, starts)
             if half.needed:
@@ -145,15 +131,39 @@ class Framer:
                 # START_TLS upgrades a bookie's connection in place. The TLS layer sees that unless it began late.
                 talk.protocol, half.encrypted, at = "tls", True, len(data)
                 break
-            if talk.dialect.name in DESCRIBED:
-                self._break_places.append((number, half.start + at))
-            if (claimed := int.from_bytes(data[at : at + 4])) > MAX_FRAME_BYTES:
-                half.large = half.start + at, half.start + at + 4 + claimed
-            talk.skipped_bytes += 1
+            self._note_break(talk, half, number, data, at)
             half.in_step, at = False, at + 1
         self._emit(talk, number, half.start, data, starts)
         half.parts = [data[at:]] if at < len(data) else []
         half.start += at
+
+    def _fall_in_step(self, talk: Conversation, half: Direction, number: int, data: bytes, at: int) -> int:
+        """The start of the next frame, or else of the bytes that may yet prove to be one."""
+        if talk.dialect:
+            start = talk.dialect.find(data, at, True)
+        else:
+            start = recognise(talk, self._connections[number >> 1], number & 1, data, self._decode_as)
+        resume = max(at, len(data) - SIGNATURE_BYTES) if start is None else start
+        if half.found_any:
+            talk.skipped_bytes += resume - at
+        else:
+            half.passed += resume - at
+        half.needed = 0
+        if start is not None:
+            half.in_step = half.found_any = True
+            # A damaged length claims as much. It was true if frames go on where it said, or after another such.
+            if half.large and half.start + start >= half.large[1]:
+                self._leave_out(number, half.large[0])
+            half.large = None
+        return resume
+
+    def _note_break(self, talk: Conversation, half: Direction, number: int, data: bytes, at: int) -> None:
+        """A frame should have started here: the bytes are damaged, or it is past the limit."""
+        if talk.dialect and talk.dialect.name in DESCRIBED:
+            self._break_places.append((number, half.start + at))
+        if (claimed := int.from_bytes(data[at : at + 4])) > MAX_FRAME_BYTES:
+            half.large = half.start + at, half.start + at + 4 + claimed
+        talk.skipped_bytes += 1
 
     def _make_room(self) -> None:
         """Keep only the heads of the frames that have waited longest. Many of those will never be finished."""
