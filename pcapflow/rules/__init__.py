@@ -9,6 +9,7 @@ family's helpers. The modules beside this one are for every rule:
 - `blind`: why it cannot look
 - `parts`: a finding's scope, evidence, table and chart, from rows of the tables
 - `harm`: what trouble on some connections cost the applications
+- `outcomes`: what became of the publishes that it held up
 - `links`: which other rules can explain it
 
 `pcapflow.verdict` runs the rules and joins their findings.

@@ -1,6 +1,6 @@
 """What trouble on some connections cost the applications, in numbers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,16 +11,14 @@ from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
+from pcapflow.analysis.spans import Axis, reaching
 from pcapflow.analysis.storage import send_of
 from pcapflow.analysis.waits import with_known_fate
-from pcapflow.model.text import printable
+from pcapflow.columns.wire import Array
 from pcapflow.model.words import clock, count, listing, seconds
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.parts import connection_names, first_row
-
-# A healthy publish takes milliseconds. Anything that waits this long is felt, and is not merely pending at the end.
-SLOW_S = 1.0
-_MAX_TOPICS = 4
+from pcapflow.rules.outcomes import SLOW_S, account_of, lost_and_late, outcomes
+from pcapflow.rules.parts import connection_names
 
 
 @dataclass(frozen=True)
@@ -34,30 +32,41 @@ class Harm:
     longest_wait_s: float
     end_ns: int  # when the last sufferer stopped waiting
 
+    def after(self, lead: str) -> str:
+        return f"{lead}\n{self.text}" if self.text else lead
 
-def harm_on(t: Tables, onsets: pd.Series, others: tuple[Tables, ...] = (), until_ns: int | None = None) -> Harm:
+
+def harm_on(
+    t: Tables,
+    onsets: pd.Series,
+    others: tuple[Tables, ...] = (),
+    until_ns: int | None = None,
+    spells: pd.DataFrame | None = None,
+) -> Harm:
     """`onsets` holds, for each troubled stream, when its trouble began. The streams may lead to brokers or bookies.
 
-    Give `until_ns` if the trouble ended, so that what a later fault did on the same streams is left out.
+    So that what another fault did on the same streams is left out, give `until_ns` if the trouble ended, and `spells`
+    (two columns: starts and ends) if it came and went.
     """
     for other in () if len(t.sends) else others:
         streams = counterparts(t, other)[onsets.index]
         if len(other.sends) and (streams >= 0).any():
             # That capture point sees the publishes, and this one does not.
             offset_ns = clock_offset_ns(t, other) or 0
+            there = (onsets + offset_ns).set_axis(streams)[streams >= 0]
             harm = harm_on(
-                other, (onsets + offset_ns).set_axis(streams)[streams >= 0], (), until_ns and until_ns + offset_ns
+                other, there, (), until_ns and until_ns + offset_ns, None if spells is None else spells + offset_ns
             )
             return replace(harm, end_ns=harm.end_ns - offset_ns)
     # On a proxy, the frames are those of the client's leg.
     onsets = onsets.groupby(t.connections["relays"].fillna(t.connections["stream"])[onsets.index].to_numpy(int)).min()
-    calls = _suffering(t, bookie_calls(t), onsets, until_ns)
+    calls = _mostly_within(t, _suffering(t, bookie_calls(t), onsets, until_ns), spells)
     sent = publishes(t)
-    rows = np.union1d(_suffering(t, sent, onsets, until_ns).index, send_of(t, calls))
+    rows = np.union1d(_mostly_within(t, _suffering(t, sent, onsets, until_ns), spells).index, send_of(t, calls))
     rows = np.union1d(rows, _queued_behind(t, calls, until_ns))
     hit = outcomes(t, with_known_fate(t, sent.loc[rows[rows >= 0]]))
-    lost, late = _lost_and_late(hit)
-    cut_off = _cut_off(t, onsets)
+    lost, late = lost_and_late(hit)
+    cut_off = _cut_off(t, onsets.drop(_served_after(t, until_ns), errors="ignore"))
     lines = [*account_of(t, hit), *_reconnects(cut_off)]
     if not lines and len(calls):
         lines = [_bookie_waits(t, calls)]
@@ -85,6 +94,16 @@ def _suffering(t: Tables, requests: pd.DataFrame, onsets: pd.Series, last_ns: in
     return own[~pending & (until_ns >= onsets.reindex(own["stream"]).to_numpy())]
 
 
+def _mostly_within(t: Tables, requests: pd.DataFrame, spells: pd.DataFrame | None) -> pd.DataFrame:
+    """Those that spent at least half of their wait in the spells. Of a wait in vain, its beginning counts."""
+    if spells is None:
+        return requests
+    axis, wait_s = Axis(t.start_ns), requests["wait_s"].fillna(SLOW_S)
+    troubled = reaching(1, *(axis.place(0, spells[column]) for column in spells))
+    until_ns = requests["time_ns"] + (wait_s * 1e9).astype("int64")
+    return requests[2 * troubled.seconds_within(axis.place(0, requests["time_ns"]), axis.place(0, until_ns)) >= wait_s]
+
+
 def _queued_behind(t: Tables, calls: pd.DataFrame, until_ns: int | None) -> pd.Index:
     """A ledger's entries are confirmed in order, so an add that hangs holds up the publishes after it."""
     hung, adds = calls[calls["operation"] == "ADD_ENTRY"], bookie_calls(t)
@@ -99,81 +118,10 @@ def _queued_behind(t: Tables, calls: pd.DataFrame, until_ns: int | None) -> pd.I
     return sent.index[sent["wait_s"] >= SLOW_S]
 
 
-def outcomes(t: Tables, hit: pd.DataFrame) -> pd.DataFrame:
-    """One row an entry, however often it was sent: `waited_s` runs to its first receipt, or its producer's end."""
-    sent = publishes(t)
-    identity = ["checksum", "sequence_id"]
-    copies = sent[sent["checksum"].isin(hit["checksum"].dropna()) | sent.index.isin(hit.index)]
-    receipt_ns = (copies["time_ns"] - t.start_ns) + copies["wait_s"] * 1e9
-    groups = copies.assign(receipt_ns=receipt_ns).groupby(identity, dropna=False)
-    summary = groups.agg(receipt_ns=("receipt_ns", "min"), copies=("serial", "size"))
-    hit = hit.drop_duplicates(identity).join(summary, on=identity)
-    hit = hit.join(producer_sessions(t)[["topic", "label", "ended", "end_ns"]], on="session")
-    until_ns = hit["receipt_ns"].fillna(hit["end_ns"] - t.start_ns)
-    waited_s = ((until_ns - (hit["time_ns"] - t.start_ns)) / 1e9).clip(lower=0)
-    return hit.assign(unconfirmed=hit["receipt_ns"].isna(), waited_s=waited_s)
-
-
-def account_of(t: Tables, hit: pd.DataFrame) -> list[str]:
-    """What became of these `outcomes`, line by line."""
-    lost, late = _lost_and_late(hit)
-    return [*_unconfirmed(t, lost), *_delayed(late), *_resent(hit)]
-
-
-def _lost_and_late(hit: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    return hit[hit["unconfirmed"]], hit[~hit["unconfirmed"] & (hit["waited_s"] >= SLOW_S)]
-
-
-def _unconfirmed(t: Tables, lost: pd.DataFrame) -> Iterator[str]:
-    if lost.empty:
-        return
-    total = count(t.sends["messages"].sum(), "message")
-    yield f"From {clock(lost['time_ns'].min())} UTC, {lost['messages'].sum():,} of {total} got no receipt."
-    names = lost["topic"].fillna("producer " + lost["label"])
-    topics = lost.sort_values("waited_s", ascending=False, kind="stable").groupby(names, sort=False)
-    for _, (name, own) in zip(range(_MAX_TOPICS), topics, strict=False):
-        worst = first_row(own)
-        until = "the producer closed" if worst.ended else "the capture ended"
-        yield f"  {printable(name)}  {count(own['messages'].sum(), 'message')}, {seconds(worst.waited_s)} until {until}"
-    if len(topics) > _MAX_TOPICS:
-        yield f"  and {len(topics) - _MAX_TOPICS:,} more topics"
-
-    calls = bookie_calls(t)
-    stored = calls[calls["checksum"].isin(lost["checksum"].dropna()) & (calls["status"] == "EOK")]
-    if kept := lost["messages"][lost["checksum"].isin(stored["checksum"])].sum():
-        bookies = sorted(set(stored["bookie"]))
-        which = f"all {kept:,}" if kept == lost["messages"].sum() > 1 else f"{kept:,} of them"
-        ids = _id_ranges(stored.drop_duplicates("checksum"))
-        yield (
-            f"Bookie{'s' * (len(bookies) > 1)} {listing(bookies)} stored {which} ({ids}): a resend may make duplicates."
-        )
-
-
-def _id_ranges(entries: pd.DataFrame) -> str:
-    spans = entries.groupby("ledger")["entry"].agg(["min", "max"])
-    return listing((f"{n}:{a}" if a == b else f"{n}:{a} to {n}:{b}" for n, a, b in spans.itertuples()), most=3)
-
-
-def _delayed(late: pd.DataFrame) -> Iterator[str]:
-    if len(late):
-        topics = _names(late["topic"].dropna(), "topic")
-        yield (
-            f"From {clock(late['time_ns'].min())} UTC, {count(late['messages'].sum(), 'message')} waited up to "
-            f"{seconds(late['waited_s'].max())} for a receipt{f', on {topics}' if topics else ''}."
-        )
-
-
-def _resent(hit: pd.DataFrame) -> Iterator[str]:
-    if again := hit["messages"][hit["copies"] > 1].sum():
-        yield (
-            f"At least {count(again, 'message')} had to be sent again; without deduplication, a resend "
-            "can be stored twice."
-        )
-
-
-def _names(names: Iterable[str], noun: str) -> str:
-    distinct = sorted(set(names))
-    return printable(listing(distinct)) if len(distinct) < 3 else count(len(distinct), noun)
+def _served_after(t: Tables, until_ns: int | None) -> Array:
+    """The streams that outlived the trouble. What was held up may still arrive just after it."""
+    last_ns = until_ns + round(SLOW_S * 1e9) if until_ns else t.end_ns
+    return np.concatenate([f["stream"][f["time_ns"] > last_ns].unique() for f in (t.receipts, t.deliveries)])
 
 
 def _cut_off(t: Tables, onsets: pd.Series) -> pd.DataFrame:
@@ -182,7 +130,9 @@ def _cut_off(t: Tables, onsets: pd.Series) -> pd.DataFrame:
     for role, sessions in (("producer", producer_sessions(t)), ("consumer", consumer_sessions(t))):
         following = sessions.astype({"time_ns": "Int64"}).groupby(["host", "label", "topic"])["time_ns"].shift(-1)
         own = sessions.assign(role=role, back_ns=following).join(onsets.rename("onset_ns"), on="stream", how="inner")
-        parts.append(own[(own["end_ns"] >= own["onset_ns"]) & (own["back_ns"] >= own["onset_ns"]).fillna(False)])
+        # A client that is reset first is back a moment before the server learns of it.
+        came_back = (own["back_ns"] >= own["onset_ns"] - round(SLOW_S * 1e9)).fillna(False)
+        parts.append(own[came_back & (own["end_ns"] >= own[["onset_ns", "back_ns"]].min(axis=1))])
     return pd.concat(part[["role", "label", "topic", "onset_ns", "back_ns"]] for part in parts)
 
 
@@ -190,9 +140,10 @@ def _reconnects(cut_off: pd.DataFrame) -> Iterator[str]:
     if len(cut_off):
         who = listing(count(own["label"].nunique(), role) for role, own in cut_off.groupby("role"))
         times = cut_off.groupby(["role", "label", "topic"]).size().max()
-        longest = seconds((cut_off["back_ns"] - cut_off["onset_ns"]).max() / 1e9)
+        away_s = (cut_off["back_ns"] - cut_off["onset_ns"]).max() / 1e9
         often = f" up to {times:,} times" if times > 1 else ""
-        yield f"{who} had to reconnect{often}, and went without the broker for as long as {longest}."
+        away = f", and went without the broker for as long as {seconds(away_s)}" if away_s > 0 else ""
+        yield f"{who} had to reconnect{often}{away}."
 
 
 def _sees_publishes(t: Tables) -> bool:

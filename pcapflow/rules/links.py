@@ -45,6 +45,10 @@ def a_sufferer(symptom: Scope, cause: Scope) -> bool:
     return not set(symptom.connections).isdisjoint(cause.sufferers)
 
 
+def most_suffered(symptom: Scope, cause: Scope) -> bool:
+    return 2 * len(set(symptom.connections) & set(cause.sufferers)) > len(symptom.connections)
+
+
 def a_subscription(symptom: Scope, cause: Scope) -> bool:
     return not set(symptom.subscriptions).isdisjoint(cause.subscriptions)
 

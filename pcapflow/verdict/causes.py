@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pcapflow.model.finding import Finding
 from pcapflow.rules.catalog import all_rules
-from pcapflow.rules.links import Link
+from pcapflow.rules.links import Link, most_suffered
 
 
 @functools.cache
@@ -31,11 +31,12 @@ def link_causes(findings: list[Finding]) -> list[Finding]:
         return [finding.id, *(ancestors(by_id[finding.caused_by]) if finding.caused_by else ())]
 
     for symptom in findings:
-        for rule, link in possible_causes().get(symptom.rule, {}).items():
-            candidates = (by_id[c.id] for c in by_rule[rule] if link(symptom.scope, c.scope))
-            if cause := next((c for c in candidates if symptom.id not in ancestors(c)), None):
-                by_id[symptom.id] = replace(symptom, caused_by=cause.id)
-                break
+        links = possible_causes().get(symptom.rule, {})
+        linked = (by_id[c.id] for rule, link in links.items() for c in by_rule[rule] if link(symptom.scope, c.scope))
+        if candidates := [cause for cause in linked if symptom.id not in ancestors(cause)]:
+            # Of two faults at once, the one that is seen to hold these connections up explains them.
+            cause = next((c for c in candidates if most_suffered(symptom.scope, c.scope)), candidates[0])
+            by_id[symptom.id] = replace(symptom, caused_by=cause.id)
     for finding in list(by_id.values()):
         for key in ancestors(finding):
             if finding.severity.rank < by_id[key].severity.rank:

@@ -35,8 +35,8 @@ from pcapflow.model.words import count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._unseen import unseen_producers
-from pcapflow.rules.harm import SLOW_S, account_of, outcomes
 from pcapflow.rules.links import OUTAGES, a_topic, during
+from pcapflow.rules.outcomes import SLOW_S, account_of, outcomes
 from pcapflow.rules.parts import cite, first_row, scope, series
 
 EXPLAINED_BY = during(a_topic, *OUTAGES, "bookie-errors", "slow-bookie", "metadata-session-lost", "zero-window")

@@ -43,8 +43,8 @@ from pcapflow.model.words import clock, count, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.harm import account_of, outcomes
 from pcapflow.rules.links import a_connection, a_server, a_topic, during
+from pcapflow.rules.outcomes import account_of, outcomes
 from pcapflow.rules.parts import cite, first_row, last_row, scope
 
 # By default a broker halts itself when it cannot get its session back.
