@@ -9,7 +9,7 @@ from pcapflow.analysis.sessions import versions
 from pcapflow.model.ports import USUAL_PORTS
 from pcapflow.pipeline.tables import Tables
 
-_INITIAL_TTLS = np.array([64, 128, 255])
+INITIAL_TTLS = np.array([64, 128, 255])
 
 
 @derived
@@ -25,7 +25,7 @@ def paths(t: Tables) -> pd.DataFrame:
     by_port = {str(port): name for name, ports in USUAL_PORTS.items() for port in ports}
     usual = pd.Series([by_port.get(server.rpartition(":")[2]) for server in table["server"]], c.index, "str")
     ttls = [ids(c[f"{side}_ttl"]) for side in ("client", "server")]
-    hops = sum(_INITIAL_TTLS[np.searchsorted(_INITIAL_TTLS, ttl)] - ttl for ttl in ttls)
+    hops = sum(INITIAL_TTLS[np.searchsorted(INITIAL_TTLS, ttl)] - ttl for ttl in ttls)
     proxies = table["client_host"][
         (c["proxy_header"] | c["relays"].notna()) & (table["client_host"] != table["server_host"])
     ]

@@ -22,6 +22,7 @@ class Event(IntEnum):
     ZERO_WINDOW = auto()
     WINDOW_OPEN = auto()
     HOLE = auto()  # bytes that were sent, and that the capture lacks
+    NEVER_ARRIVED = auto()  # bytes that the receiver still asks for at the end; at the first packet from beyond them
 
 
 class Breaker(IntEnum):
@@ -99,7 +100,7 @@ EVENTS = table(
     FROM_CLIENT,
     Column("kind", Event, "What happened."),
     Column("seq", "uint32", "The packet's sequence number, as on the wire."),
-    Column("length", "int64", "Its payload bytes; for a HOLE, the bytes missing."),
+    Column("length", "int64", "Its payload bytes; for HOLE and NEVER_ARRIVED, the bytes missing."),
     Column("flags", "uint8", "Its TCP flags."),
     Column("ttl", "Int16", "Its TTL or hop limit."),
     Column("usual_ttl", "Int16", "That of the same side's last packet that was no RST."),

@@ -52,6 +52,8 @@ def _connections(pipeline: Pipeline, client_sides: list[int]) -> Rows:
         dropped = pipeline.tls.dropped_bytes(connection.stream)
         header = talk.halves[side].header
         real_client = header.client if header else None
+        # What follows bytes that the network lost starts amid a frame. That is no flaw of the capture.
+        skipped = 0 if any(half.undelivered for half in connection.halves) else talk.skipped_bytes
         rows.add(
             **connection_row(connection, side),
             protocol=talk.protocol if tls is None or (tls is Tls.DECRYPTED and talk.protocol) else "tls",
@@ -63,7 +65,7 @@ def _connections(pipeline: Pipeline, client_sides: list[int]) -> Rows:
             cut_frames=talk.cut_frames,
             large_frames=pipeline.framer.large_frames[connection.stream],
             abandoned_bytes=pipeline.tracker.log.abandoned[connection.stream],
-            skipped_bytes=talk.skipped_bytes + unread + dropped,
+            skipped_bytes=skipped + unread + dropped,
             dropped_tls_bytes=dropped,
         )
     return rows

@@ -182,6 +182,8 @@ class Connection:
             half.fin = end
             end += 1
         if end > half.high:
+            if offset > half.high == half.bytes.next:
+                half.jump = half.high, segment.serial, segment.time_ns
             half.high, half.high_id, half.high_ns = end, segment.ip_id, segment.time_ns
             # With no acknowledgements in the capture, only newer data shows that the sender got on.
             half.resending = half.resending and half.acked is not None

@@ -28,8 +28,8 @@ def following(seq: int) -> int:
 class Half:
     __slots__ = (
         "acked", "base", "bytes", "doubted", "fin", "fin_acked", "flight", "high", "high_id", "high_ns", "hole",
-        "id", "last_ns", "missed_bytes", "missing", "packets", "resending", "rtt_ns", "segments", "syn", "ttl",
-        "vantage", "zero_window",
+        "id", "jump", "last_ns", "missed_bytes", "missing", "packets", "resending", "rtt_ns", "segments", "syn",
+        "ttl", "undelivered", "vantage", "zero_window",
     )  # fmt: skip
 
     def __init__(self, number: int, log: Log) -> None:
@@ -43,6 +43,8 @@ class Half:
         self.flight: list[tuple[int, int, int]] = []  # end, serial and time of packets not yet acknowledged
         self.missing: list[tuple[int, int, int]] = []  # likewise, acknowledgements of bytes that are not here yet
         self.hole: tuple[int, int, int, int] | None = None  # start, end, serial and time of the latest
+        self.jump: tuple[int, int, int] | None = None  # where bytes were last skipped, and by which packet, when
+        self.undelivered = False  # it ended with bytes that the network, not the capture, had lost
         self.syn = self.fin_acked = self.resending = self.zero_window = False
         self.fin: int | None = None
         self.ttl: int | None = None

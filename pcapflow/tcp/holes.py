@@ -1,4 +1,4 @@
-"""Decide when bytes will not come, because the capture missed them, and pass over them."""
+"""Decide when bytes will not come, and pass over them. Either the capture missed them, or the network lost them."""
 
 from pcapflow.model.limits import MAX_HELD_BYTES, MAX_HELD_BYTES_IN_ALL
 from pcapflow.model.tcp_tables import Event
@@ -25,6 +25,8 @@ def give_up_holes(half: Half, peer: Half, now_ns: int | None, log: Log) -> None:
         # One byte short is a FIN that the capture missed, and no data.
         if order.next + 1 < acked and half.packets:
             _skip(half, acked, serial, time_ns, log)
+    if now_ns is None:
+        _give_up_undelivered(half, peer, log)
     while held := order.first_held():
         blind = order.next is None or not peer.packets
         waited = now_ns is None or (blind and now_ns - held.time_ns > _BLIND_WAIT_NS)
@@ -33,12 +35,27 @@ def give_up_holes(half: Half, peer: Half, now_ns: int | None, log: Log) -> None:
         if not waited and order.next is not None:
             log.abandoned[half.id // 2] += held.offset - order.next
             log.abandoned_before[half.id, half.seq(held.offset)] = held.offset - order.next
-        if now_ns is None and not blind and half.acked == order.next and (peer.last_ns or 0) > held.time_ns:
-            # The receiver still asks for these bytes, so it is the network that lost them.
-            while held := order.first_held():
-                order.skip_to(held.offset)
-        else:
-            _skip(half, held.offset, held.serial, held.time_ns, log)
+        _skip(half, held.offset, held.serial, held.time_ns, log)
+
+
+def _give_up_undelivered(half: Half, peer: Half, log: Log) -> None:
+    """If the receiver still asks for the next bytes after later ones have come, it is the network that lost them."""
+    start, held = half.bytes.next, half.bytes.first_held()
+    if start is None or start != half.acked:
+        return
+    if half.jump and half.jump[0] == start:
+        _, serial, time_ns = half.jump
+    elif held:
+        serial, time_ns = held.serial, held.time_ns
+    else:
+        return
+    end = held.offset if held else half.data_end(half.high)
+    # With nothing behind it, one byte short is a FIN.
+    if (peer.last_ns or 0) > time_ns and (held or end > start + 1):
+        half.undelivered = True
+        _note(Event.NEVER_ARRIVED, half, (start, end, serial, time_ns), log)
+        while held := half.bytes.first_held():
+            half.bytes.skip_to(held.offset)
 
 
 def _skip(half: Half, offset: int, serial: int, time_ns: int, log: Log) -> None:
@@ -55,14 +72,10 @@ def _skip(half: Half, offset: int, serial: int, time_ns: int, log: Log) -> None:
 def note_last_hole(half: Half, log: Log) -> None:
     """A hole is noted once it can grow no more, so that it is one event however many packets it lacks."""
     if half.hole:
-        start, end, serial, time_ns = half.hole
-        log.events.add(
-            serial=serial,
-            time_ns=time_ns,
-            stream=half.id // 2,
-            from_client=half.id % 2,
-            kind=Event.HOLE,
-            seq=half.seq(start),
-            length=end - start,
-            flags=0,
-        )
+        _note(Event.HOLE, half, half.hole, log)
+
+
+def _note(kind: Event, half: Half, stretch: tuple[int, int, int, int], log: Log) -> None:
+    start, end, serial, time_ns = stretch
+    place = {"serial": serial, "time_ns": time_ns, "stream": half.id // 2, "from_client": half.id % 2}
+    log.events.add(**place, kind=kind, seq=half.seq(start), length=end - start, flags=0)

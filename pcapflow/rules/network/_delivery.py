@@ -12,13 +12,14 @@ from pcapflow.analysis.retransmissions import retransmissions
 from pcapflow.analysis.tcp_events import events
 from pcapflow.model.text import printable
 from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.network._life import both_spoke_ns
 
 # Timeouts double from 200 ms, so this is about four failures in a row, which chance hardly explains.
 MIN_TRIES, MIN_STUCK_S = 3, 2.5
 # A timeout this long has doubled many times, whether or not the capture began in time to show it.
-_BACKED_OFF_S = 10
+BACKED_OFF_S = 10
 # No path in practical use has an MTU below this.
-_LARGE_BYTES = 1000
+LARGE_BYTES = 1000
 # Later than this, a packet from the peer was not already on its way.
 ON_ITS_WAY_NS = 500 * 10**6
 
@@ -46,7 +47,7 @@ def judged_resends(t: Tables) -> pd.DataFrame:
     r = retransmissions(t)
     r = r[judged(t).to_numpy()[r["stream"]] & ~r["stream"].isin(half_accepted(t)["stream"])]
     lasted_s = (r["until_ns"] - r["since_ns"]) / 1e9
-    stuck = ((r["tries"] >= MIN_TRIES) & (lasted_s >= MIN_STUCK_S)) | (lasted_s >= _BACKED_OFF_S)
+    stuck = ((r["tries"] >= MIN_TRIES) & (lasted_s >= MIN_STUCK_S)) | (lasted_s >= BACKED_OFF_S)
     # When an outage ends, all that was sent during it is sent again.
     backlog = r["since_ns"] <= r["recovered_ns"].where(stuck, -1).groupby(r["half"]).cummax()
     lost = (r["recovered_ns"] >= 0) & ~(stuck | backlog | r["needless"])
@@ -58,20 +59,22 @@ def _too_large(t: Tables, stuck: pd.DataFrame, lost: pd.DataFrame) -> pd.Index:
     """Runs of full segments that never get through, on a connection where small packets do."""
     runs = stuck.drop_duplicates("run", keep="last").set_index("run")
     heads = stuck[stuck["seq"] == stuck["run"].map(runs["seq"])]
-    small = heads.groupby("run")["length"].min() < _LARGE_BYTES
+    small = heads.groupby("run")["length"].min() < LARGE_BYTES
+    small_ones_fail = runs["path"].isin(runs["path"][small | runs["needless"]])
+    large_ones_pass = runs["half"].isin(lost["half"][lost["length"] >= LARGE_BYTES]) | (runs["recovered_ns"] >= 0)
+    no_room = runs["stream"].isin(events(t, "ZERO_WINDOW")["stream"])
+    return runs.index[_no_outage(t, runs) & ~(small_ones_fail | large_ones_pass | no_room)]
+
+
+def _no_outage(t: Tables, runs: pd.DataFrame) -> pd.Series:
+    """An outage also strands full segments, just after their forerunners were acknowledged."""
     heard_ns = runs["time_ns"] - (runs["quiet_s"].astype(float).fillna(t.duration_s) * 1e9).astype("int64")
-    # An outage also strands full segments, just after their forerunners were acknowledged. Something must rule it out.
-    later_ns = runs["since_ns"] + ON_ITS_WAY_NS
-    c, path = t.connections, paths(t)["path"]
-    both_ns = pd.Series(np.minimum(ids(c["client_last_ns"]), ids(c["server_last_ns"]))).groupby(path).max()
+    later_ns, path = runs["since_ns"] + ON_ITS_WAY_NS, paths(t)["path"]
+    path_lives = runs["path"].map(pd.Series(both_spoke_ns(t)).groupby(path).max()) > later_ns
     carried = pd.concat(f.loc[f["tcp_ack_s"].notna(), ["stream", "size"]] for f in (t.sends, t.bookie_requests))
     largest = carried.groupby("stream")["size"].max().groupby(path).max()
-    never_fitted = runs["from_client"] & (runs["path"].map(largest) < _LARGE_BYTES)
-    lives = (heard_ns > later_ns) | (runs["path"].map(both_ns) > later_ns) | never_fitted
-    closed = events(t, "ZERO_WINDOW")["stream"]
-    otherwise = runs["path"].isin(runs["path"][small | runs["needless"]]) | runs["stream"].isin([*closed])
-    otherwise |= runs["half"].isin(lost["half"][lost["length"] >= _LARGE_BYTES]) | (runs["recovered_ns"] >= 0)
-    return runs.index[(heard_ns > runs["since_ns"]) & lives & ~otherwise]
+    never_fitted = runs["from_client"] & (runs["path"].map(largest) < LARGE_BYTES)
+    return (heard_ns > runs["since_ns"]) & ((heard_ns > later_ns) | path_lives | never_fitted)
 
 
 def whereabouts(t: Tables, others: tuple[Tables, ...], resent: pd.DataFrame) -> str:

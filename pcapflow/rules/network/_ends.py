@@ -3,15 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.derived import derived
-from pcapflow.analysis.paths import paths
-from pcapflow.analysis.requests import ids
-from pcapflow.columns.wire import Array
 from pcapflow.model.words import listing
-from pcapflow.pipeline.tables import Tables
 
 # What the client and the server of each service are called.
 _ROLES = {"bookkeeper": ("broker", "bookie"), "pulsar": ("client", "broker")}
@@ -61,34 +55,6 @@ def senders_and_receivers(table: pd.DataFrame) -> tuple[str, str]:
 def ends(table: pd.DataFrame) -> tuple[str, ...]:
     """The subjects of a fault of the path."""
     return (*sorted(set(table["client_host"])), *sorted(set(table["server"])))
-
-
-@derived
-def _streams_by_path(t: Tables) -> dict[int, Array]:
-    return dict(paths(t).groupby("path").indices)
-
-
-def streams_on_the_path(t: Tables, table: pd.DataFrame) -> Array:
-    """By index, since a fault on a thousand paths asks for each."""
-    own = (_streams_by_path(t)[path] for path in table["path"].unique())
-    return np.sort(np.concatenate([np.empty(0, np.int64), *own]))
-
-
-@derived
-def _both_spoke_ns(t: Tables) -> Array:
-    last_ns: Array = np.minimum(ids(t.connections["client_last_ns"]), ids(t.connections["server_last_ns"]))
-    return last_ns
-
-
-def living_streams(t: Tables, table: pd.DataFrame) -> Array:
-    """The path's streams on which both ends still spoke after the first of these rows."""
-    streams = streams_on_the_path(t, table)
-    living: Array = streams[_both_spoke_ns(t)[streams] > table["time_ns"].min()]
-    return living
-
-
-def signs_of_life(t: Tables, table: pd.DataFrame) -> pd.DataFrame:
-    return t.connections.take(living_streams(t, table))
 
 
 def client_port(row: Any) -> str:

@@ -16,7 +16,8 @@ from pcapflow.capture.segments import ACK
 from pcapflow.columns.wire import Array
 from pcapflow.model.words import duration
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.network._ends import living_streams, streams_on_the_path
+from pcapflow.rules.network._life import living_streams, streams_on_the_path
+from pcapflow.rules.network._nat import remapped
 from pcapflow.rules.network._resets import judged_resets
 
 # The shortest timers met in practice are some tens of seconds. Below this, a death after silence is a coincidence.
@@ -141,6 +142,8 @@ def timers(t: Tables, others: tuple[Tables, ...]) -> list[Timer]:
     # Each path is filtered several times, at a cost that goes with the number of columns.
     needed = ["serial", "stream", "path", "client_host", "server", "time_ns", "since_ns", "idle_s", "exact", "fate"]
     table = whole[needed].reset_index(drop=True)
+    # A connection that dies under two ports dies once.
+    table = table[~table["stream"].map(remapped(t)).isin(table["stream"][table["fate"].isin(DEATHS)])]
     suspects = table["path"][table["fate"].isin(DEATHS) & (table["idle_s"] >= MIN_IDLE_S)]
     found: list[Timer] = []
     for _, own in table[table["path"].isin(suspects)].groupby("path"):

@@ -6,7 +6,7 @@ import pandas as pd
 from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.last_heard import Voices
-from pcapflow.analysis.paths import paths
+from pcapflow.analysis.paths import INITIAL_TTLS, paths
 from pcapflow.analysis.requests import ids, requests
 from pcapflow.analysis.tcp_events import events, with_senders
 from pcapflow.analysis.waits import long_waits
@@ -64,5 +64,5 @@ def _host_works(t: Tables, dropped: pd.DataFrame) -> bool:
 def taken_at_the_server(t: Tables, rows: pd.DataFrame) -> bool:
     """Whether, by the TTLs, the clients' packets have crossed a router and the server's have not."""
     c = t.connections[paths(t)["server"].isin(rows["server"])]
-    fresh = (64, 128, 255)
-    return bool(np.isin(ids(c["server_ttl"]), fresh).any() and not rows["ttl"][rows["from_client"]].isin(fresh).any())
+    routed = not rows["ttl"][rows["from_client"]].isin(INITIAL_TTLS).any()
+    return routed and bool(np.isin(ids(c["server_ttl"]), INITIAL_TTLS).any())

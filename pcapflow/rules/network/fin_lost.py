@@ -35,7 +35,8 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.links import during, most_connections
-from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers, signs_of_life
+from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers
+from pcapflow.rules.network._life import signs_of_life
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope
 
 EXPLAINED_BY = during(most_connections, "idle-drop", "peer-unreachable", "packet-loss")
@@ -61,10 +62,8 @@ def _finding(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
     connections = lost["stream"].nunique()
     senders, receivers = senders_and_receivers(lost)
     witnessed = (lost["witness"] >= 0).any()
-    first, fate = (
-        first_row(lost),
-        "never arrived" if witnessed else "got no answer, so those sockets may still be open there",
-    )
+    first = first_row(lost)
+    fate = "never arrived" if witnessed else "got no answer, so those sockets may still be open there"
     if ((lost["service"] == "bookkeeper") & lost["from_client"]).any():
         kept = "A bookie never closes an idle connection, so it may hold these sockets until it restarts."
     else:

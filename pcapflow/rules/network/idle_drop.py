@@ -54,7 +54,7 @@ from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
 from pcapflow.rules.network import _keepalive
-from pcapflow.rules.network._ends import between, client_port, ends, signs_of_life
+from pcapflow.rules.network._ends import between, client_port, ends
 from pcapflow.rules.network._idle import (
     LONGEST_COMMON_TIMER_S,
     SHORTEST_COMMON_TIMER_S,
@@ -65,6 +65,8 @@ from pcapflow.rules.network._idle import (
     wakeups,
 )
 from pcapflow.rules.network._idle_closes import as_a_proxys, closing_timers, is_a_proxys
+from pcapflow.rules.network._life import signs_of_life
+from pcapflow.rules.network._nat import nat_seen, remapped, was_remapped
 from pcapflow.rules.network._resets import judged_resets, signs_of_forgery
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope, series, table
 
@@ -110,7 +112,7 @@ def _finding(t: Tables, case: Case, timer: Timer) -> Finding:
         scope=scope(t, dead["time_ns"].min(), harm.end_ns, dead["stream"], harm.topics, sufferers=harm.sufferers),
         harm=harm.text or f"{lost} No request is seen to have waited on them.",
         table=_table(t, case, timer),
-        why=_keepalive.probes_seen(t, dead),
+        why=f"{nat_seen(t, case.others, dead['stream'])} {_keepalive.probes_seen(t, dead)}".lstrip(),
         evidence=tuple(sorted(_evidence(t, case, timer), key=lambda item: item.time_ns)) + witness,
         remedy=_remedy(t, timer, bool(gone)),
         doubt=_doubt(t, timer, sound, bool(witness)),
@@ -133,7 +135,8 @@ def _table(t: Tables, case: Case, timer: Timer) -> Table:
     dead, everything, silences = timer.dead, paths(t), wakeups(t, case.others)
     related = everything["client_host"].isin(dead["client_host"]) | everything["server"].isin(dead["server"])
     health_check = everything["from_proxy"] & t.connections["protocol"].isna()
-    shown = everything[related & everything["service"].isin(dead["service"]) & ~health_check]
+    repeat = everything.index.isin(remapped(t).index.difference(dead["stream"].tolist()))
+    shown = everything[related & everything["service"].isin(dead["service"]) & ~(health_check | repeat)]
     one_client = shown["client_host"].nunique() == 1
     survived = (silences["fate"] == "alive") & ((silences["breaker"] == "DATA") | (not timer.closes))
     alive = silences[survived].groupby("path")["idle_s"].max()
@@ -207,8 +210,8 @@ def _life(t: Tables, dead: pd.DataFrame, death: Any) -> Iterator[Evidence]:
         yield cite_packet(t, row.stream, row.reply_serial, row.time_ns + round(row.wait_s * 1e9), note)
     elif len(fresh):
         yield cite(t, first_row(fresh), f"A new connection to {death.server} works: both hosts are up.")
-    elif len(living):
-        row = first_row(living)
+    elif len(spared := living[~living["stream"].isin(dead["stream"]) & (living["last_ns"] > death.time_ns)]):
+        row = first_row(spared)
         note = f"Another connection to {death.server} still works."
         yield cite_packet(t, row.stream, row.last_serial, row.last_ns, note)
 
@@ -244,6 +247,8 @@ def _remedy(t: Tables, timer: Timer, gone: bool) -> Remedy:
 def _doubt(t: Tables, timer: Timer, sound: bool, witnessed: bool) -> str:
     dead = timer.dead
     far = listing(sorted(set(dead["server_host"].where(dead["from_client"], dead["client_host"])))[:1])
+    if was_remapped(t, dead["stream"]):
+        far = "a client behind the NAT"
     parts = []
     if timer.is_thin:
         parts.append("Only one connection died, which another cause could explain. A longer capture would tell.")

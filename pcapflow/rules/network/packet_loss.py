@@ -1,9 +1,9 @@
-"""The network, not the capture, loses segments.
+"""The network, not the capture, loses segments: some by chance, or all large ones (an MTU black hole).
 
 ## What was seen
 Segments had to be sent again before they were acknowledged. Resends that the receiver reports as duplicates (D-SACK),
 and those into a dead connection, do not count. Or full-sized segments never arrive where small packets do: an MTU black
-hole.
+hole. At its receiving end, that is a gap which is never filled while both sides talk on.
 
 ## Why it matters
 All producers and consumers on a connection wait behind one lost segment, often for 200 ms or more. Behind a black hole
@@ -32,8 +32,9 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
+from pcapflow.rules.network._black_holes import black_holes
 from pcapflow.rules.network._delivery import judged_resends, whereabouts
-from pcapflow.rules.network._ends import between, by_shared_hosts, client_port, ends, senders_and_receivers
+from pcapflow.rules.network._ends import between, by_shared_hosts, client_port, ends
 from pcapflow.rules.parts import cite, first_row, scope, series, table
 
 OF_THE_PATH = True
@@ -42,15 +43,16 @@ OF_THE_PATH = True
 _MIN_LOSSES = 8
 # TCP finds a link's capacity by losing a little. From here on, the slowest 1% of requests feel it.
 _MIN_SHARE = 0.005
+# Where the worst stretch is this much worse than the whole, the title gives that.
+_PEAKED = 1.5
 # Losses further apart than this are separate events.
 _BOUT_GAP_S = 30
 
 
 def check(t: Tables, case: Case) -> Results:
     yield from blind.one_way(t)
+    yield from black_holes(t, case)
     r = judged_resends(t)
-    if r["too_large"].any():
-        yield from (_black_hole(t, case, rows) for rows in by_shared_hosts(r[r["too_large"]]))
     lost = r[r["lost"]]
     lost = lost[lost.groupby("path")["run"].transform("nunique") >= _MIN_LOSSES]
     bad = [
@@ -87,9 +89,11 @@ def _loss(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
     share, peak = len(lost) / segments, lost["share"].max()
     delay_s = (lost["recovered_ns"] - lost["since_ns"]) / 1e9
     worst = first_row(lost.assign(delay_s=delay_s).nlargest(1, "delay_s"))
-    harm = harm_on(t, lost.groupby("stream")["since_ns"].min(), case.others, last_ns)
+    harm = harm_on(
+        t, lost.groupby("stream")["since_ns"].min(), case.others, last_ns, lost[["since_ns", "recovered_ns"]]
+    )
     place = whereabouts(t, case.others, lost)
-    amount = f"up to about {percent(peak)}" if peak > 1.5 * share else percent(share)
+    amount = f"up to about {percent(peak)}" if peak > _PEAKED * share else percent(share)
     lead = (
         f"From {clock(first.time_ns)} to {clock(last_ns)} UTC, {len(lost):,} of the capture's "
         f"{count(segments, 'data segment')} on this path had to be sent again. A loss held up its connection for "
@@ -106,7 +110,7 @@ def _loss(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
         scope=scope(
             t, first.since_ns, max(last_ns, harm.end_ns), lost["stream"], harm.topics, sufferers=harm.sufferers
         ),
-        harm="\n".join(filter(None, (lead, harm.text))),
+        harm=harm.after(lead),
         table=table(("From", "To", "Segments resent"), ways.itertuples(index=False)),
         why=place,
         evidence=(
@@ -120,38 +124,4 @@ def _loss(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
         ),
         doubt="" if place else "The receiving host may drop them itself. Captures at both ends would tell.",
         charts=(Chart("Lost segments", Mark.STEPS, CAPTURE_TIME, "Segments resent so far", (line,)),),
-    )
-
-
-def _black_hole(t: Tables, case: Case, stuck: pd.DataFrame) -> Finding:
-    first, last = first_row(stuck), first_row(stuck[::-1])
-    senders, receivers = senders_and_receivers(stuck)
-    size, connections = stuck.drop_duplicates("run", keep="last")["length"].min(), stuck["stream"].nunique()
-    harm = harm_on(t, stuck.groupby("stream")["since_ns"].min(), case.others)
-    place = whereabouts(t, case.others, stuck)
-    lead = f"From {clock(first.since_ns)} UTC, {count(connections, 'connection')} hung behind a large segment."
-    return Finding(
-        severity=Severity.CRITICAL,
-        confidence=Confidence.LIKELY,
-        title=f"Large segments from {senders} do not reach {receivers} while small ones do: an MTU black hole.",
-        subjects=ends(stuck),
-        metrics={"loss_percent": 100 * len(stuck) / _segments(t, stuck), "segment_bytes": size},
-        scope=scope(
-            t, first.since_ns, max(last.time_ns, harm.end_ns), stuck["stream"], harm.topics, sufferers=harm.sufferers
-        ),
-        harm="\n".join(filter(None, (lead, harm.text))),
-        why=place,
-        evidence=(
-            cite(t, first, f"{first.sender} sends {count(first.length, 'byte')} again.", follow=True),
-            cite(
-                t, last, f"Still unacknowledged, {seconds((last.time_ns - last.since_ns) / 1e9)} after the first try."
-            ),
-        ),
-        remedy=Remedy(
-            now=f"On {first.sender}, let TCP find a size that passes:\n  sysctl -w net.ipv4.tcp_mtu_probing=1",
-            for_good="Lower the MTU to what the path carries, or clamp the MSS where its tunnel begins. Let ICMP "
-            '"fragmentation needed" and "packet too big" through.',
-            test=f"This should get an answer, or an error that names the MTU:\n  ping -M do -s {size} {first.receiver}",
-        ),
-        doubt="A device that drops these segments for their content looks the same. The ping decides.",
     )

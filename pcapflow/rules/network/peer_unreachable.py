@@ -36,7 +36,7 @@ from pcapflow.rules.network._delivery import MIN_STUCK_S, MIN_TRIES, judged_rese
 from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers, sentence
 from pcapflow.rules.network._idle import MIN_IDLE_S
 from pcapflow.rules.network._listeners import ignored_syns, overflows
-from pcapflow.rules.parts import cite, first_row, scope
+from pcapflow.rules.parts import cite, first_row, last_row, scope
 
 EXPLAINED_BY = during(most_connections, "reset-lost", "idle-drop")
 OF_THE_PATH = True
@@ -92,7 +92,7 @@ def _counts(t: Tables, tries: pd.DataFrame) -> bool:
 
 
 def _finding(t: Tables, case: Case, tries: pd.DataFrame) -> Finding:
-    first, last = first_row(tries), first_row(tries[::-1])
+    first, last = first_row(tries), last_row(tries)
     start_ns, end_ns = max(tries["since_ns"].min(), tries["heard_ns"].min()), tries["back_ns"].max()
     senders, receivers = senders_and_receivers(tries)
     silent_s, connections, over = (end_ns - start_ns) / 1e9, tries["stream"].nunique(), end_ns < t.end_ns
@@ -116,7 +116,7 @@ def _finding(t: Tables, case: Case, tries: pd.DataFrame) -> Finding:
         subjects=ends(tries) if place else tuple(sorted(silent)),
         metrics={"connections": connections, "silent_s": round(silent_s, 1)},
         scope=scope(t, onset_ns, max(end_ns, harm.end_ns), tries["stream"], harm.topics, sufferers=harm.sufferers),
-        harm="\n".join(filter(None, (lead, harm.text))),
+        harm=harm.after(lead),
         why=place,
         evidence=(
             cite(

@@ -30,14 +30,18 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
 from pcapflow.rules.links import during, most_connections
-from pcapflow.rules.network._ends import between, by_shared_hosts, client_port, ends, signs_of_life
+from pcapflow.rules.network._ends import between, by_shared_hosts, client_port, ends
+from pcapflow.rules.network._life import signs_of_life
 from pcapflow.rules.network._resets import judged_resets, signs_of_forgery
 from pcapflow.rules.parts import cite, first_row, scope
 
 EXPLAINED_BY = during(most_connections, "idle-drop")
 OF_THE_PATH = True
 
+# Two show that it was not one stray packet.
 _MAX_CITED = 2
+# A larger difference means that the device starts from another TTL, which says nothing of its place.
+_MAX_ROUTERS = 30
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -67,8 +71,7 @@ def _finding(t: Tables, case: Case, forged: pd.DataFrame) -> Finding:
         evidence=tuple(_evidence(t, forged)),
         remedy=Remedy(
             now=f"{gone}Ask what the firewalls, NATs and load balancers on this path did at {moments} UTC: "
-            "a failover, a "
-            "reloaded policy or a full table makes them forget flows.",
+            "a failover, a reloaded policy or a full table makes them forget flows.",
             for_good="Have such devices keep their state across failovers and reloads. To make resends harmless, "
             "switch on deduplication for the namespace.",
             test="Repeat that event while capturing. No connection should be reset.",
@@ -82,8 +85,7 @@ def _finding(t: Tables, case: Case, forged: pd.DataFrame) -> Finding:
 
 def _whereabouts(forged: pd.DataFrame) -> str:
     nearer = (forged["ttl"] - forged["usual_ttl"])[forged["other_ttl"]]
-    # A larger difference means that the device starts from another TTL, which says nothing of its place.
-    if nearer.nunique() != 1 or not 0 < nearer.iat[0] < 30:
+    if nearer.nunique() != 1 or not 0 < nearer.iat[0] < _MAX_ROUTERS:
         return ""
     return f"By their TTL, the resets start {count(nearer.iat[0], 'router')} nearer than the peer's own packets do."
 

@@ -32,7 +32,7 @@ from pcapflow.rules.harm import harm_on
 from pcapflow.rules.links import during, most_connections
 from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers
 from pcapflow.rules.network._resets import heedless, judged_resets
-from pcapflow.rules.parts import cite, first_row, scope
+from pcapflow.rules.parts import cite, first_row, last_row, scope
 
 EXPLAINED_BY = during(most_connections, "idle-drop", "fin-lost", "packet-loss")
 OF_THE_PATH = True
@@ -58,6 +58,7 @@ def _finding(t: Tables, case: Case, lost: pd.DataFrame, later: pd.DataFrame) -> 
     witnessed = (lost["unseen_at"] != "").any()
     first, reach = first_row(lost), "do not reach" if witnessed else "go unheeded by"
     harm = harm_on(t, lost.groupby("stream")["time_ns"].min(), case.others)
+    end_ns = max([harm.end_ns, *later["time_ns"]])
     used = later["stream"].nunique()
     wasted = (
         f" The peer went on sending into {used:,} of them, for up to {seconds(later['delay_s'].max())}." if used else ""
@@ -70,15 +71,8 @@ def _finding(t: Tables, case: Case, lost: pd.DataFrame, later: pd.DataFrame) -> 
         "stayed open there.",
         subjects=ends(lost),
         metrics={"connections": connections},
-        scope=scope(
-            t,
-            first.time_ns,
-            max([harm.end_ns, *later["time_ns"]]),
-            lost["stream"],
-            harm.topics,
-            sufferers=harm.sufferers,
-        ),
-        harm="\n".join(filter(None, (f"{count(connections, 'connection')} ended at one end only.{wasted}", harm.text))),
+        scope=scope(t, first.time_ns, end_ns, lost["stream"], harm.topics, sufferers=harm.sufferers),
+        harm=harm.after(f"{count(connections, 'connection')} ended at one end only.{wasted}"),
         evidence=tuple(_evidence(t, lost, later)),
         remedy=Remedy(
             now="Restart the broker, which clears its dead connections." if to_bookie else "",
@@ -98,7 +92,6 @@ def _evidence(t: Tables, lost: pd.DataFrame, later: pd.DataFrame) -> Iterator[Ev
     missing = " The capture at the other end does not have it." if row.unseen_at else ""
     yield cite(t, row, f"{row.sender} resets a connection (client port {client_port(row)}).{missing}", follow=True)
     own = later[later["reset"] == row.Index]
-    for packet, verb in zip(
-        own.iloc[[0, -1]].itertuples() if len(own) > 1 else (), ("sends on it", "still does"), strict=False
-    ):
-        yield cite(t, packet, f"{row.receiver} {verb}, {seconds(packet.delay_s)} later.")
+    if len(own) > 1:
+        for packet, verb in ((first_row(own), "sends on it"), (last_row(own), "still does")):
+            yield cite(t, packet, f"{row.receiver} {verb}, {seconds(packet.delay_s)} later.")

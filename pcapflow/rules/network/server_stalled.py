@@ -79,6 +79,10 @@ def _waiting(t: Tables) -> pd.DataFrame:
         calls.assign(what=calls["operation"].astype("str")),
     )
     waiting = pd.concat((part[_COLUMNS] for part in parts), ignore_index=True).dropna(subset="tcp_ack_s")
+    # Behind bytes that never arrive, the server's replies cannot be seen.
+    gaps = events(t, "NEVER_ARRIVED")
+    cut_ns = gaps[~gaps["from_client"]].set_index("stream")["time_ns"]
+    waiting = waiting[~(waiting["stream"].map(cut_ns) <= waiting["end_ns"])]
     return waiting.assign(arrived_ns=waiting["time_ns"] + (waiting["tcp_ack_s"].astype(float) * 1e9).astype("int64"))
 
 
@@ -139,15 +143,7 @@ def _finding(t: Tables, case: Case, waiting: pd.DataFrame) -> Finding:
     proxy = t.commands["proxy_target"][t.commands["stream"].isin(waiting["stream"])].notna().any() or first.to_proxy
     name = f"proxy {first.server_host}, or a broker behind it," if proxy else end_names(waiting)[1]
     confidence, doubt = _certainty(t, waiting, bool(proxy))
-    never = waiting["wait_s"].isna().sum()
-    lead = f"From {clock(first.time_ns)} UTC, at least {count(len(waiting), 'request')} reached the host and waited"
-    lead += (
-        " in vain."
-        if never == len(waiting)
-        else f"; {never:,} got no reply."
-        if never
-        else f", for up to {seconds(worst.waited_s)}."
-    )
+    hangs = " If it still hangs, take a thread dump and restart it." if waiting["wait_s"].isna().any() else ""
     fate = "is not answered in" if pd.isna(worst.wait_s) else "is answered after"
     note = (
         f"This {worst.what} is acknowledged by TCP in {seconds(worst.tcp_ack_s)}, and {fate} {seconds(worst.waited_s)}."
@@ -162,17 +158,25 @@ def _finding(t: Tables, case: Case, waiting: pd.DataFrame) -> Finding:
         scope=scope(
             t, first.time_ns, max(end_ns, harm.end_ns), waiting["stream"], harm.topics, sufferers=harm.sufferers
         ),
-        harm="\n".join(filter(None, (lead, harm.text))),
+        harm=harm.after(_lead(waiting)),
         evidence=(cite(t, worst, note, follow=True),),
         remedy=Remedy(
             now=f"On {first.server_host}, look in the garbage collection log and the kernel's log around "
-            f"{clock(first.time_ns)} UTC." + " If it still hangs, take a thread dump and restart it." * bool(never),
+            f"{clock(first.time_ns)} UTC.{hangs}",
             for_good="Remove what stopped the process: too small a heap, a CPU limit, swapping, or a disk that hangs.",
             test="Capture under the same load. No request should wait for as long as a second.",
         ),
         doubt=doubt,
         charts=(Chart("Requests that waited", Mark.POINTS, CAPTURE_TIME, "Wait (s)", (line,)),),
     )
+
+
+def _lead(waiting: pd.DataFrame) -> str:
+    first, never = first_row(waiting), waiting["wait_s"].isna().sum()
+    lead = f"From {clock(first.time_ns)} UTC, at least {count(len(waiting), 'request')} reached the host and waited"
+    if never == len(waiting):
+        return f"{lead} in vain."
+    return f"{lead}; {never:,} got no reply." if never else f"{lead}, for up to {seconds(waiting['waited_s'].max())}."
 
 
 def _certainty(t: Tables, waiting: pd.DataFrame, proxy: bool) -> tuple[Confidence, str]:

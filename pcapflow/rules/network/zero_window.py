@@ -26,9 +26,10 @@ from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.words import clock, count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
-from pcapflow.rules.harm import SLOW_S, harm_on
+from pcapflow.rules.harm import harm_on
 from pcapflow.rules.links import OUTAGES, a_connection, a_sufferer, during
 from pcapflow.rules.network._ends import client_port, senders_and_receivers, sentence
+from pcapflow.rules.outcomes import SLOW_S
 from pcapflow.rules.parts import cite, first_row, scope
 
 EXPLAINED_BY = during(a_connection, "server-stalled", "stuck-consumer") | during(a_sufferer, *OUTAGES)
@@ -36,6 +37,7 @@ EXPLAINED_BY = during(a_connection, "server-stalled", "stuck-consumer") | during
 # A window that closes for moments in a burst is flow control at work. It matters when they add up to this much,
 # and to this share of the time.
 _MIN_TOTAL_S, _MIN_SHARE = 5, 0.25
+# Closings further apart than this are separate events.
 _BOUT_GAP_S = 30
 
 
@@ -77,7 +79,7 @@ def _finding(t: Tables, case: Case, closed: pd.DataFrame) -> Finding:
         f"{count(connections, 'connection')}, for up to {seconds(worst.closed_s)} at a time."
     )
     broker = first.service == "pulsar" and not first.from_client
-    limits = " Check its publish rate limits and its bookies: a broker also stops reading on purpose." * broker
+    limits = " Check its publish rate limits and its bookies: a broker also stops reading on purpose." if broker else ""
     note = f"{worst.sender} closes its window for {seconds(worst.closed_s)} (client port {client_port(worst)})."
     return Finding(
         severity=Severity.WARNING,
@@ -86,7 +88,7 @@ def _finding(t: Tables, case: Case, closed: pd.DataFrame) -> Finding:
         subjects=(first.reader,),
         metrics={"connections": connections, "longest_closed_s": round(worst.closed_s, 2)},
         scope=scope(t, first.time_ns, end_ns, closed["stream"], harm.topics, sufferers=harm.sufferers),
-        harm="\n".join(filter(None, (lead, harm.text))),
+        harm=harm.after(lead),
         evidence=(cite(t, worst, note),),
         remedy=Remedy(
             now=f"On {first.sender}, look for a paused process or a blocked I/O thread.{limits}",

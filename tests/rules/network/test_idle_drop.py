@@ -199,6 +199,30 @@ def test_at_the_broker_a_proxy_closes_clients_that_come_back_and_a_job_starts_af
     assert causes(network.diagnose()) == verdict
 
 
+def test_a_connection_that_a_nat_forgot_dies_once_and_not_under_each_port():
+    network = Network()
+    for new_port in (50001, 50002):
+        connection = pulsar.connect(network, "10.1.0.2")
+        network.wait(30)
+        connection.server.send(pulsar.PING, acked=False)
+        connection.client.rst(ttl=65)
+        connection.client.port = new_port
+        connection.client.send(pulsar.PING, acked=False)
+        connection.server.rst()
+    finding = only(network.diagnose(), "idle-drop")
+    assert finding.metrics["connections"] == 2
+    assert finding.why.startswith("A NAT forgets them")
+
+
+def test_a_connection_that_dies_later_is_not_cited_as_one_that_works():
+    network = Network()
+    for pause in (300, 299):
+        (connection,) = pool(network, 1)
+        network.wait(pause)
+        write_into_nothing(connection)
+    assert not [item for item in only(network.diagnose(BROKER), "idle-drop").evidence if "works" in item.note]
+
+
 def test_a_broker_that_stops_closes_all_at_once():
     network = Network()
     connections = [pulsar.connect(network, "10.2.0.100") for _ in range(3)]

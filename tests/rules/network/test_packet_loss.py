@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support import pulsar
 from tests.support.network import Network, causes, only
 
@@ -61,6 +63,40 @@ def test_a_path_that_loses_only_large_segments_is_a_black_hole():
     report = large_message(small_ones_pass=True)
     assert causes(report) == ["packet-loss"]
     assert "MTU black hole" in only(report, "packet-loss").title
+
+
+def gap_at_the_broker(talks_on_s, small_one_follows=True):
+    network = Network()
+    connection = pulsar.connect(network, APP, routers=1)
+    frame = pulsar.send(0, pulsar.entry(bytes(3000)))
+    connection.client.send(frame[:2896], lost=True)
+    connection.client.send(frame[2896:], lost=not small_one_follows)
+    for _ in range(2):
+        connection.server.send(pulsar.PING)
+        network.wait(talks_on_s)
+    return network.diagnose(BROKER)
+
+
+@pytest.mark.parametrize("small_one_follows", [True, False])
+def test_at_the_receiver_a_black_hole_is_a_gap_that_is_never_filled(small_one_follows):
+    report = gap_at_the_broker(30, small_one_follows)
+    assert "MTU black hole" in only(report, "packet-loss").title
+    assert f"ping -M do -s 1472 {BROKER}" in only(report, "packet-loss").remedy.test
+    assert not [gap for gap in report.not_checked if gap.blind]
+
+
+def test_pongs_that_wait_behind_a_black_hole_are_no_stalled_broker():
+    network = Network()
+    connection = pulsar.connect(network, APP, routers=1)
+    connection.server.send(pulsar.message(1, 0, pulsar.entry(bytes(3000))), lost=True)
+    for _ in range(2):
+        network.wait(30)
+        connection.client.send(pulsar.PING)
+    assert causes(network.diagnose(APP)) == ["packet-loss"]
+
+
+def test_a_gap_just_before_the_capture_ends_is_no_black_hole():
+    assert causes(gap_at_the_broker(0.5)) == []
 
 
 def test_an_outage_that_strands_a_large_segment_is_no_black_hole():
