@@ -2,23 +2,21 @@ import json
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import pcapflow
-from pcapflow.cli import main
 from tests.support.capture_files import conversation
+from tests.support.cli import printed_json
 from tests.support.network import load, pcap
-
-EXAMPLE = Path(__file__).parents[1] / "captures" / "firewall-idle.pcap"
+from tests.support.recordings import FIREWALL, loaded
 
 
 def printed(command, *options):
-    return json.loads(CliRunner().invoke(main, [command, str(EXAMPLE), "--format", "json", *options]).stdout)
+    return printed_json(command, FIREWALL, *options)
 
 
 @pytest.fixture(scope="module")
 def capture():
-    return pcapflow.load(EXAMPLE)
+    return loaded("firewall-idle")
 
 
 def test_the_summary_is_the_commands(capture):
@@ -31,10 +29,16 @@ def test_the_tables_are_the_commands(capture, name):
 
 
 def test_the_findings_are_the_commands(capture):
-    theirs = [finding["id"] for finding in printed("analyze", "--firewall-timeout", "20m")["findings"]]
+    theirs = [
+        finding["id"]
+        for finding in printed("analyze", "--firewall-timeout", "20m", "--select", "idle-drop,idle-gap")["findings"]
+    ]
     assert theirs
-    for source in (capture, EXAMPLE):
-        assert [finding.id for finding in pcapflow.diagnose(source, firewall_timeout_s=1200).findings] == theirs
+    for source in (capture, FIREWALL):
+        assert [
+            finding.id
+            for finding in pcapflow.diagnose(source, firewall_timeout_s=1200, select="idle-drop,idle-gap").findings
+        ] == theirs
 
 
 def test_tables_of_several_points_name_their_capture():

@@ -1,18 +1,14 @@
 import json
 import shutil
-from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from pcapflow.cli import main
-
-CAPTURES = Path(__file__).parents[2] / "captures"
-SMALL, OTHER = CAPTURES / "prefetch-three-tasks.pcap.zst", CAPTURES / "batch-hoarding.pcap.zst"
+from tests.support.cli import run
+from tests.support.recordings import SMALL, path_of
 
 
-def run(*argv):
-    return CliRunner().invoke(main, list(map(str, argv)))
+def analyze(*arguments):
+    return run("analyze", *arguments, "--select", "prefetch-hoarding")
 
 
 @pytest.mark.parametrize("style", ["text", "json", "markdown", "html"])
@@ -21,7 +17,7 @@ def test_nothing_that_was_typed_is_printed(tmp_path, style):
     hosts.write_text("10.1.0.10 canary-broker\n")
     typed = ["--hosts", hosts, "--host", "canary-broker", "--host", "10.1.0.0/16", "--zone", "canary=10.1.0.0/24"]
     typed += ["--topic", "public/default/*", "--topic", "canary"]
-    printed = run("analyze", capture, *typed, "--anonymize", "--format", style).stdout
+    printed = analyze(capture, *typed, "--anonymize", "--format", style).stdout
     assert "prefetch-hoarding" in printed
     assert "anonymized" in printed.lower()
     assert [text for text in ("canary", "10.1.0.", "public/", tmp_path.name) if text in printed] == []
@@ -29,23 +25,23 @@ def test_nothing_that_was_typed_is_printed(tmp_path, style):
 
 @pytest.mark.parametrize("selection", [("--topic", "canary"), ("--host", "10.9.9.9")])
 def test_a_selection_that_matches_nothing_still_hides_everything(selection):
-    report = json.loads(run("analyze", SMALL, "--anonymize", *selection, "--format", "json").stdout)
+    report = json.loads(analyze(SMALL, "--anonymize", *selection, "--format", "json").stdout)
     assert (report["findings"], report["hidden_findings"] > 0) == ([], True)
 
 
 def test_a_mapping_is_private_and_keeps_its_stand_ins(tmp_path):
     path = tmp_path / "names.json"
-    first = run("analyze", SMALL, "--mapping", path).stdout
+    first = analyze(SMALL, "--mapping", path).stdout
     saved = json.loads(path.read_text())["stand_ins"]
     assert saved["role"]["10.1.0.10"] == "anon-broker-1"
     assert path.stat().st_mode & 0o777 == 0o600
     path.chmod(0o644)
-    run("analyze", OTHER, "--mapping", path)
+    analyze(path_of("advertised-localhost"), "--mapping", path)
     grown = json.loads(path.read_text())["stand_ins"]
     assert all(own.items() <= grown[kind].items() for kind, own in saved.items())
     assert len(grown["file"]) == 2
     assert path.stat().st_mode & 0o777 == 0o600
-    assert run("analyze", SMALL, "--mapping", path).stdout == first
+    assert analyze(SMALL, "--mapping", path).stdout == first
 
 
 @pytest.mark.parametrize(
@@ -55,14 +51,14 @@ def test_a_mapping_is_private_and_keeps_its_stand_ins(tmp_path):
 def test_a_file_that_is_no_mapping_is_left_alone(tmp_path, content):
     path = tmp_path / "names.json"
     path.write_bytes(content)
-    result = run("analyze", SMALL, "--mapping", path)
+    result = analyze(SMALL, "--mapping", path)
     assert (result.exit_code, result.stdout, path.read_bytes()) == (2, "", content)
 
 
 def test_a_mapping_is_neither_an_input_nor_the_report(tmp_path):
     capture, both = shutil.copy(SMALL, tmp_path), tmp_path / "both.json"
-    assert "is an input" in run("analyze", capture, "--mapping", capture).stderr
-    assert "name two files" in run("analyze", capture, "--mapping", both, "-o", both).stderr
+    assert "is an input" in analyze(capture, "--mapping", capture).stderr
+    assert "name two files" in analyze(capture, "--mapping", both, "-o", both).stderr
     assert not both.exists()
 
 

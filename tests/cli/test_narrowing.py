@@ -1,13 +1,11 @@
 import json
-from pathlib import Path
 
 import pytest
 
-from tests.cli.test_commands import run
 from tests.support import bookkeeper, pulsar
+from tests.support.cli import run
 from tests.support.network import Network
-
-FIREWALL = Path(__file__).parents[2] / "captures" / "firewall-idle.pcap"
+from tests.support.recordings import FIREWALL
 
 
 @pytest.fixture(scope="module")
@@ -102,16 +100,19 @@ def test_names_stand_beside_addresses_and_scripts_keep_addresses(ask, tmp_path):
     hosts = ("--hosts", tmp_path / "hosts")
     assert "10.1.0.21:3181 (bookie-1)" in ask("bookies", *hosts, "--host", "bookie-1").stdout
     assert rows(ask("bookies", *hosts, "--format", "json"), "bookie", "bookie_name") == [("10.1.0.21:3181", "bookie-1")]
-    assert "(bookie-2)" in run("analyze", FIREWALL, *hosts).stdout
+    assert "(bookie-2)" in run("analyze", FIREWALL, *hosts, "--select", "fin-lost").stdout
 
 
-def test_a_report_keeps_the_cause_of_what_it_keeps_and_counts_the_rest():
-    def report(*options):
-        return json.loads(run("analyze", FIREWALL, *options, "--format", "json").stdout)
-
-    whole, narrowed = report(), report("--topic", "orders-1260")
-    assert narrowed["findings"][0]["rule"] == "idle-drop"
-    assert len(narrowed["findings"]) + narrowed["hidden_findings"] == len(whole["findings"])
-    text = run("analyze", FIREWALL, "--host", "192.0.2.1").stdout
-    assert "NO FAULT SEEN IN THE SELECTION" in text.splitlines()[0]
-    assert f"hides {len(whole['findings'])} findings" in text
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        (("trace", "6:3"), "ADD_ENTRY_RESPONSE for 6:3 (10.2.0.22:3181, bookie-2), after"),
+        (("sends", "--unconfirmed"), "not confirmed by 10.2.0.22:3181 (bookie-2)"),
+        (("follow", "--stream", 38), "bookie-2\n Packet UTC"),
+        (("export", "--table", "latency", "--format", "jsonl"), '"bookie_name": "bookie-2"'),
+        (("latency", "--host", "bookie-2"), "Not measured in the selection (host bookie-2)"),
+    ],
+)
+def test_hosts_are_named(tmp_path, command, shown):
+    (tmp_path / "hosts").write_text("10.2.0.22 bookie-2\n")
+    assert shown in run(command[0], FIREWALL, *command[1:], "--hosts", tmp_path / "hosts").stdout

@@ -11,6 +11,7 @@ from subprocess import PIPE
 import pytest
 
 from tests.support.capture_files import conversation
+from tests.support.cli import run
 from tests.support.network import pcap
 
 PROGRAM = [sys.executable, "-m", "pcapflow"]
@@ -64,15 +65,21 @@ def test_ctrl_c_ends_the_run_quietly():
 
 @pytest.mark.parametrize(("no_color", "styled"), [("", True), ("1", False)])
 def test_a_terminal_gets_colour_unless_it_is_refused(no_color, styled):
-    _, shown = on_terminal(["connections", "-"], ["stdout"], NO_COLOR=no_color)
+    _, shown = on_terminal(["follow", "-", "--stream", "0"], ["stdout"], NO_COLOR=no_color)
     assert b"10.1.0.10:6650" in shown
     assert (b"\x1b[" in shown) == styled
 
 
 def test_progress_is_drawn_on_a_terminal_only():
     assert b"Reading" in on_terminal(["summary", "-"], ["stderr"])[1]
-    done = subprocess.run([*PROGRAM, "summary", "-"], input=CAPTURE, capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
+    assert run("summary", "-", stdin=CAPTURE).stderr == ""
+
+
+def test_a_text_report_does_not_import_the_charting_library():
+    argv = [sys.executable, "-Ximporttime", *PROGRAM[1:], "analyze", "-", "--select", "idle-drop"]
+    imports = subprocess.run(argv, input=CAPTURE, capture_output=True, check=True).stderr
+    assert b"pandas" in imports
+    assert b"matplotlib" not in imports and b"jinja2" not in imports
 
 
 def test_raw_bytes_never_reach_a_terminal():

@@ -2,26 +2,21 @@ import csv
 import json
 import re
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from pcapflow.cli import main
+import pcapflow
 from pcapflow.filter.fields import all_fields
 from pcapflow.filter.matching import frame_filter
 from pcapflow.model.limits import MAX_SEARCH_BYTES
 from tests.support import pulsar
-from tests.support.frames import CAPTURES, described
+from tests.support.cli import run
+from tests.support.frames import described
 from tests.support.network import Network
+from tests.support.recordings import CAPTURES, FIREWALL, path_of
 from tests.support.wireshark import numbers, tool
 
-FIREWALL = CAPTURES / "firewall-idle.pcap"
 INCIDENT = "frame.number in {3778,3788,3791,4151,4153}"
-
-
-def run(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def frames(*arguments):
@@ -79,13 +74,15 @@ def test_the_count_is_of_frames_printed_where_tshark_counts_packets_read():
     assert tool("tshark", "-nr", FIREWALL, *flags) == ""
 
 
-@pytest.mark.parametrize("files", [[FIREWALL], sorted(CAPTURES.glob("pause-then-outage-*"))])
+@pytest.mark.parametrize(
+    "files", [[FIREWALL], [path_of(f"pause-then-outage-{host}") for host in ("app100", "broker1")]]
+)
 def test_a_findings_filter_is_accepted(files):
-    findings = json.loads(run("analyze", *files, "--format", "json").stdout)["findings"]
+    findings = pcapflow.diagnose(files, select=["idle-drop", "server-stalled", "slow-publish"]).findings
     assert findings
     for finding in findings:
-        frame_filter(finding["wireshark_filter"])
-    assert frames(*files, "-c1", "-Y", findings[0]["wireshark_filter"])
+        frame_filter(finding.wireshark_filter)
+    assert frames(*files, "-c1", "-Y", findings[0].wireshark_filter)
 
 
 @pytest.mark.parametrize(
@@ -207,14 +204,6 @@ def test_stats_name_the_frames_of_a_late_capture(saved, tmp_path):
     assert "not a pipe" in run("frames", "-", *flags).stderr
 
 
-def test_fields_lists_names():
-    assert "pulsar.topic " in run("fields").stdout
-    assert run("fields", "connect.auth_data").stdout.split()[-1] == "--show-secrets"
-    assert "pulsar.topic?" in run("fields", "pulsar.topik").stderr
-
-
 def test_tsharks_r_and_host_names(tmp_path):
     (tmp_path / "hosts").write_text("10.1.0.10 broker-0\n")
-    example = str(Path(__file__).parents[2] / "captures/firewall-idle.pcap")
-    result = CliRunner().invoke(main, ["frames", "-nr", example, "-c", "1", "--hosts", str(tmp_path / "hosts")])
-    assert "> 10.1.0.10 (broker-0) CONNECT" in result.stdout
+    assert "> 10.1.0.10 (broker-0) CONNECT" in frames("-nr", FIREWALL, "-c", 1, "--hosts", tmp_path / "hosts")

@@ -1,18 +1,17 @@
 import pickle
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import pcapflow
 from pcapflow.fleet.combined import combined
+from pcapflow.fleet.ids import unnumbered
 from pcapflow.fleet.witness import wanted_pairs
 from pcapflow.model.finding import Confidence, Evidence, Finding, NotChecked, Remedy, Scope, Severity
 from pcapflow.model.report import PointSummary, Report
 from pcapflow.report.verdict.as_text import render_text
 from tests.support.fleet import BOOKIE, silences
 from tests.support.network import causes, only
-
-CAPTURES = Path(__file__).parents[2] / "captures"
+from tests.support.recordings import CAPTURES, loaded
 
 
 @cache
@@ -93,7 +92,9 @@ def test_paths_with_no_end_in_common_stay_apart():
 
 def test_a_recorded_stall_seen_from_both_ends_counts_once():
     ends = {
-        end: pcapflow.diagnose(CAPTURES / f"pause-then-outage-{end}.pcap.zst", select=["network", "slow-publish"])
+        end: pcapflow.diagnose(
+            loaded(f"pause-then-outage-{end}"), select=["peer-unreachable", "server-stalled", "slow-publish"]
+        )
         for end in ("app100", "broker1")
     }
     report = combined(ends)
@@ -220,3 +221,11 @@ def test_only_findings_with_something_in_common_are_compared(monkeypatch):
     monkeypatch.setattr("pcapflow.fleet.faults._likeness", lambda *pair: compared.append(pair) or 0)
     report = combined({name: host(*(stuck(name, number) for number in range(50))) for name in "ab"})
     assert len(report.findings) == len(compared) == 50
+
+
+def test_two_faults_with_one_id_are_numbered_in_a_way_that_can_be_undone():
+    slow = replace(finding("slow-bookie", "k:1", "a:1>k:1"), id="slow-bookie-123456")
+    later = replace(finding("slow-bookie", "k:1", "b:1>k:1", at_s=3600), id=slow.id)
+    ids = [one.id for one in together(slow, later)]
+    assert ids == ["slow-bookie-123456", "slow-bookie-123456-2"]
+    assert set(map(unnumbered, ids)) == {slow.id}

@@ -2,7 +2,6 @@ import gzip
 import lzma
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 from pcapflow.fleet.combined import combined
 from pcapflow.fleet.hosts import find_hosts
@@ -14,9 +13,7 @@ from pcapflow.report.verdict.as_markdown import render_markdown
 from pcapflow.report.verdict.as_text import render_text
 from tests.support.fleet import folders, silences
 from tests.support.network import only, pcap
-
-CAPTURES = Path(__file__).parents[2] / "captures"
-
+from tests.support.recordings import CAPTURES
 
 # A host that has not changed is analysed once.
 analysed = cache(analyse)

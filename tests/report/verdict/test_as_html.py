@@ -1,24 +1,19 @@
 import functools
 import re
 import shutil
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from playwright.sync_api import sync_playwright
 
-import pcapflow
-from pcapflow.cli import main
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Mark, Series, Table
 from pcapflow.report.verdict import as_html
 from pcapflow.report.verdict.as_html import render_html
+from pcapflow.verdict.traffic import busiest_traffic
 from tests.support import pulsar
 from tests.support.network import Network
+from tests.support.recordings import loaded, recorded
 
-CAPTURES = Path(__file__).parents[2] / "captures"
 HOSTILE = '_</text></svg><img src=x onerror=alert(1)>"$\\bad{$ 漢\x1b\u202e'
 # Of each picture that is shown: its size, that of its smallest letters on the screen, and the words that stick out.
 MEASURE = """() => [...document.querySelectorAll('svg')].filter(svg => svg.checkVisibility()).map(svg => {
@@ -34,12 +29,12 @@ MEASURE = """() => [...document.querySelectorAll('svg')].filter(svg => svg.check
 
 
 @functools.cache
-def report(name="firewall-idle.pcap"):
-    return pcapflow.diagnose(CAPTURES / name, traffic=True)
+def report(name="firewall-idle"):
+    return replace(recorded(name), traffic=busiest_traffic(loaded(name).points))
 
 
 @functools.cache
-def html(name="firewall-idle.pcap"):
+def html(name="firewall-idle"):
     return render_html(report(name))
 
 
@@ -74,7 +69,7 @@ def show(browser, tmp_path):
 @pytest.mark.parametrize("width", [375, 1000])
 @pytest.mark.parametrize(
     ("name", "figures"),
-    [("firewall-idle.pcap", 7), ("prefetch-three-tasks.pcap.zst", 5), ("healthy-mixed.pcap.zst", 1)],
+    [("firewall-idle", 7), ("prefetch-three-tasks", 5), ("healthy-mixed", 1)],
 )
 def test_every_picture_is_drawn_and_legible(show, name, figures, width):
     page = show(html(name), width)
@@ -108,7 +103,7 @@ def test_hostile_names_stay_text(show):
     pulsar.create_producer(connection, topic=HOSTILE + "x" * 300)
     connection.client.send(pulsar.send(0), lost=True)
     connection.server.rst(ttl=64)
-    found = network.diagnose()
+    found = network.diagnose(select="network")
     first = found.findings[0]
     charts = (
         Chart(HOSTILE, Mark.STEPS, CAPTURE_TIME, "Messages", (Series(HOSTILE, (0, 1), (1, 2)),)),
@@ -130,8 +125,11 @@ def test_the_policy_stops_a_script_that_got_in(browser):
     assert page.title().startswith("Packet capture analysis")
 
 
-def test_the_same_report_gives_the_same_bytes_and_no_id_twice():
-    assert render_html(report()).split("<") == html().split("<")
+def test_the_same_report_gives_the_same_bytes():
+    assert render_html(report("prefetch-three-tasks")).split("<") == html("prefetch-three-tasks").split("<")
+
+
+def test_no_id_stands_twice():
     ids = re.findall(r' id="([^"]+)"', html())
     assert len(ids) == len(set(ids))
     assert set(re.findall(r'(?:href="|url\()#([^")]+)', html())) <= set(ids)
@@ -160,17 +158,3 @@ def test_a_page_stays_small_and_says_what_it_left_out(monkeypatch):
     page = render_html(replace(report(), findings=tuple(many)))
     assert 1_000_000 < len(page.encode()) < 2_000_000
     assert "Left out to keep this page small" in page
-
-
-def test_analyze_writes_a_page_with_traffic(tmp_path):
-    out = tmp_path / "report.html"
-    result = CliRunner().invoke(main, ["analyze", str(CAPTURES / "prefetch-three-tasks.pcap.zst"), "-o", str(out)])
-    assert result.exit_code == 0
-    assert ">Messages/s</text>" in out.read_text("utf-8")
-
-
-def test_a_text_report_does_not_import_the_charting_library():
-    argv = [sys.executable, "-X", "importtime", "-m", "pcapflow", "analyze", CAPTURES / "prefetch-three-tasks.pcap.zst"]
-    imported = subprocess.run(argv, capture_output=True, text=True, check=True).stderr
-    assert "pandas" in imported
-    assert "matplotlib" not in imported and "jinja2" not in imported

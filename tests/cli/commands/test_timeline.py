@@ -1,14 +1,12 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-import pcapflow
 from pcapflow.analysis.listings.timeline import time_axis, timeline
-from pcapflow.cli import main
-from tests.cli.test_commands import run
 from tests.support import pulsar
+from tests.support.cli import run
 from tests.support.network import Network, pcap
+from tests.support.recordings import loaded
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +52,7 @@ def test_what_a_snap_length_hides_is_null(network):
 
 
 def test_buckets_add_up_to_the_tables_and_name_the_finding():
-    capture = pcapflow.load("captures/firewall-idle.pcap")
+    capture = loaded("firewall-idle")
     table = capture.timeline(60)
     assert table["bookie_adds"].sum() == capture.bookies["adds"].sum()
     assert table["retransmissions"].sum() == capture.connections["retransmissions"].sum()
@@ -64,7 +62,7 @@ def test_buckets_add_up_to_the_tables_and_name_the_finding():
 
 @pytest.mark.parametrize(("width", "charset", "options"), [(60, "utf-8", []), (80, "ascii", ["--interval", "200ms"])])
 def test_the_drawing_fits(network, width, charset, options):
-    text = CliRunner(charset, {"COLUMNS": str(width)}).invoke(main, ["timeline", "-", *options], network.file()).stdout
+    text = run("timeline", "-", *options, stdin=network.file(), width=width, charset=charset).stdout
     assert max(map(len, text.splitlines())) <= width
     assert "msg/s" in text
     assert text.isascii() == (charset == "ascii")

@@ -1,23 +1,22 @@
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 
-import pcapflow
 from pcapflow.model.errors import InputError
 from pcapflow.report.verdict.as_json import render_json
 from pcapflow.report.verdict.from_json import is_json, read_report
-
-CAPTURES = Path(__file__).parents[2] / "captures"
+from pcapflow.verdict.traffic import busiest_traffic
+from tests.support.recordings import loaded, path_of, recorded
 
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("firewall-idle.pcap", "utf-8"), ("batch-hoarding.pcap.zst", "utf-16"), ("ack-timeout.pcap.zst", "utf-8-sig")],
+    [("firewall-idle", "utf-8"), ("batch-hoarding", "utf-16"), ("ack-timeout", "utf-8-sig")],
 )
 def test_a_report_comes_back_as_it_was(tmp_path, name, encoding):
-    report, path = pcapflow.diagnose(CAPTURES / name, traffic=True), tmp_path / "saved"
+    report, path = replace(recorded(name), traffic=busiest_traffic(loaded(name).points)), tmp_path / "saved"
     path.write_text(render_json(report), encoding)
-    assert (is_json(path), is_json(CAPTURES / name)) == (True, False)
+    assert (is_json(path), is_json(path_of(name))) == (True, False)
     assert read_report(path) == report
 
 

@@ -1,24 +1,23 @@
+import re
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import pcapflow
-from pcapflow.cli import main
 from pcapflow.extract import search
+from pcapflow.fleet.ids import numbered
 from pcapflow.model.finding import Evidence
 from tests.support import pulsar
+from tests.support.cli import run
 from tests.support.network import Network
+from tests.support.recordings import CAPTURES, SMALL, recorded
 from tests.support.wireshark import tool
 
-CAPTURES = Path(__file__).parents[2] / "captures"
-SMALL = CAPTURES / "prefetch-three-tasks.pcap.zst"
 CHECKS = ("-oip.check_checksum:TRUE", "-otcp.check_checksum:TRUE")
 
 
-def run(source, name, out, *options):
-    return CliRunner().invoke(main, ["extract", str(source), "--finding", name, "-w", str(out), *options])
+def extract(source, name, out, *options):
+    return run("extract", source, "--finding", name, "-w", out, *options)
 
 
 @pytest.mark.parametrize(
@@ -27,30 +26,35 @@ def run(source, name, out, *options):
 )
 def test_the_verdict_survives_and_wireshark_is_content(name, rule, tmp_path):
     out = tmp_path / "out.pcapng"
-    result = run(CAPTURES / name, rule, out)
+    result = extract(CAPTURES / name, rule, out)
     assert (result.exit_code, result.stderr) == (0, "")
     (before,), (after,) = (pcapflow.diagnose(path, select=[rule]).findings for path in (CAPTURES / name, out))
     assert after.subjects == before.subjects
     assert b"canary" not in out.read_bytes()
-    shown = CliRunner().invoke(main, ["frames", str(out), "-V", "--show-secrets"])
+    shown = run("frames", out, "-V", "--show-secrets")
     assert (shown.exit_code, "canary" in shown.output) == (0, False)
     assert not tool("tshark", "-nr", out, *CHECKS, "-Y", "_ws.expert.severity == error || _ws.malformed")
     comments = tool("tshark", "-nr", out, "-Yframe.comment", "-Tfields", "-eframe.comment")
     assert all(f"(Packet {item.packet} of {name}.)" in comments for item in before.evidence)
 
 
-def test_secrets_are_kept_only_when_asked_for(tmp_path):
-    (finding, *_), out = pcapflow.diagnose(SMALL).findings, tmp_path / "out.pcapng"
-    assert f"--finding {finding.id}" in CliRunner().invoke(main, ["analyze", str(SMALL)]).output
-    assert run(SMALL, finding.id, out, "--show-secrets").exit_code == 0
+def test_a_fleets_numbered_id_is_known_and_secrets_are_kept_when_asked_for(tmp_path):
+    (finding, *_), out = recorded("prefetch-three-tasks").findings, tmp_path / "out.pcapng"
+    assert extract(SMALL, numbered(finding.id, 2), out, "--show-secrets").exit_code == 0
     assert b"canary" in out.read_bytes()
+
+
+@pytest.mark.parametrize("options", [[], ["--anonymize"]])
+def test_a_report_offers_a_name_that_extract_knows(options):
+    offered = re.search(r"--finding (\S+)", run("analyze", SMALL, "--select", "prefetch-hoarding", *options).stdout)[1]
+    assert search.named_finding(recorded("prefetch-three-tasks"), offered).rule == "prefetch-hoarding"
 
 
 @pytest.mark.parametrize(("source", "said"), [(SMALL, "  prefetch-hoarding-"), ("-", "files and not pipes")])
 def test_a_refusal_says_why_and_overwrites_nothing(source, said, tmp_path):
     out = tmp_path / "out.pcapng"
     out.write_text("mine")
-    result = run(source, "nothing", out)
+    result = extract(source, "nothing", out)
     assert (result.exit_code, said in result.stderr, out.read_text()) == (2, True, "mine")
 
 
@@ -64,7 +68,7 @@ def test_every_copy_of_a_byte_is_clean_and_a_lost_verdict_is_admitted(tmp_path):
     network.connect("10.0.0.1", "10.1.0.10:8080").client.send(b"GET /canary HTTP/1.1\r\n\r\n")
     source = tmp_path / "in.pcap"
     source.write_bytes(network.file())
-    capture, report = pcapflow.load(source), pcapflow.diagnose(SMALL)
+    capture, report = pcapflow.load(source), recorded("prefetch-three-tasks")
     cited = tuple(Evidence(str(source), 1, capture.points[0].start_ns, "Here.", n, "", "") for n in (0, 1))
     foreign = replace(report.findings[0], evidence=cited)
 

@@ -11,17 +11,16 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from click.testing import CliRunner
 
-from pcapflow.cli import main
 from pcapflow.fleet.worker import analyse
+from tests.support.cli import run
 from tests.support.fleet import BOOKIE, PCAPFLOW, folders, readers, running, silences, soon
 
 AS_JSON = ("--format", "json", "--select", "idle-drop")
 
 
 def fleet(*arguments):
-    return CliRunner().invoke(main, ["fleet", *map(str, arguments)], catch_exceptions=False)
+    return run("fleet", *arguments)
 
 
 def during(action, *arguments):

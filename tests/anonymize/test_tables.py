@@ -1,25 +1,41 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import pcapflow
-from pcapflow.anonymize import texts
 from pcapflow.anonymize.mapping import Mapping
 from pcapflow.anonymize.tables import OUR_WORDS
 from pcapflow.model.selection import whole_topic
-from pcapflow.report.verdict.as_html import render_html
 from pcapflow.report.verdict.as_json import render_json
 from pcapflow.report.verdict.as_markdown import render_markdown
 from pcapflow.report.verdict.as_text import render_text
 from tests.support import pulsar
 from tests.support.network import Network
+from tests.support.recordings import CAPTURES, path_of
 
-CAPTURES = Path(__file__).parents[2] / "captures"
-FILES = sorted(path.name for path in CAPTURES.glob("*.pcap*"))
+# Each rule that a recording shows, on the one that is quickest. On the first few, all the other rules run too.
+RECORDINGS = {
+    "firewall-idle": "",
+    "careless-clients": "",
+    "key-faults-java": "",
+    "healthy-tls": "",
+    "advertised-localhost": "lookup-unreachable",
+    "bad-paths-app101 bad-paths-broker1": "packet-loss",
+    "batch-hoarding": "batch-hoarding",
+    "deduplicated-sends": "sends-discarded",
+    "full-disk-lost-session": "bookie-errors metadata-session-lost",
+    "geo-duplicates": "duplicate-messages reset-injected",
+    "hot-key": "hot-key",
+    "newcomer-blocked": "ack-hole uneven-consumers",
+    "pause-then-outage-app100": "peer-unreachable server-stalled",
+    "prefetch-three-tasks": "prefetch-hoarding",
+    "stuck-consumer": "stuck-consumer",
+    "stutter-paused-broker": "slow-bookie",
+    "unacked-subscription": "ack-timeout redelivery-loop subscription-stalled",
+}
 ZONES = ["canary-east=10.1.0.0/16", "canary-west=10.0.0.0/8"]
 NAMES = ("topic", "name", "origin", "subscription", "cluster")
 
@@ -58,59 +74,27 @@ def originals(t):
             yield from (f"{key:08x}" for key in table["key_hash"].dropna().unique())
 
 
-@pytest.mark.parametrize(
-    "names", [*([name] for name in FILES), [name for name in FILES if "bad-paths" in name]], ids=str
-)
+@pytest.mark.parametrize("names", RECORDINGS)
 def test_verdicts_are_the_same_and_nothing_from_the_tables_is_printed(names):
-    capture = pcapflow.load([CAPTURES / name for name in names], keylog=CAPTURES / "healthy-tls.keylog")
+    capture = pcapflow.load(map(path_of, names.split()), keylog=CAPTURES / "healthy-tls.keylog")
     capture.points = [marked(t) for t in capture.points]
-    options = {"zones": ZONES, "firewall_timeout_s": 600}
-    hidden = pcapflow.diagnose(capture, mapping=Mapping(), traffic=True, **options)
+    rules = RECORDINGS[names].split()
+    options = {"zones": ZONES, "firewall_timeout_s": 600, "select": rules}
+    hidden = pcapflow.diagnose(capture, mapping=Mapping(), traffic=not rules, **options)
     assert verdicts(hidden) == verdicts(pcapflow.diagnose(capture, **options))
+    assert set(rules) <= {finding.rule for finding in hidden.findings}
 
-    # Drawing is slow, and a page is made from the same report as the JSON.
-    renders = [render_text, render_json, render_markdown, *[render_html] * (names == ["hot-key.pcap.zst"])]
-    printed = "\n".join(render(hidden) for render in renders)
+    # A page is made from the same report as the JSON.
+    printed = "\n".join(render(hidden) for render in (render_text, render_json, render_markdown))
     secret = {text for t in capture.points for text in originals(t) if text and "127.0.0.1" not in text}
     assert [text for text in {"canary", *secret} if text in printed] == []
-
-
-@pytest.mark.parametrize(
-    ("convert", "original", "expected"),
-    [
-        (
-            texts.topic,
-            "non-persistent://a/b/c-partition-12",
-            "non-persistent://anon-tenant-1/anon-namespace-1/anon-topic-1-partition-12",
-        ),
-        (texts.topic, "persistent://pulsar/b/__change_events", "persistent://pulsar/anon-namespace-1/__change_events"),
-        (texts.topic, "orders-billing-DLQ", "anon-topic-1-DLQ"),
-        (texts.topic, "__ours\n", "__anon-topic-1"),
-        (texts.url, "pulsar+ssl://broker-0.acme.example:6651/", "pulsar+ssl://anon-host-1:6651/"),
-        (texts.url, "pulsar://[fd00::7]:6650", "pulsar://[2001:db8::1]:6650"),
-        (texts.url, "acme://me:secret@10.0.0.1:1/path", "anon-host-1"),
-        (texts.url, "pulsar://localhost:6650", "pulsar://localhost:6650"),
-        (texts.client_name, "pulsar.repl.east-->west", "pulsar.repl.anon-cluster-1-->anon-cluster-2"),
-        (texts.version, "Pulsar-Java-v4.2.4-acme-billing", "Pulsar-Java-v4.2.4-anon-build-1"),
-        (texts.version, "Pulsar Server4.2.4", "Pulsar Server4.2.4"),
-        (texts.version, "acme 1.0", "anon-build-1"),
-        (texts.reason, "Topic acme is Fenced by 10.0.0.1", '(text withheld, but for "fenced")'),
-    ],
-)
-def test_only_what_rules_need_is_kept(convert, original, expected):
-    assert convert(Mapping(), original) == expected
 
 
 def test_a_stand_in_is_never_an_address_of_the_capture():
     network = Network()
     pulsar.connect(network, "192.0.2.2", broker="192.0.2.1:6650")
-    report = pcapflow.diagnose(network.load(), mapping=Mapping())
+    report = pcapflow.diagnose(network.load(), mapping=Mapping(), select="idle-drop")
     assert report.host_names == {"192.0.2.3": "anon-broker-1", "192.0.2.4": "anon-client-1"}
-
-
-def test_addresses_do_not_run_out():
-    mapping = Mapping()
-    assert len({mapping.address(f"10.0.{n >> 8}.{n & 255}") for n in range(2000)}) == 2000
 
 
 def test_the_warning_of_a_missing_file_names_a_stand_in(tmp_path):
@@ -122,6 +106,6 @@ def test_the_warning_of_a_missing_file_names_a_stand_in(tmp_path):
         pulsar.create_producer(connection, producer_id=number)
         files.append(tmp_path / f"canary.pcap{number}")
         files[-1].write_bytes(network.file())
-    printed = render_json(pcapflow.diagnose(files, mapping=Mapping()))
+    printed = render_json(pcapflow.diagnose(files, mapping=Mapping(), select="idle-drop"))
     assert "since the end of anon-file-1." in printed
     assert "canary" not in printed

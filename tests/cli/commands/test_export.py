@@ -2,16 +2,15 @@ import csv
 import json
 from pathlib import Path
 
-import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
 from pcapflow.model.catalog import SCHEMAS, VIEWS
-from pcapflow.report.table_docs import table_docs
 from pcapflow.report.tables import export
-from tests.cli.test_commands import HOSTILE, run
 from tests.support import pulsar
+from tests.support.cli import HOSTILE, run
 from tests.support.network import Network, pcap
+from tests.support.recordings import path_of
 
 LEDGER = 2**63 - 7
 
@@ -66,7 +65,7 @@ def test_a_selected_table_goes_to_stdout_with_its_row_numbers(capture):
 
 
 def test_two_points_share_a_file_and_an_empty_capture_keeps_its_columns(tmp_path):
-    files = [f"captures/pause-then-outage-{host}.pcap.zst" for host in ("app100", "broker1")]
+    files = [str(path_of(f"pause-then-outage-{host}")) for host in ("app100", "broker1")]
     run("export", *files, "-o", tmp_path, "--format", "parquet")
     assert {row["capture"] for row in read(tmp_path / "events.parquet")} == set(files)
     full = pq.read_schema(tmp_path / "commands.parquet")
@@ -100,9 +99,3 @@ def test_a_failure_leaves_the_old_files(capture, tmp_path, monkeypatch):
 def test_parquet_names_its_extra(capture, tmp_path, monkeypatch):
     monkeypatch.setattr("pcapflow.cli.commands.export.find_spec", lambda name: None)
     assert "`parquet` extra" in run("export", capture, "-o", tmp_path, "--format", "parquet").stderr
-
-
-def test_the_page_is_current_and_has_every_table_and_column(network):
-    assert Path("docs/tables.md").read_text() == table_docs() + "\n", "its first line says how to generate it"
-    tables = {name: list(table) for name, table in vars(network.tables()).items() if isinstance(table, pd.DataFrame)}
-    assert tables == {name: ["file", "packet", *(c.name for c in s.columns)] for name, s in SCHEMAS.items()}

@@ -5,40 +5,37 @@ import sys
 from collections import Counter
 
 import pytest
-from click.testing import CliRunner
 
 import pcapflow
-from pcapflow.cli import main
 from tests.support import pulsar
-from tests.support.frames import CAPTURES
+from tests.support.cli import run
 from tests.support.network import Network
-
-FIREWALL = CAPTURES / "firewall-idle.pcap"
+from tests.support.recordings import CAPTURES, FIREWALL
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def frames(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def run(*files, style="text"):
+    def frames(*files, style="text"):
         for number, data in enumerate(files):
             (tmp_path / f"{number}.pcap").write_bytes(data)
-        return CliRunner().invoke(main, ["frames", *(f"{n}.pcap" for n in range(len(files))), "--format", style])
+        return run("frames", *(f"{n}.pcap" for n in range(len(files))), "--format", style)
 
-    return run
+    return frames
 
 
-def test_the_lines_of_a_real_incident(run):
-    assert set(run(FIREWALL.read_bytes()).stdout.splitlines()) >= {
+def test_the_lines_of_a_real_incident(frames):
+    assert set(frames(FIREWALL.read_bytes()).stdout.splitlines()) >= {
         "3778 13:17:15.463 36 10.1.0.10  > 10.2.0.22  ADD_ENTRY 5:3, after 1,140 s idle",
         "3788 13:17:15.468 36 10.2.0.22  > 10.1.0.10  ADD_ENTRY_RESPONSE 5:3 EOK, 5.7 ms after 3778",
         "4153 13:19:15.461 38 10.1.0.10  > 10.2.0.22  ADD_ENTRY 6:3, after 1,260 s idle",
     }
 
 
-def test_the_lines_agree_with_the_tables(run):
+def test_the_lines_agree_with_the_tables(frames):
     path = CAPTURES / "mixed-key-batches-zstd.pcap.zst"
-    output, capture = run(path.read_bytes(), style="json").stdout, pcapflow.load(path)
+    output, capture = frames(path.read_bytes(), style="json").stdout, pcapflow.load(path)
     rows = [json.loads(line) for line in output.splitlines()]
     counts = capture.summary["frames"]
     assert Counter(row["command"] for row in rows) == counts["pulsar"] | counts["bookkeeper"]
@@ -59,41 +56,41 @@ def hostile():
 
 
 @pytest.mark.parametrize("style", ["text", "json", "csv"])
-def test_wire_text_stays_text_and_secrets_stay_hidden(run, style):
-    lines = run(hostile().file(), style=style).stdout.splitlines()
+def test_wire_text_stays_text_and_secrets_stay_hidden(frames, style):
+    lines = frames(hostile().file(), style=style).stdout.splitlines()
     assert len(lines) == 7 + (style == "csv")
     assert all(line.isprintable() and "canary" not in line for line in lines)
 
 
-def test_csv_holds_no_formula(run):
-    rows = list(csv.DictReader(run(hostile().file(), style="csv").stdout.splitlines()))
+def test_csv_holds_no_formula(frames):
+    rows = list(csv.DictReader(frames(hostile().file(), style="csv").stdout.splitlines()))
     assert rows[2]["consumer_name"].startswith("'=cmd()")
 
 
-def test_ids_stay_exact(run):
-    lines = run(hostile().file(), style="json").stdout.splitlines()
+def test_ids_stay_exact(frames):
+    lines = frames(hostile().file(), style="json").stdout.splitlines()
     assert [json.loads(line)["request_id"] for line in lines[-2:]] == [2**63 - 1, -1]
 
 
-def test_capture_points_are_merged_by_time_and_named(run):
+def test_capture_points_are_merged_by_time_and_named(frames):
     network = Network()
     one, other = (network.connect(host, "10.1.0.10:6650") for host in ("10.1.0.100", "10.1.0.101"))
     for connection in (one, other, one):
         connection.client.send(pulsar.PING)
-    output = run(network.file("10.1.0.100"), network.file("10.1.0.101")).stdout
+    output = frames(network.file("10.1.0.100"), network.file("10.1.0.101")).stdout
     assert [line.split()[:2] for line in output.splitlines()] == [["0.pcap", "4"], ["1.pcap", "4"], ["0.pcap", "6"]]
 
 
-def test_what_is_missing_is_said_on_standard_error(run):
+def test_what_is_missing_is_said_on_standard_error(frames):
     network = hostile()
     network.connect("10.1.0.100", "10.1.0.10:6651").client.send(b"\x17\x03\x03\x02\x00")
-    result = run(network.file(snap=90)[:-5])
+    result = frames(network.file(snap=90)[:-5])
     assert result.exit_code == 0
     assert all(words in result.stderr for words in ("cut short", "snap length", "TLS hides"))
 
 
-def test_a_file_that_is_no_capture_prints_no_header(run):
-    result = run(b"not a capture at all, but text", style="csv")
+def test_a_file_that_is_no_capture_prints_no_header(frames):
+    result = frames(b"not a capture at all, but text", style="csv")
     assert (result.exit_code, result.stdout) == (2, "")
 
 

@@ -1,23 +1,20 @@
 import re
 
 import pytest
-from click.testing import CliRunner
 from rich.cells import cell_len
 
 from pcapflow.capture.files import capture_points
-from pcapflow.cli import main
 from pcapflow.pipeline.blocks import Pipeline, Reading
 from pcapflow.pipeline.steps import steps
-from tests.cli.test_commands import HOSTILE, run
 from tests.support import pulsar
-from tests.support.network import Network
-
-SHOWCASE = "captures/firewall-idle.pcap"
+from tests.support.capture_files import conversation
+from tests.support.cli import HOSTILE, run
+from tests.support.network import Network, pcap
+from tests.support.recordings import FIREWALL, path_of
 
 
 def ladder(network, *options, width=200, charset="utf-8"):
-    runner = CliRunner(charset, {"COLUMNS": str(width)})
-    result = runner.invoke(main, ["follow", "-", "--stream", "0", *options], network.file(), catch_exceptions=False)
+    result = run("follow", "-", "--stream", 0, *options, stdin=network.file(), width=width, charset=charset)
     assert result.exit_code == 0
     return result.stdout
 
@@ -28,7 +25,7 @@ def arrows(text):
 
 
 def test_the_idle_drop_is_a_silence_then_one_rung_of_retransmissions():
-    text = run("follow", SHOWCASE, "--stream", 38).stdout
+    text = run("follow", FIREWALL, "--stream", 38).stdout
     marks = ["4.7 ms after 416", "silent 1,260 s", "6:3; never acknowledged", "retransmission x12", "No FIN or RST"]
     places = [text.index(mark) for mark in marks]
     assert places == sorted(places)
@@ -86,7 +83,7 @@ def test_payloads_need_the_option_and_time_cuts_the_ladder():
 
 def test_steps_come_before_the_file_is_read_and_do_not_depend_on_blocks():
     def read(block_bytes):
-        with capture_points([SHOWCASE]) as (files,):
+        with capture_points([str(FIREWALL)]) as (files,):
             pipeline = Pipeline(files, Reading(block_bytes=block_bytes))
             return [((s.serial, s.time_ns, s.side), pipeline.facts[0].packets) for s in steps(pipeline, 38)]
 
@@ -103,7 +100,35 @@ def test_tls_without_a_key_shows_its_packets():
 
 
 def test_two_capture_points_are_refused():
-    files = [f"captures/pause-then-outage-{host}.pcap.zst" for host in ("app100", "broker1")]
+    files = [path_of(f"pause-then-outage-{host}") for host in ("app100", "broker1")]
     result = run("follow", *files, "--stream", 0)
     assert (result.exit_code, result.stdout) == (2, "")
     assert "each has its own stream 0" in result.stderr
+
+
+@pytest.mark.parametrize("handshake", [True, False])
+def test_raw_writes_each_sides_bytes_once(handshake):
+    network = Network()
+    network.connect("10.1.0.100", "10.1.0.10:80").client.send(b"other")
+    talk = network.connect("10.1.0.100", "10.1.0.10:80", handshake=handshake)
+    talk.server.send(b"hello\r\n\xff")
+    talk.client.send(b"one", lost=True)
+    talk.client.repeat(lost=False)
+    talk.client.send(b"two")
+    sent = [run("follow", "-", "--stream", 1, "--raw", side, stdin=network.file()) for side in ("client", "server")]
+    assert [result.stdout_bytes for result in sent] == [b"onetwo", b"hello\r\n\xff"]
+
+
+def test_raw_warns_of_a_hole():
+    packets = conversation()
+    result = run("follow", "-", "--stream", 0, "--raw", "client", stdin=pcap(packets[:11] + packets[12:]))
+    assert f"lacks {len(packets[11][1]) - 54} bytes" in result.stderr
+
+
+def test_the_streams_that_there_are_are_named():
+    network = Network()
+    for _ in range(2):
+        network.connect("10.1.0.100", "10.1.0.10:80")
+    result = run("follow", "-", "--stream", 9, "--raw", "client", stdin=network.file())
+    assert result.exit_code == 2
+    assert "no stream 9; its streams are 0 to 1" in result.stderr

@@ -1,20 +1,13 @@
-import json
-import shutil
-import subprocess
 from dataclasses import replace
-from pathlib import Path
 
 import click
-import pytest
 
 import pcapflow
-from pcapflow.report.verdict.as_json import render_json
 from pcapflow.report.verdict.as_text import render_text
 from tests.support import pulsar
 from tests.support.network import Network, load, pcap
-
-ROOT = Path(__file__).parents[2]
-EXAMPLE = ROOT / "captures/firewall-idle.pcap"
+from tests.support.recordings import CAPTURES, FIREWALL, recorded
+from tests.support.wireshark import numbers
 
 
 def text(report):
@@ -22,18 +15,16 @@ def text(report):
 
 
 def test_the_readme_shows_the_real_output():
-    output = text(pcapflow.diagnose(EXAMPLE))
-    assert output in (ROOT / "README.md").read_text()
+    output = text(recorded("firewall-idle"))
+    assert output in (CAPTURES.parent / "README.md").read_text()
     assert len(output.splitlines()) <= 60
     assert max(map(len, output.splitlines())) <= 100
 
 
-@pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")
 def test_wireshark_takes_each_filter_and_shows_the_evidence():
-    for finding in json.loads(render_json(pcapflow.diagnose(EXAMPLE)))["findings"]:
-        argv = ["tshark", "-nr", EXAMPLE, "-Y", finding["wireshark_filter"], "-T", "fields", "-e", "frame.number"]
-        shown = set(map(int, subprocess.run(argv, capture_output=True, check=True).stdout.split()))
-        assert {item["packet"] for item in finding["evidence"]} <= shown
+    for finding in recorded("firewall-idle").findings:
+        shown = numbers(FIREWALL, finding.wireshark_filter, "frame.number")
+        assert {(item.packet,) for item in finding.evidence} <= set(shown)
 
 
 def test_a_cut_capture_is_no_all_clear():
@@ -51,13 +42,13 @@ def test_a_hostile_topic_stays_one_line_of_text():
     pulsar.create_producer(connection, topic="a\x1b[2J\nCRITICAL\u202e")
     connection.client.send(pulsar.send(0), lost=True)
     connection.server.rst(ttl=64)
-    output = text(network.diagnose())
+    output = text(network.diagnose(select="network"))
     assert "a\\x1b[2J\\nCRITICAL\\u202e" in output
     assert "\x1b" not in output
 
 
 def test_hundreds_of_findings_are_counted_and_crowd_out_no_other_rule():
-    report = pcapflow.diagnose(EXAMPLE)
+    report = recorded("firewall-idle")
     cause, effect = report.findings[:2]
     effects = [replace(effect, id=f"effect-{n}") for n in range(300)]
     others = [replace(cause, id=f"cause-{n}") for n in range(499)]

@@ -6,17 +6,16 @@ import shutil
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
-from pcapflow.cli import main
+from tests.support.cli import printed_json, run
 from tests.support.markdown import structure, texts, tokens
+from tests.support.recordings import CAPTURES, FIREWALL, SMALL
 
-CAPTURES = Path(__file__).parents[2] / "captures"
-EXAMPLE = CAPTURES / "prefetch-three-tasks.pcap.zst"
+ITS_RULE = ("--select", "prefetch-hoarding")
 
 
 def analyze(*arguments, **options):
-    return CliRunner().invoke(main, ["analyze", *map(str, arguments)], catch_exceptions=False, **options)
+    return run("analyze", *arguments, **options)
 
 
 @pytest.fixture(autouse=True)
@@ -28,9 +27,12 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
     ("name", "style"), [("r.md", "markdown"), ("r.JSON", "json"), ("r.txt", "text"), ("r.html", "html")]
 )
 def test_the_suffix_picks_the_format_and_the_bytes_are_the_same(name, style):
-    result = analyze(EXAMPLE, "-o", name, "--fail-on", "warning")
-    assert (result.exit_code, result.stdout) == (1, "")
-    assert Path(name).read_bytes() == analyze(EXAMPLE, "--format", style).stdout_bytes
+    # No finding, since each picture is slow to draw.
+    result = analyze(SMALL, "--select", "hot-key", "-o", name)
+    assert (result.exit_code, result.stdout) == (0, "")
+    assert Path(name).read_bytes() == analyze(SMALL, "--select", "hot-key", "--format", style).stdout_bytes
+    # A page shows the traffic all the same.
+    assert (b">Messages/s</text>" in Path(name).read_bytes()) == (style == "html")
 
 
 @pytest.mark.parametrize(
@@ -47,6 +49,11 @@ def test_a_bad_output_is_refused_before_the_read(options, complaint):
     assert complaint in result.stderr
 
 
+def test_a_gate_that_fails_still_writes_the_report():
+    assert analyze(SMALL, *ITS_RULE, "-o", "r.md", "--fail-on", "warning").exit_code == 1
+    assert "prefetch-hoarding" in Path("r.md").read_text()
+
+
 def test_a_failed_run_leaves_the_old_report():
     Path("r.md").write_text("old")
     assert analyze("missing.pcap", "-o", "r.md").exit_code == 2
@@ -55,18 +62,18 @@ def test_a_failed_run_leaves_the_old_report():
 
 @pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
 def test_no_input_is_overwritten_through_a_link(link):
-    shutil.copy(EXAMPLE, "in.pcap")
+    shutil.copy(SMALL, "in.pcap")
     link(Path("r.md"), "in.pcap")
     assert "is an input" in analyze("in.pcap", "-o", "r.md").stderr
-    assert Path("in.pcap").read_bytes() == EXAMPLE.read_bytes()
+    assert Path("in.pcap").read_bytes() == SMALL.read_bytes()
 
 
 @pytest.mark.parametrize("piped", [False, True])
 @pytest.mark.parametrize("damaged", [False, True])
 def test_the_hash_is_of_all_the_bytes_as_stored(piped, damaged):
-    stored = gzip.compress((CAPTURES / "firewall-idle.pcap").read_bytes()[:50_000]) + b"junk" * 100_000 * damaged
+    stored = gzip.compress((FIREWALL).read_bytes()[:50_000]) + b"junk" * 100_000 * damaged
     Path("in.gz").write_bytes(stored)
-    result = analyze("-" if piped else "in.gz", "--format", "json", "--select", "idle-drop", input=stored)
+    result = analyze("-" if piped else "in.gz", "--format", "json", "--select", "idle-drop", stdin=stored)
     source = json.loads(result.stdout)["provenance"]
     assert [(f["sha256"], f["size_bytes"]) for f in source["files"]] == [
         (hashlib.sha256(stored).hexdigest(), len(stored))
@@ -76,10 +83,12 @@ def test_the_hash_is_of_all_the_bytes_as_stored(piped, damaged):
 
 def test_the_command_in_the_report_makes_the_same_report():
     keylog = CAPTURES / "healthy-tls.keylog"
-    options = "--firewall-timeout 20m --zone 'a b=10.1.0.0/24' --since -5m --topic 't*' --ignore bookies"
-    first = analyze(EXAMPLE, *shlex.split(options), "--keylog", keylog, "--format", "markdown").stdout
+    options = (
+        "--firewall-timeout 20m --zone 'a b=10.1.0.0/24' --since -5m --topic 't*' --ignore bookies,clients,network"
+    )
+    first = analyze(SMALL, *shlex.split(options), "--keylog", keylog, "--format", "markdown").stdout
     command = shlex.split(tokens(first)[-1].content)
-    assert command[:5] == ["pcapflow", "analyze", str(EXAMPLE), "--firewall-timeout", "1200s"]
+    assert command[:5] == ["pcapflow", "analyze", str(SMALL), "--firewall-timeout", "1200s"]
     assert len(command) == 15
     assert analyze(*command[2:], "--format", "markdown").stdout == first
     assert keylog.read_text().split()[-1] not in first
@@ -87,6 +96,18 @@ def test_the_command_in_the_report_makes_the_same_report():
 
 def test_a_hostile_file_name_stays_text():
     name = "<b>|`x\n# @a \u202e![i](j).pcap"
-    hostile, plain = (analyze(shutil.copy(EXAMPLE, n), "--format", "markdown").stdout for n in (name, "a.pcap"))
+    hostile, plain = (
+        analyze(shutil.copy(SMALL, n), *ITS_RULE, "--format", "markdown").stdout for n in (name, "a.pcap")
+    )
     assert structure(hostile) == structure(plain)
     assert "<b>|`x\\n# @a \\u202e![i](j).pcap" in texts(hostile)
+
+
+def test_a_report_keeps_the_cause_of_what_it_keeps_and_counts_the_rest():
+    rules = ("--select", "idle-drop,slow-publish,fin-lost")
+    narrowed = printed_json("analyze", FIREWALL, *rules, "--topic", "orders-1260")
+    assert narrowed["findings"][0]["rule"] == "idle-drop"
+    assert len(narrowed["findings"]) + narrowed["hidden_findings"] == 3
+    text = analyze(FIREWALL, *rules, "--host", "192.0.2.1").stdout
+    assert "NO FAULT SEEN IN THE SELECTION" in text.splitlines()[0]
+    assert "hides 3 findings" in text

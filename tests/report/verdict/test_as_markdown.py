@@ -2,14 +2,12 @@ import base64
 import re
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import click
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import pcapflow
 from pcapflow.model.finding import Remedy, Table
 from pcapflow.model.text import printable
 from pcapflow.report.verdict.as_json import render_json
@@ -19,8 +17,8 @@ from tests.support import pulsar
 from tests.support.consumers import Script
 from tests.support.markdown import headings, structure, texts, tokens
 from tests.support.network import Network, only
+from tests.support.recordings import FIREWALL, recorded
 
-CAPTURES = Path(__file__).parents[2] / "captures"
 HOSTILE = [
     "<script>alert(1)</script> <img src=x> &amp; <!--",
     "![x](http://a.example/x.png) [y](z) www.example.com a@example.com example.org",
@@ -38,9 +36,8 @@ HOSTILE = [
 LIVE = re.compile(r"[@#$~{]|[!%]\d|:smile:|GH-\d|^/")
 
 
-@cache
 def firewall():
-    return pcapflow.diagnose(CAPTURES / "firewall-idle.pcap")
+    return recorded("firewall-idle")
 
 
 def saying(text):
@@ -55,6 +52,11 @@ def saying(text):
         remedy=Remedy(line, line, line),
     )
     return render_markdown(replace(firewall(), findings=(finding,)))
+
+
+@cache
+def plain_structure():
+    return structure(saying("plain"))
 
 
 def assert_inert(markdown, harmless):
@@ -131,7 +133,7 @@ def test_hostile_text_is_shown_as_it_is(name):
 @given(st.text("ab1 .:()\\`*_[]<>&|~$@#!-+=/\n", min_size=1, max_size=12).map(str.strip).filter(bool))
 def test_no_text_changes_the_structure(name):
     markdown = saying(name)
-    assert structure(markdown) == structure(saying("plain"))
+    assert structure(markdown) == plain_structure()
     assert "`" in name or printable(name) in texts(markdown)
 
 
@@ -142,7 +144,7 @@ def stuck(name):
     for _ in range(5):
         script.deliver(10, bad)
     script.deal([good], 11, 50, every=2)
-    return script.play().diagnose()
+    return script.play().diagnose(select="stuck-consumer")
 
 
 def test_a_name_from_the_wire_forges_no_line_in_any_format():
@@ -160,15 +162,16 @@ def spellings(secret):
     return [secret.decode(), secret.hex(), secret.hex(" "), secret.hex(":"), *(part.decode() for part in shifted)]
 
 
-@pytest.mark.parametrize("path", sorted(CAPTURES.glob("*.pcap*")), ids=lambda path: path.name)
-def test_no_report_holds_a_secret(path):
-    report = pcapflow.diagnose(pcapflow.load(path, keylog=CAPTURES.glob("*.keylog")))
+@pytest.mark.parametrize("name", ["firewall-idle", "careless-clients", "key-faults-java"])
+def test_no_report_holds_a_secret_in_any_spelling(name):
+    """Of payloads, tokens and keys. The gallery's test looks for the plain spelling in every recording."""
+    report = recorded(name)
     whole = "".join(render(report) for render in (render_text, render_json, render_markdown)).lower()
     assert not [secret for secret in spellings(b"canary-") if secret.lower() in whole]
 
 
 def test_the_search_for_secrets_would_find_one():
-    assert b"canary-" in (CAPTURES / "firewall-idle.pcap").read_bytes()
+    assert b"canary-" in (FIREWALL).read_bytes()
     for lead in (b"", b"x", b"xy"):
         assert any(secret in base64.b64encode(lead + b"canary-key").decode() for secret in spellings(b"canary-"))
 
