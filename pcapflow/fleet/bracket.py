@@ -114,9 +114,11 @@ def _title(finding: Finding, sightings: list[Sighting], when: str) -> str:
         return titles[0]
 
     def named(part: str, ends: set[str]) -> str:
-        roles, hosts = {found[part] for found in told}, sorted({split_endpoint(end)[0] for end in ends})
+        roles, addresses = {found[part] for found in told}, sorted({split_endpoint(end)[0] for end in ends})
         role = roles.pop() if len(roles) == 1 else "host"
-        return count(len(hosts), role) if len(hosts) > 2 else f"{role}{'s' * (len(hosts) > 1)} {listing(hosts)}"
+        if len(addresses) > 2:
+            return count(len(addresses), role)
+        return f"{role}{'s' * (len(addresses) > 1)} {listing(addresses)}"
 
     clients, servers = _ends(finding)
     verbs = " or ".join(sorted({found["verb"] for found in told}))

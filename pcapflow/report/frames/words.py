@@ -15,7 +15,7 @@ _MOST_PAYLOAD = 60
 _TOLD_IN_FULL = frozenset(("SEND", "SEND_RECEIPT", "MESSAGE", "FLOW", "ADD_ENTRY", "ADD_ENTRY_RESPONSE"))
 _ALREADY_TOLD = frozenset(
     (
-        *("topic", "subscription", "subType", "consumer_name", "producer_name", "consumer_id", "producer_id"),
+        *("subType", "consumer_name", "producer_name", "consumer_id", "producer_id"),
         *("request_id", "sequence_id", "message_id", "message_ids", "last_message_id", "ack_type", "feature_flags"),
         *("error", "error_code", "message", "error_message", "txnid_most_bits", "txnid_least_bits"),
         *("header", "status", "rc", "opcode", "flags", "flag", "ledgerId", "entryId", "masterKey"),
@@ -118,7 +118,7 @@ def _rest(frame: Frame) -> Iterator[str]:
         parts = (v if isinstance(v, dict) and k != "header" else {k: v} for k, v in wire.items())
         wire = {name: value for part in parts for name, value in part.items()}
     for name, value in wire.items():
-        if (name not in _ALREADY_TOLD or (name in ("topic", "subscription") and not isinstance(value, str))) and (
-            value != ""
-        ):
+        # A topic or subscription is told only where it is a name, and not a message of its own.
+        is_told = isinstance(value, str) if name in ("topic", "subscription") else name in _ALREADY_TOLD
+        if not is_told and value != "":
             yield f"{name}={value_text(value, lambda items: listing(items, _MOST_ITEMS))}"

@@ -47,7 +47,8 @@ def columns(canvas: Canvas) -> int:
 
 def draw(tables: dict[str, pd.DataFrame], axis: Axis, findings: Sequence[Finding], canvas: Canvas) -> Iterator[str]:
     """`tables` has the buckets of each capture point. More than fit go on in further panels, at the same scale."""
-    rows, notes = [], []
+    rows: list[_Row] = []
+    notes: list[str] = []
     for name, table in tables.items():
         if len(tables) > 1:
             rows.append(_Row(printable(name)))

@@ -4,6 +4,8 @@ import itertools
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
 
 from pcapflow.model.finding import Confidence, Finding, Severity, Table
 from pcapflow.model.report import Report, is_moment
@@ -37,6 +39,22 @@ class _Told:
     @property
     def name(self) -> str:
         return f"{'Effect' if self.cause else 'Fault'} {self.number} ({self.finding.rule})"
+
+
+class _Turn(IntEnum):
+    """The order of events that have the same time."""
+
+    START = 0
+    PROOF = 1
+    END = 2
+
+
+class _Event(NamedTuple):
+    time_ns: int
+    turn: _Turn
+    name: str
+    packet: str
+    text: str
 
 
 def outline(report: Report) -> Document:
@@ -156,8 +174,9 @@ def _each_once(told: list[_Told], texts: list[str]) -> Iterator[Block]:
     for one, text in zip(told, texts, strict=True):
         if text:
             speakers.setdefault(text, []).append(one)
-    alone = len(speakers) == 1 and all(own[0].number == "1" for own in speakers.values())
-    named = not alone or any(one.number == "2" for one in told)
+    several_faults = sum(one.cause is None for one in told) > 1
+    only_the_fault_speaks = [own[0] for own in speakers.values()] == told[:1]
+    named = several_faults or not only_the_fault_speaks
     for text, own in speakers.items():
         causes = [one for one in own if one.cause is None]
         yield from _prose(text, f"{listing(one.name for one in causes or own)}:" if named else "")
@@ -174,27 +193,36 @@ def _advice(told: list[_Told], part: str) -> Iterator[Block]:
 def _timeline(told: list[_Told], report: Report) -> Iterator[Block]:
     if not told:
         return
-    edges, proofs = [], []
-    for one in told:
-        scope, early, late = one.finding.scope, *report.at_edges(one.finding)
-        title = f": {one.finding.title}" if one.cause else "."
-        if is_moment(scope):
-            edges.append((scope.start_ns, 0, one.name, "", f"Occurs{title}"))
-        else:
-            start = "Present from the capture's start" if early else "Begins"
-            end = "Lasts to the capture's end." if late else "Last seen."
-            edges += [(scope.start_ns, 0, one.name, "", start + title), (scope.end_ns, 2, one.name, "", end)]
-        if one.cause is None:
-            proofs += [
-                (item.time_ns, 1, one.name, phrases.place(item, report), item.note) for item in one.finding.evidence
-            ]
-    events = sorted([*edges, *proofs][:_ROWS], key=lambda event: event[:2])
-    days = len({day(event[0]) for event in events}) > 1
-    rows = ((f"{day(ns)} " * days + clock(ns, milliseconds=True), *rest) for ns, _, *rest in events)
+    edges = [event for one in told for event in _edges(one, report)]
+    proofs = [
+        _Event(item.time_ns, _Turn.PROOF, one.name, phrases.place(item, report), item.note)
+        for one in told
+        if one.cause is None
+        for item in one.finding.evidence
+    ]
+    events = sorted([*edges, *proofs][:_ROWS], key=lambda event: (event.time_ns, event.turn))
+    several_days = len({day(event.time_ns) for event in events}) > 1
+    rows = (
+        (f"{day(time_ns)} " * several_days + clock(time_ns, milliseconds=True), name, packet, text)
+        for time_ns, _, name, packet, text in events
+    )
     yield Overview(tuple(one.finding for one in told))
     yield from _table(("Time (UTC)", "Finding", "Packet", "What happened"), rows)
     if len(edges) + len(proofs) > _ROWS:
         yield Paragraph("More packets are cited under Cause and evidence.")
+
+
+def _edges(one: _Told, report: Report) -> list[_Event]:
+    scope, (early, late) = one.finding.scope, report.at_edges(one.finding)
+    title = f": {one.finding.title}" if one.cause else "."
+    if is_moment(scope):
+        return [_Event(scope.start_ns, _Turn.START, one.name, "", f"Occurs{title}")]
+    start = "Present from the capture's start" if early else "Begins"
+    end = "Lasts to the capture's end." if late else "Last seen."
+    return [
+        _Event(scope.start_ns, _Turn.START, one.name, "", start + title),
+        _Event(scope.end_ns, _Turn.END, one.name, "", end),
+    ]
 
 
 def _causes(told: list[_Told], report: Report) -> Iterator[Section]:
