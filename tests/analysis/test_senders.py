@@ -5,7 +5,7 @@ import pytest
 
 import pcapflow
 from pcapflow.analysis.senders import sent_by_client, was_answered
-from tests.support.consumers import CAPTURES
+from tests.support.recordings import CAPTURES
 
 
 @pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")

@@ -3,7 +3,8 @@ import pytest
 import pcapflow
 from pcapflow.analysis.starvation import Reason, reasons
 from tests.support import pulsar
-from tests.support.consumers import CAPTURES, Script
+from tests.support.consumers import Script
+from tests.support.recordings import CAPTURES
 
 
 def test_a_real_newcomer_is_blocked():

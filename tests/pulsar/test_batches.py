@@ -7,8 +7,9 @@ import pytest
 from pcapflow.pulsar import batches
 from pcapflow.pulsar import pulsar_pb2 as pb
 from tests.support import pulsar
-from tests.support.frames import CAPTURES, contents, described
+from tests.support.frames import contents, described
 from tests.support.network import Network
+from tests.support.recordings import CAPTURES
 
 
 def java_zlib(data):

@@ -1,8 +1,8 @@
 from pcapflow.rules.catalog import all_rules
 from pcapflow.verdict.causes import possible_causes
 from tests.support.clients import BROKER, HOST
-from tests.support.consumers import recorded
 from tests.support.network import only
+from tests.support.recordings import recorded
 
 
 def test_causes_name_only_rules_that_exist():

@@ -1,7 +1,8 @@
 import pcapflow
 from tests.support import pulsar
-from tests.support.consumers import CAPTURES, Script, both_starts
+from tests.support.consumers import Script, both_starts
 from tests.support.network import Network
+from tests.support.recordings import CAPTURES
 
 
 def two_workers():

@@ -1,7 +1,7 @@
 from tests.support import clients, pulsar
 from tests.support.clients import HOST
-from tests.support.consumers import recorded
 from tests.support.network import Network, only
+from tests.support.recordings import recorded
 
 
 def found(network):

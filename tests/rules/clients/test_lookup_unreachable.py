@@ -2,8 +2,8 @@ import pytest
 
 from tests.support import clients, pulsar
 from tests.support.clients import HOST, OTHER_BROKER, OTHER_HOST
-from tests.support.consumers import recorded
 from tests.support.network import Network, not_checked, only
+from tests.support.recordings import recorded
 
 
 def sent_to(target, dials=None, bystander=False, **fields):

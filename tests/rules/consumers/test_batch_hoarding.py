@@ -1,7 +1,8 @@
 import pytest
 
-from tests.support.consumers import Script, recorded
+from tests.support.consumers import Script
 from tests.support.network import causes, only
+from tests.support.recordings import recorded
 
 
 def test_one_batch_on_a_real_cluster():

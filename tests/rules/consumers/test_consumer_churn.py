@@ -1,8 +1,9 @@
 import pytest
 
 from tests.support import pulsar
-from tests.support.consumers import Script, recorded
+from tests.support.consumers import Script
 from tests.support.network import causes, only
+from tests.support.recordings import recorded
 
 
 def test_on_a_real_cluster():

@@ -1,8 +1,9 @@
 import pytest
 
 from tests.support import pulsar
-from tests.support.consumers import Script, recorded
+from tests.support.consumers import Script
 from tests.support.network import causes, not_checked, only
+from tests.support.recordings import recorded
 
 # Their slots are 21571 and 59329.
 LOW, HIGH = "canary-key-0", "canary-key-2"

@@ -1,7 +1,8 @@
 import pytest
 
-from tests.support.consumers import Script, recorded, second
+from tests.support.consumers import Script, second
 from tests.support.network import causes, only
+from tests.support.recordings import recorded
 
 HOT = "canary-hot"
 

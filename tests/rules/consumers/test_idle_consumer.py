@@ -1,8 +1,9 @@
 import pytest
 
 from pcapflow.analysis.starvation import Reason
-from tests.support.consumers import Script, recorded
+from tests.support.consumers import Script
 from tests.support.network import only
+from tests.support.recordings import recorded
 
 
 def test_real_standbys_share_one_note():

@@ -1,7 +1,8 @@
 import pytest
 
-from tests.support.consumers import Script, both_starts, recorded
+from tests.support.consumers import Script, both_starts
 from tests.support.network import causes, only
+from tests.support.recordings import recorded
 
 
 def test_on_a_real_cluster():

@@ -1,8 +1,9 @@
 import pytest
 
 from tests.support import pulsar
-from tests.support.consumers import Script, recorded, second
+from tests.support.consumers import Script, second
 from tests.support.network import only
+from tests.support.recordings import recorded
 
 
 def test_a_real_broker_holds_back_a_draining_key():

@@ -1,8 +1,9 @@
 import pytest
 
 from tests.support import pulsar
-from tests.support.consumers import LEDGER, Script, recorded
+from tests.support.consumers import LEDGER, Script
 from tests.support.network import only
+from tests.support.recordings import recorded
 
 
 def test_on_a_real_cluster():

@@ -4,8 +4,9 @@ import pytest
 
 from pcapflow.rules.consumers import stuck_consumer
 from tests.support import pulsar
-from tests.support.consumers import LEDGER, Script, recorded, second
+from tests.support.consumers import LEDGER, Script, second
 from tests.support.network import START_NS, Network, causes, diagnose, not_checked, only
+from tests.support.recordings import recorded
 
 
 def test_on_a_real_cluster():

@@ -1,8 +1,9 @@
 import pytest
 
 from tests.support import pulsar
-from tests.support.consumers import Script, recorded, second
+from tests.support.consumers import Script, second
 from tests.support.network import Network, causes, not_checked, only
+from tests.support.recordings import recorded
 
 
 def test_a_consumer_that_is_passed_over_for_a_while():
