@@ -4,6 +4,7 @@ import java.util.concurrent.atomic.AtomicLong;
 import org.apache.pulsar.client.api.*;
 import org.apache.pulsar.client.api.schema.*;
 import org.apache.pulsar.client.api.transaction.Transaction;
+import org.apache.pulsar.client.impl.auth.AuthenticationToken;
 import org.apache.pulsar.common.schema.*;
 
 /** The Java agent's requests and options that go beyond plain publishing and consuming. */
@@ -22,9 +23,9 @@ class Features {
         }
     }
 
-    static void configure(ClientBuilder b, JsonNode r) {
+    static void configure(ClientBuilder b, JsonNode r) throws PulsarClientException {
         b.enableTransaction(r.path("transactions").asBoolean());
-        if (r.has("token_file")) b.authentication(AuthenticationFactory.token("file://" + r.get("token_file").asText()));
+        if (r.has("token_file")) b.authentication(AuthenticationToken.class.getName(), "file://" + r.get("token_file").asText());
     }
 
     static void configure(ProducerBuilder<?> b, JsonNode r) {

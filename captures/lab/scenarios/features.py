@@ -38,9 +38,9 @@ class Feature:
     languages: tuple[str, ...] = ("java",)
 
 
-def side_by_side(lab: Lab, features: dict[str, Feature], **settings: Any) -> None:
+def side_by_side(lab: Lab, features: dict[str, Feature]) -> None:
     """The broker's own capture includes what it says to itself, as transaction coordinator and compactor."""
-    cluster = small_cluster(lab.net, **_SETTINGS, **settings)
+    cluster = small_cluster(lab.net, **_SETTINGS)
     apps = {
         name: [lab.app(cluster, language, f"10.1.0.{n}") for language in feature.languages]
         for n, (name, feature) in enumerate(features.items(), 101)
@@ -157,7 +157,7 @@ def readers(cluster: Cluster, app: Agent) -> None:
     time.sleep(4)
 
 
-def compaction(cluster: Cluster, app: Agent) -> None:
+def compaction(cluster: Cluster, app: Agent, on_message: str = "cumulative") -> None:
     """Compacted twice. Most batches lose some of their messages, or all."""
     app.producer("prices", topic="prices", batch=7, batch_ms=400, codec="LZ4")
     app.send("prices", count=600, size=24, keys=keys(40, hot=2))
@@ -167,7 +167,8 @@ def compaction(cluster: Cluster, app: Agent) -> None:
             time.sleep(1)
         app.table_view(topic="prices")
         app.reader(f"latest-{turn}", topic="prices", compacted=True)
-        app.consumer(f"cache-{turn}", topic="prices", subscription=f"cache-{turn}", type="Failover", compacted=True)
+        name = f"cache-{turn}"
+        app.consumer(name, topic="prices", subscription=name, type="Failover", compacted=True, on_message=on_message)
         app.send("prices", count=160, gap_ms=125, size=24, keys=keys(25))
 
 
@@ -244,6 +245,7 @@ def ancient_client(cluster: Cluster, app: Agent) -> None:
 
 
 def keyless(cluster: Cluster, app: Agent) -> None:
+    """From 4.0 both dispatchers spread these over the consumers."""
     _workers(app, "clicks", "Key_Shared", 3)
     app.producer("clicks", topic="clicks")
     app.send("clicks", **_STEADY)
@@ -269,19 +271,20 @@ _HEALTHY = {
     "delays": Feature(delays),
     "encryption": Feature(encryption),
     "non-persistent": Feature(non_persistent, _EVERY_LANGUAGE),
+    "keyless": Feature(keyless),
     "old-clients": Feature(old_clients, ("java-3.3", "python-3.2")),
 }
 _MISUSED = {
     "token-expired": Feature(partial(token_refresh, renewed=False)),
+    "compacted-one-by-one": Feature(partial(compaction, on_message="ack")),
     "cumulative-on-shared": Feature(cumulative_on_shared),
     "ancient-client": Feature(ancient_client),
-    "keyless": Feature(keyless),
     "incompatible-schema": Feature(incompatible_schema),
 }
 SCENARIOS = {
     "healthy-features": Scenario(partial(side_by_side, features=_HEALTHY), expected=[]),
     "misused-features": Scenario(
-        partial(side_by_side, features=_MISUSED, subscriptionKeySharedUseClassicPersistentImplementation="true"),
-        expected=["cumulative-ack-on-shared", "server-errors", "server-errors", "version-skew"],
+        partial(side_by_side, features=_MISUSED),
+        expected=["ack-hole", "ack-hole", "cumulative-ack-on-shared", "server-errors", "server-errors", "version-skew"],
     ),
 }

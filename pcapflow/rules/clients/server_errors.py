@@ -20,6 +20,7 @@ That depends on the error, and the finding says it: unique producer names, a Fai
 credentials, a permission, a smaller backlog, or a compatible schema.
 """
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -51,6 +52,7 @@ _CLEARS_S = 10
 _UNLOAD_S = REQUEST_TIMEOUT_S
 # The broker's text may be a whole stack trace.
 _MAX_REASON = 200
+_JAVA_PACKAGE = re.compile(r"\b(?:org|java|io|com)\.(?:[a-z0-9]+\.)+(?=[A-Z])")
 # Each costs a search of the commands, and a finding names only a few.
 _MAX_HOLDERS = 8
 
@@ -93,7 +95,8 @@ def _finding(t: Tables, own: pd.DataFrame) -> Finding:
     first, last = first_row(own), last_row(own)
     hosts, brokers, topics = (sorted(set(own[column]) - {""}) for column in ("client_host", "server", "topic"))
     wishes = own.assign(total=own.groupby(WISH)["serial"].transform("size")).drop_duplicates(WISH)
-    said = f": {printable(first.reason[:_MAX_REASON])}" if isinstance(first.reason, str) and first.reason else "."
+    reason = _JAVA_PACKAGE.sub("", first.reason) if isinstance(first.reason, str) else ""
+    said = f": {printable(reason[:_MAX_REASON])}" if reason else "."
     evidence = [cite(t, first, f"{first.server} answers {first.error}{said}"), cite(t, last, "The last refusal.")]
     subjects, streams, why = brokers if first.error in OF_THE_BROKER else hosts, [*own["stream"]], ""
     if first.error in BUSY:

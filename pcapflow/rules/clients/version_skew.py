@@ -3,10 +3,11 @@
 ## What was seen
 The broker refused a request with UnsupportedVersionError, or a client was sent something that the protocol version in
 its CONNECT does not have: batches (from 4), authentication challenges (from 14), or chunks (no protocol version marks
-them, but the .NET client joins them while declaring 14, so only lower versions are suspected).
+them, but the .NET client joins them while declaring 14, so only lower versions are suspected). Or the
+broker hung up on a consumer from before batches, which it does in place of sending one.
 
 ## Why it matters
-An old client hands batches or chunks to the application as they are, and loses its connection over a challenge.
+An old client hands chunks to the application as they are, and loses its connection over a batch or a challenge.
 
 ## What else looks the same
 A library that declares a lower protocol version than it implements. Versions that merely differ are no fault, and are
@@ -19,10 +20,13 @@ not reported. A client that connected before the capture has no known version.
 Upgrade the client library, or turn the feature off until then.
 """
 
+from dataclasses import replace
+
 import pandas as pd
 
 from pcapflow.analysis.paths import with_path
-from pcapflow.analysis.sessions import versions
+from pcapflow.analysis.sessions import consumer_sessions, producer_of, producer_sessions, versions
+from pcapflow.analysis.tcp_events import server_closes
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, listing
@@ -47,10 +51,49 @@ def check(t: Tables, case: Case) -> Results:
     if len(refused := commands[commands["error"] == "UnsupportedVersionError"]):
         yield _finding(t, refused, "")
     hellos = commands[commands["command"] == "CONNECT"]
-    for feature, (since, _) in _FEATURES.items():
-        old = hellos["stream"][hellos["protocol_version"].fillna(0) < since]
+    for feature in _FEATURES:
+        old = _older(hellos, feature)
         if len(old) and len(frames := _uses(t, feature, old)):
             yield _finding(t, frames, feature)
+    if len(dropped := _dropped_consumers(t, _older(hellos, "batches"))):
+        yield _hung_up(t, dropped)
+
+
+def _older(hellos: pd.DataFrame, feature: str) -> pd.Series:
+    """The streams whose client is from before that feature."""
+    return hellos["stream"][hellos["protocol_version"].fillna(0) < _FEATURES[feature][0]]
+
+
+def _dropped_consumers(t: Tables, streams: pd.Series) -> pd.DataFrame:
+    """The rows of `server_closes` that ended a consumer on those streams, with its `topic`."""
+    if streams.empty:
+        return pd.DataFrame()
+    closes, s = server_closes(t), consumer_sessions(t)
+    dropped = closes[closes["stream"].isin(streams)].merge(s[["stream", "topic", "end_ns"]], on="stream")
+    return dropped[dropped["end_ns"] >= dropped["time_ns"]].drop_duplicates("stream")
+
+
+def _hung_up(t: Tables, dropped: pd.DataFrame) -> Finding:
+    p = producer_sessions(t)
+    on_topic = p["topic"].isin(dropped["topic"].dropna()).to_numpy()[producer_of(t, t.sends)]
+    batches, first = t.sends[on_topic & t.sends["batched"]], first_row(dropped)
+    finding, seen = _finding(t, dropped, "batches"), len(batches) > 0
+    published = (cite(t, first_row(batches), "A batch is published to its topic."),) if seen else ()
+    return replace(
+        finding,
+        confidence=Confidence.LIKELY if seen else Confidence.POSSIBLE,
+        title=f"The broker hung up on the {_client(t, dropped)}, which is too old for batches.",
+        harm=f"From {clock(first.time_ns)} UTC, {count(len(dropped), 'connection')} with a consumer ended.",
+        why="A broker closes such a consumer's connection when it comes to a batch, and sends no error.",
+        evidence=(*published, cite(t, first, "The broker closes the connection.", follow=True)),
+        doubt="The wire gives no reason. The broker would have logged `Consumer doesn't support batch messages`.",
+    )
+
+
+def _client(t: Tables, frames: pd.DataFrame) -> str:
+    known = printable(listing(versions(t)["client"][frames["stream"].unique()].dropna().unique(), 2))
+    hosts = sorted(with_path(t, frames)["client_host"].unique())
+    return f"client{f' ({known})' if known else ''} on {listing(hosts, 2)}"
 
 
 def _uses(t: Tables, feature: str, streams: pd.Series) -> pd.DataFrame:
@@ -67,7 +110,6 @@ def _finding(t: Tables, frames: pd.DataFrame, feature: str) -> Finding:
     """With no `feature`, the frames are the broker's refusals."""
     own = with_path(t, frames)
     first, hosts = first_row(own), sorted(own["client_host"].unique())
-    known = printable(listing(versions(t)["client"][own["stream"].unique()].dropna().unique(), 2))
     since, meanwhile = _FEATURES.get(feature, (0, ""))
     what = f"the {feature} that it is sent" if feature else "what it asks of the broker"
     note = f"{feature.capitalize()} need protocol version {since}." if feature else "UnsupportedVersionError."
@@ -77,8 +119,7 @@ def _finding(t: Tables, frames: pd.DataFrame, feature: str) -> Finding:
     return Finding(
         severity=Severity.WARNING,
         confidence=Confidence.POSSIBLE if guess else Confidence.LIKELY if feature else Confidence.CERTAIN,
-        title=f"The client{f' ({known})' if known else ''} on {listing(hosts, 2)} {'may be' if guess else 'is'} "
-        f"too old for {what}.",
+        title=f"The {_client(t, frames)} {'may be' if guess else 'is'} too old for {what}.",
         subjects=tuple(hosts),
         metrics={"frames": len(own)},
         scope=scope(t, first.time_ns, own["time_ns"].max(), own["stream"]),

@@ -10,7 +10,7 @@ draws nearer. The broker stores a limited number of acknowledged ranges; the res
 
 ## What else looks the same
 One very long task beside quick ones. A negative acknowledgement, which stays in the client for 60 to 80 s by default.
-A batch that compaction has thinned is not reported: its application never sees the rest, and cannot acknowledge it.
+A batch that compaction has thinned leaves a hole through no fault of the handler, and the finding says so.
 
 ## How to confirm it
 In `pulsar-admin topics stats-internal`, the cursor's `markDeletePosition` stands just before the entry, and
@@ -18,8 +18,10 @@ In `pulsar-admin topics stats-internal`, the cursor's `markDeletePosition` stand
 
 ## What to change
 Restart the consumer to have the entry redelivered. Make every path through the handler, exceptions included, end in an
-acknowledgement or a negative one.
+acknowledgement or a negative one. On a compacted topic, acknowledge cumulatively.
 """
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -57,10 +59,10 @@ def check(t: Tables, case: Case) -> Results:
     left = f[(f["settled_ns"] - f["done_ns"] >= _LEAST_S * 1e9) & f["fate"].isin((Fate.OPEN, Fate.ABANDONED))]
     if left.empty:
         return
-    left = left[owing(t)[left["group"]] & ~_ack_may_be_missed(t, left) & ~_may_be_thinned(t, left)]
-    for group, own in left.groupby("group"):
+    left = left[owing(t)[left["group"]] & ~_ack_may_be_missed(t, left)]
+    for (group, thinned), own in left.groupby(["group", _may_be_thinned(t, left)]):
         if found := _judge(Subscription(t, group), own):
-            yield found
+            yield _blame_compaction(found) if thinned else found
 
 
 def _judge(sub: Subscription, left: pd.DataFrame) -> Finding | None:
@@ -136,4 +138,18 @@ def _finding(sub: Subscription, holes: pd.DataFrame, later: pd.DataFrame, took_s
         + ", as would a negative acknowledgement, which the client holds for 60 to 80 s by default" * bool(may_be_nack)
         + ". A longer capture would tell.",
         charts=(tally_chart(t, f"Acknowledged behind {name}", "Entries", {"Not trimmed": later["settled_ns"]}),),
+    )
+
+
+def _blame_compaction(hole: Finding) -> Finding:
+    return replace(
+        hole,
+        confidence=Confidence.LIKELY,
+        why="The consumer reads a compacted topic. Its application never sees the messages that compaction removed, "
+        "so acknowledging one by one leaves them open. Storage is freed only up to the oldest open one.",
+        remedy=Remedy(
+            for_good="Acknowledge cumulatively, or use a reader or a table view.",
+            test="In `pulsar-admin topics stats`, the subscription's msgBacklog should fall to 0.",
+        ),
+        doubt="A message that the handler forgot would look the same, and cumulative acknowledgements would hide it.",
     )

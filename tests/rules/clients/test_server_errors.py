@@ -38,3 +38,16 @@ def test_refused_logins_and_sends():
             pulsar.send(n), command("SEND_ERROR", producer_id=0, sequence_id=n, error="NotAllowedError", message="big")
         )
     assert {f.subjects for f in network.diagnose(select=["server-errors"]).findings} == {(OTHER_HOST,), (HOST,)}
+
+
+def test_the_proof_has_the_brokers_words_without_java_packages_or_the_schema():
+    network = Network()
+    connection = pulsar.connect(network, HOST)
+    words = 'org.apache.avro.SchemaValidationException: Unable to read schema: {"type": "record", "doc": "canary"}'
+    for n in range(3):
+        connection.exchange(
+            command("PRODUCER", topic="orders", producer_id=0, request_id=n),
+            command("ERROR", request_id=n, error="IncompatibleSchema", message=words),
+        )
+    note = only(network.diagnose(select=["server-errors"]), "server-errors").evidence[0].note
+    assert note.endswith("IncompatibleSchema: SchemaValidationException: Unable to read schema: <hidden>")

@@ -33,10 +33,11 @@ def test_a_cumulative_or_missed_ack_leaves_no_hole():
 
 @both_starts
 @pytest.mark.parametrize("compacted", [True, False])
-def test_a_batch_that_compaction_thinned_is_no_hole(late, compacted):
+def test_a_batch_that_compaction_thinned_is_not_the_handlers_fault(late, compacted):
     script = Script("Failover")
     worker = script.worker(read_compacted=compacted)
     members = pulsar.batch_payload([None], compacted_out=compacted) + pulsar.batch_payload(["kept"])
     script.says(1, worker.server, pulsar.message(LEDGER, 0, pulsar.entry(members, num_messages_in_batch=2)))
     script.deal([worker], 2, 120, every=4)
-    assert len(script.findings("ack-hole", late=late)) == (not compacted)
+    (finding,) = script.findings("ack-hole", late=late)
+    assert ("cumulatively" in finding.remedy.for_good) == compacted
