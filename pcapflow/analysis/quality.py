@@ -11,6 +11,8 @@ from pcapflow.pipeline.tables import Tables
 
 # tcpdump discards packets while it installs its filter, uncounted. On a busy host that takes tens of milliseconds.
 _STARTING_NS = 10**9
+# A shorter blackout hides no wait that a rule would judge. Busy connections show their holes this soon after one.
+_BLACKOUT_NS = 10**9
 
 
 @derived
@@ -51,6 +53,36 @@ def while_starting(t: Tables, asked: pd.DataFrame) -> Array:
         firsts = pd.concat(replies.groupby("stream")["time_ns"].min() for replies in (t.receipts, t.bookie_replies))
         early &= sent_ns < firsts.reindex(streams, fill_value=0).to_numpy()
     return early
+
+
+@derived
+def blackouts(t: Tables) -> list[tuple[int, int]]:
+    """From when to when the capture holds no frame although traffic went on, as when tcpdump's buffer stays full.
+
+    Several connections then resume with a hole, from the very first frame on. After a true pause, the burst can
+    overflow the buffer too, but its first frames are whole. Gaps between files are not among these.
+    """
+    c, holes = t.connections, t.events[t.events["kind"] == "HOLE"]
+    holes = holes[((c["frames"] > 0) & (c["cut_bytes"] == 0)).to_numpy()[holes["stream"].to_numpy()]]
+    if holes["stream"].nunique() < 2:
+        return []
+    frames = (t.sends, t.receipts, t.deliveries, t.acks, t.commands, t.bookie_requests, t.bookie_replies)
+    times = np.sort(np.concatenate([table["time_ns"].to_numpy() for table in frames]))
+    last = np.flatnonzero(np.diff(times) >= _BLACKOUT_NS)
+    last = last[~touches_a_gap(t, times[last], times[last + 1])]
+    starts, ends = times[last], times[last + 1]
+    lull = np.searchsorted(starts, holes["time_ns"]) - 1
+    soon = holes["time_ns"] <= np.append(ends + _BLACKOUT_NS, 0)[lull]
+    resumed = holes[soon].groupby(lull[soon]).agg(streams=("stream", "nunique"), first_ns=("time_ns", "min"))
+    dark = (resumed["streams"] > 1) & (resumed["first_ns"] <= ends[resumed.index])
+    return [(int(starts[n]), int(ends[n])) for n in resumed.index[dark]]
+
+
+def watched_until(t: Tables, time_ns: Any) -> Array:
+    """For each moment, when the capture next stops: at a gap between its files, or at its end."""
+    stops = np.array(sorted([t.end_ns, *(first_ns for first_ns, _ in t.unseen)]))
+    until_ns: Array = stops[np.minimum(np.searchsorted(stops, time_ns), len(stops) - 1)]
+    return until_ns
 
 
 def touches_a_gap(t: Tables, start_ns: Any, end_ns: Any) -> Array:

@@ -5,6 +5,7 @@ import pandas as pd
 
 from pcapflow.analysis.derived import derived, of_connection, pick
 from pcapflow.analysis.pairing import latest
+from pcapflow.analysis.quality import watched_until
 from pcapflow.analysis.requests import ids, requests
 from pcapflow.columns.wire import Array, mix
 from pcapflow.pipeline.tables import Tables
@@ -141,7 +142,7 @@ def _with_ends(t: Tables, sessions: pd.DataFrame, id_column: str, closers: list[
     reused = sessions["time_ns"].astype("Int64").groupby(same.ngroup()).shift(-1)
     # Two processes on one host can share a name and an id; then the first is still being acknowledged afterwards.
     reused = reused.where((reused >= _last_heard_ns(t)[sessions["stream"].to_numpy()]).fillna(False))
-    end_ns = pd.Series(t.end_ns, sessions.index, "Int64")
+    end_ns = pd.Series(watched_until(t, t.connections["last_ns"])[sessions["stream"]], sessions.index, "Int64")
     sessions["ended"] = False
     for moments in (closed_ns.reindex(sessions.index), reused, pd.Series(of_connection(t, sessions, "closed_ns"))):
         end_ns = end_ns.mask((moments < end_ns).fillna(False), moments)

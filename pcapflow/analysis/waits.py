@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.quality import seen_whole, sight, while_starting
+from pcapflow.analysis.quality import seen_whole, sight, watched_until, while_starting
 from pcapflow.analysis.requests import ids
 from pcapflow.pipeline.tables import Tables
 
@@ -13,8 +13,7 @@ def long_waits(t: Tables, asked: pd.DataFrame, least_s: float) -> pd.DataFrame:
     own = asked[~(asked["wait_s"].to_numpy() < least_s)]
     streams, sent_ns, answered = own["stream"].to_numpy(), own["time_ns"].to_numpy(), own["wait_s"].notna().to_numpy()
     closed_ns = ids(t.connections["closed_ns"])[streams]
-    stops = np.array(sorted([t.end_ns, *(first_ns for first_ns, _ in t.unseen)]))
-    watched_ns = stops[np.minimum(np.searchsorted(stops, sent_ns), len(stops) - 1)]
+    watched_ns = watched_until(t, sent_ns)
     end_ns = np.where(
         answered,
         sent_ns + (own["wait_s"].fillna(0).to_numpy() * 1e9).astype(np.int64),

@@ -12,6 +12,7 @@ from pcapflow.model.tls import OBSTACLES
 from pcapflow.pipeline.tables import Tables
 
 _NAMES = {"pulsar": "Pulsar", "bookkeeper": "BookKeeper"}
+_MISSED = "the capture missed packets"
 _PAST_LIMIT = "frames past pcapflow's limits were left out"
 _TLS = {f"the traffic is encrypted with TLS and {why}": (state, advice) for state, (why, advice) in OBSTACLES.items()}
 
@@ -30,6 +31,13 @@ def capture_again(t: Tables) -> str:
     return (
         "Capture whole packets in both directions, starting before the clients connect: they send their names only "
         f"then. The file will hold tokens and payloads, so keep it private.\n  {tcpdump_command(t)}"
+    )
+
+
+def _without_drops(t: Tables) -> str:
+    return (
+        'Capture again with a large buffer and to a local disk, until tcpdump ends with "0 packets dropped by kernel". '
+        f"The file will hold tokens and payloads, so keep it private.\n  {tcpdump_command(t)}"
     )
 
 
@@ -67,7 +75,7 @@ def unreadable(t: Tables, protocol: str) -> tuple[NotChecked, ...]:
         "the snap length cut frames short": c["cut_bytes"] > 0,
         # A server that hangs up on a TLS hello hides nothing.
         **{reason: (c["tls"] == state) & (c["server_bytes"] > 0) for reason, (state, _) in _TLS.items()},
-        "the capture missed packets": (c["missed_bytes"] > c["abandoned_bytes"])
+        _MISSED: (c["missed_bytes"] > c["abandoned_bytes"])
         | ((c["skipped_bytes"] > 0) & (c["cut_bytes"] == 0) & ~past_limit),
         _PAST_LIMIT: past_limit,
     }
@@ -78,4 +86,6 @@ def _spot(t: Tables, hidden: pd.Series, among: pd.Series, reason: str) -> NotChe
     where = "" if hidden.sum() == among.sum() else f" on {hidden.sum():,} of {among.sum():,} connections"
     if reason == _PAST_LIMIT:
         return NotChecked(reason + where, "Cut out the time before or after them with `editcap -A START -B END`.")
+    if reason == _MISSED:
+        return NotChecked(reason + where, _without_drops(t))
     return NotChecked(reason + where, _TLS[reason][1] if reason in _TLS else capture_again(t))

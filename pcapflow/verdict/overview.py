@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from pcapflow.analysis.paths import paths
-from pcapflow.analysis.quality import sight
+from pcapflow.analysis.quality import blackouts, sight
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.model.listed import Listed
 from pcapflow.model.report import PointSummary
 from pcapflow.model.tls import hidden_by_tls
-from pcapflow.model.words import count, listing, percent, seconds
+from pcapflow.model.words import clock, count, listing, percent, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.verdict.points import clock_offsets
 
@@ -23,7 +23,7 @@ def summarise(t: Tables, points: list[Tables]) -> PointSummary:
         first_time_ns=t.start_ns if timed else None,
         last_time_ns=t.end_ns if timed else None,
         seen=_seen(t),
-        quality=(*_quality(t), *_clock(t, points)),
+        quality=(*_quality(t), *_clock_offset(t, points)),
     )
 
 
@@ -52,7 +52,7 @@ def _seen(t: Tables) -> str:
     )
 
 
-def _clock(t: Tables, points: list[Tables]) -> Iterator[str]:
+def _clock_offset(t: Tables, points: list[Tables]) -> Iterator[str]:
     reference, offset_ns = clock_offsets(points)[t]
     if reference is not t and abs(offset_ns) < 10**6:
         yield f"By packets seen at both points, its clock is within 1 ms of that of {reference.name}."
@@ -90,6 +90,8 @@ def undercounts(t: Tables) -> Iterator[str]:
     if missed := lacking.sum():
         holes = count((lacking.to_numpy()[t.events["stream"][t.events["kind"] == "HOLE"]] > 0).sum(), "place")
         yield f"The capture missed {count(missed, 'byte')} ({percent(missed / max(sent, missed))}) in {holes}."
+    if dark := [f"{clock(start)} to {clock(end)}" for start, end in blackouts(t)]:
+        yield f"It saw nothing from {listing(dark, most=3)} UTC, although traffic went on."
     if dropped := sum(file.dropped for file in t.files):
         yield f"The capturing host reports that it dropped {count(dropped, 'packet')}."
     explained = c[["cut_bytes", "missed_bytes", "large_frames", "dropped_tls_bytes"]].any(axis=1)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.narrow import selected_streams, until_ns
-from pcapflow.analysis.quality import sight
+from pcapflow.analysis.quality import blackouts, sight
 from pcapflow.analysis.recoveries import DENIALS
 from pcapflow.analysis.selected_rows import selected_mask
 from pcapflow.analysis.tcp_events import events
@@ -81,10 +81,10 @@ def selected_span(t: Tables) -> tuple[int, int]:
 
 
 def timeline(t: Tables, axis: Axis, findings: Sequence[Finding] = ()) -> pd.DataFrame:
-    """One row a bucket. Numbers are null where no file covers it, or where the capture hides a whole kind."""
+    """One row a bucket. Numbers are null where the capture saw nothing, or where it hides a whole kind."""
     table = pd.DataFrame({"time_ns": axis.starts_ns, "interval_s": axis.interval_ns / 1e9})
     seen = axis.covered(*selected_span(t))
-    for start, end in t.unseen:
+    for start, end in (*t.unseen, *blackouts(t)):
         seen &= (axis.starts_ns <= start) | (axis.starts_ns + axis.interval_ns > end)
     c, streams = t.connections, selected_streams(t)
     hidden = (((c["protocol"] == "tls") | sight(t)["one_way"] | (c["cut_bytes"] > 0)) & streams).any()

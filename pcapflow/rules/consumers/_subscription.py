@@ -42,7 +42,10 @@ def first_and_last_ns(rows: pd.DataFrame) -> tuple[int, int]:
 
 def lasts_to_the_end(t: Tables, end_ns: Any) -> Any:
     """Whether it was the capture that ended then, and not the fault."""
-    return end_ns >= t.end_ns - TICK_NS
+    lasts = end_ns >= t.end_ns - TICK_NS
+    for gap_ns, _ in t.unseen:
+        lasts |= abs(end_ns - gap_ns) <= TICK_NS
+    return lasts
 
 
 def entry_id(t: Tables, delivery: Any) -> str:

@@ -5,7 +5,7 @@ import pytest
 from pcapflow.rules.consumers import stuck_consumer
 from tests.support import pulsar
 from tests.support.consumers import LEDGER, Script, second
-from tests.support.network import START_NS, Network, causes, diagnose, not_checked, only
+from tests.support.network import START_NS, Network, causes, diagnose, load, not_checked, only
 from tests.support.recordings import recorded
 
 
@@ -117,6 +117,17 @@ def test_a_dead_path_is_not_the_consumers_fault():
     worker.server.send(*(pulsar.message(LEDGER, 100 + n) for n in range(5)), lost=True)
     worker.server.repeat(8)
     assert "stuck-consumer" not in [finding.rule for finding in network.diagnose().findings]
+
+
+def test_a_stall_is_not_carried_over_into_a_later_file_that_lacks_the_connection():
+    first = stopping()[0].play().file()
+    later = Network()
+    later.wait(3600)
+    other = pulsar.connect(later, "10.1.0.101", port=6000)
+    other.exchange(pulsar.PING, pulsar.PONG, after=1)
+    finding = only(diagnose(load(first, later.file()), select=["stuck-consumer"]), "stuck-consumer")
+    assert finding.metrics["silent_s"] < 100
+    assert "at least" in finding.title
 
 
 @pytest.fixture(scope="module")
