@@ -9,41 +9,8 @@ from pcapflow.fleet.faults import Sighting
 from pcapflow.fleet.hosts import in_order
 from pcapflow.fleet.nat import across_nat
 from pcapflow.model.finding import Finding, Scope, Table
-from pcapflow.model.metrics import metric_label, metric_text
-from pcapflow.model.words import clock, count, listing
-
-# What adds up over hosts, and what one is called. Of any other figure, the largest stands.
-_COUNTS = {
-    "abandoned_messages": "abandoned message",
-    "acks": "ack",
-    "attempts": "attempt",
-    "batches": "batch",
-    "changes": "ensemble change",
-    "connections": "connection",
-    "deliveries": "delivery",
-    "dropped_packets": "dropped packet",
-    "due_entries": "due entry",
-    "entries": "entry",
-    "errors": "error",
-    "frames": "frame",
-    "joins": "join",
-    "later_messages": "later message",
-    "ledgers": "ledger",
-    "lookups": "lookup",
-    "messages": "message",
-    "reads": "read",
-    "reconnects": "reconnect",
-    "redirects": "redirect",
-    "refusals": "refusal",
-    "requests": "request",
-    "sampled_batches": "sampled batch",
-    "segments": "segment",
-    "slow_requests": "slow request",
-    "unconfirmed": "of them unconfirmed",
-    "unconfirmed_messages": "unconfirmed message",
-}
-_PLURALS = {name: name.replace("_", " ") for name, noun in _COUNTS.items() if noun.endswith(("y", "ch"))}
-_PLURALS["unconfirmed"] = _COUNTS["unconfirmed"]
+from pcapflow.model.metrics import adds_up, counted, metric_label, metric_text
+from pcapflow.model.words import clock, listing
 
 
 class _Total(NamedTuple):
@@ -61,7 +28,7 @@ def merged(sightings: list[Sighting], hosts_read: int) -> Finding:
     findings = [one.finding for one in sightings]
     names = dict.fromkeys(name for finding in findings for name in finding.metrics)
     twins = {frozenset(pair) for pair in itertools.combinations(sightings, 2) if across_nat(*pair)}
-    totals = {name: _total(name, sightings, twins) for name in names if name in _COUNTS}
+    totals = {name: _total(name, sightings, twins) for name in names if adds_up(name)}
     metrics = {name: max(f.metrics[name] for f in findings if name in f.metrics) for name in names}
     whole = replace(
         first,
@@ -84,11 +51,7 @@ def _summed(
 ) -> Finding:
     """With the totals in its title and harm, which are still those of the first host."""
     lead, here = sightings[0].host, len(sightings)
-    figures = [
-        "at least " * (not exact) + count(total, _COUNTS[name], _PLURALS.get(name, ""))
-        for name, (total, exact) in totals.items()
-        if total
-    ]
+    figures = ["at least " * (not exact) + counted(name, total) for name, (total, exact) in totals.items() if total]
     harm = [f"Seen at {here:,} of {hosts_read:,} hosts."]
     if figures:
         harm.append(f"In all: {', '.join(figures)}.")

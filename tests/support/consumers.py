@@ -4,8 +4,6 @@ import pytest
 
 from tests.support import pulsar
 from tests.support.network import START_NS, Network
-from tests.support.recordings import CAPTURES as CAPTURES
-from tests.support.recordings import recorded as recorded
 
 LEDGER = 7
 

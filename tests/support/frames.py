@@ -8,7 +8,6 @@ from pcapflow.model.limits import BLOCK_BYTES
 from pcapflow.pipeline.blocks import Pipeline, Reading
 from pcapflow.pipeline.described import described_frames
 from pcapflow.report.frames.words import frame_words
-from tests.support.recordings import CAPTURES as CAPTURES
 
 
 def described(data, block_bytes=BLOCK_BYTES):
