@@ -164,7 +164,8 @@ def ipv6(lab: Lab) -> None:
     )
     with mock.patch.dict(os.environ, _JAVA_OPTIONS=f"-Djava.net.preferIPv4Stack=false -Djdk.net.hosts.file={hosts}"):
         cluster.start()
-        near, far = lab.app(cluster, "java", url=url), lab.app(cluster, "go", "10.2.0.101", url=url)
+        near, far = lab.app(cluster, "go", url=url), lab.app(cluster, "java", "10.2.0.101", url=url)
+    ticker = lab.app(cluster, "go", url=url)
     points = dict.fromkeys(("app101", "broker1", "bookie2"), "tcp port 6650 or tcp port 3181")
     with _captures(lab, "healthy", **points):
         for topic, app in (("orders", near), ("clicks", far)):
@@ -172,10 +173,15 @@ def ipv6(lab: Lab) -> None:
             app.send(f"{topic}-writer", count=60, gap_ms=50)
             time.sleep(1)
             lab.note_topic(cluster, topic)
+    ticker.producer("heartbeat", topic="heartbeat")
     lab.net.forget_after(IDLE_S)
+    # Flows that lie idle would keep the old timeout.
+    lab.net.run("fw", f"conntrack -U -f ipv6 -p tcp -t {IDLE_S}")
     with _captures(lab, "idle", **points):
+        ticker.begin("send", "heartbeat", count=1000, gap_ms=3000)
+        # Not the Go client, whose TCP keep-alives would hold the path open.
         far.send("clicks-writer", count=3)
-        for pause in (12, 28, 45):
+        for pause in (12, 28, 30):
             lab.facts[f"orders before {pause} s"] = near.send("orders-writer", count=3)
             time.sleep(pause)
 
