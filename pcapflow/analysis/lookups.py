@@ -1,5 +1,8 @@
 """Each lookup beside its answer."""
 
+import re
+from ipaddress import ip_address
+
 import pandas as pd
 
 from pcapflow.analysis.derived import derived, pick
@@ -27,4 +30,13 @@ def lookups(t: Tables) -> pd.DataFrame:
         redirect=table["response"].fillna("Redirect") == "Redirect",
         direct=table["through_proxy"].fillna(0) == 0,
     )
+    table["target"] = table["target"].str.replace(r"^\[([\da-fA-F:]+)\]", _shortest, regex=True)
     return with_path(t, table.dropna(subset="target"))
+
+
+def _shortest(bracketed: re.Match[str]) -> str:
+    """Java spells out the zeros of an IPv6 address, and the tables do not."""
+    try:
+        return f"[{ip_address(bracketed[1])}]"
+    except ValueError:
+        return bracketed[0]

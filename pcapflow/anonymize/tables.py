@@ -111,7 +111,7 @@ def _selection(points: list[Tables], addresses: dict[str, str], mapping: Mapping
 
 def _roles(points: list[Tables], addresses: dict[str, str], mapping: Mapping) -> HostNames:
     """They take the place of the names from --hosts."""
-    roles: dict[str, str] = {}
+    roles = {host: "proxy" for t in points for host in paths(t)["client_host"][paths(t)["from_proxy"]].unique()}
     for service, side, role in (
         ("pulsar", "server_host", "broker"),
         ("bookkeeper", "server_host", "bookie"),

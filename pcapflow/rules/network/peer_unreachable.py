@@ -106,7 +106,8 @@ def _finding(t: Tables, case: Case, tries: pd.DataFrame) -> Finding:
     )
     silent = set(tries["server"].where(tries["from_client"], tries["client_host"]))
     # A host that was never heard may have been silent since before the capture.
-    onset_ns = t.start_ns if tries["heard_ns"].min() <= t.start_ns and first.kind != "SYN" else start_ns
+    never_heard = tries["heard_ns"].min() <= t.start_ns and first.kind != "SYN"
+    onset_ns = t.start_ns if never_heard else tries["since_ns"].min()
     what = "A SYN" if first.kind == "SYN" else "A resend"
     to_bookie = (tries["service"] == "bookkeeper").any()
     return Finding(

@@ -33,6 +33,17 @@ def test_an_address_that_is_never_reached(target, dials, confidence):
     assert (finding.subjects[0], finding.confidence) == (target, confidence)
 
 
+def test_an_ipv6_address_is_the_same_however_it_is_spelt():
+    network = Network()
+    connection = pulsar.connect(network, "fd00::100", "[fd00::10]:6650")
+    for _ in range(4):
+        clients.look_up(connection, "[fd00:0:0:0:0:0:0:11]:6650")
+        network.connect("fd00::100", "[fd00::11]:6650", handshake=False).client.packet("S", advance=1)
+        network.wait(5)
+    finding = only(network.diagnose(select=["lookup-unreachable"]), "lookup-unreachable")
+    assert (finding.subjects[0], finding.confidence) == ("[fd00::11]:6650", "certain")
+
+
 @pytest.mark.parametrize("target", [OTHER_BROKER, "b.internal:6650"])
 def test_a_broker_cannot_see_where_clients_dial(target):
     report = sent_to(target, bystander=True).diagnose(select=["lookup-unreachable"])

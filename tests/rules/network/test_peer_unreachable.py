@@ -50,6 +50,17 @@ def test_a_host_that_answers_on_another_connection_is_reachable():
     assert "peer-unreachable" not in causes(network.diagnose(BROKER))
 
 
+def test_what_hung_before_the_host_was_last_heard_belongs_to_the_outage():
+    network = Network()
+    dead, living = busy(network), busy(network)
+    hung_ns = network.now_ns
+    dead.client.send(bk.add(1, 1), lost=True)
+    network.wait(30)
+    living.exchange(bk.add(2, 1), bk.added(2, 1))
+    dead.client.repeat(5)
+    assert only(network.diagnose(BROKER), "peer-unreachable").scope.start_ns == hung_ns
+
+
 def test_a_quiet_connection_alone_leaves_the_cause_open():
     network = Network()
     connection = busy(network)
