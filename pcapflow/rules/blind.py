@@ -82,6 +82,13 @@ def unreadable(t: Tables, protocol: str) -> tuple[NotChecked, ...]:
     return tuple(_spot(t, rows & own, own, reason) for reason, rows in causes.items() if (rows & own).any())
 
 
+def unreadable_in_both(t: Tables) -> list[NotChecked]:
+    """For rules to which either protocol will do, so that the absence of one is no gap."""
+    gaps = [*unreadable(t, "pulsar"), *unreadable(t, "bookkeeper")]
+    absent = [gap for gap in gaps if not gap.blind]
+    return absent[:1] if len(absent) > 1 else [gap for gap in gaps if gap.blind]
+
+
 def _spot(t: Tables, hidden: pd.Series, among: pd.Series, reason: str) -> NotChecked:
     where = "" if hidden.sum() == among.sum() else f" on {hidden.sum():,} of {among.sum():,} connections"
     if reason == _PAST_LIMIT:

@@ -29,7 +29,6 @@ class Harm:
     unconfirmed: int  # messages that never got a receipt
     delayed: int  # messages whose receipt came late
     unseen: bool  # requests hung, and the capture does not show the publishes behind them
-    longest_wait_s: float
     end_ns: int  # when the last sufferer stopped waiting
 
     def after(self, lead: str) -> str:
@@ -78,7 +77,6 @@ def harm_on(
         int(lost["messages"].sum()),
         int(late["messages"].sum()),
         bool(calls["wait_s"].isna().any()) and not _sees_publishes(t),
-        float(hit["waited_s"].max()) if len(hit) else 0.0,
         max(int(moments.max()) for moments in ends if len(moments)),
     )
 
@@ -109,9 +107,12 @@ def _queued_behind(t: Tables, calls: pd.DataFrame, until_ns: int | None) -> pd.I
     hung, adds = calls[calls["operation"] == "ADD_ENTRY"], bookie_calls(t)
     if hung.empty:
         return hung.index
+    first = publishes(t).reindex(send_of(t, hung))
+    # Once the publishes of the hung adds are confirmed, nothing is queued behind them.
+    freed_ns = (first["time_ns"] + first["wait_s"] * 1e9).fillna(t.end_ns).max()
     later = adds[
         adds["ledger"].isin(hung["ledger"].dropna())
-        & adds["time_ns"].between(hung["time_ns"].min(), until_ns or t.end_ns)
+        & adds["time_ns"].between(hung["time_ns"].min(), min(freed_ns, until_ns or t.end_ns))
     ]
     rows = send_of(t, later)
     sent = publishes(t).loc[rows[rows >= 0]]

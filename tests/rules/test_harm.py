@@ -2,7 +2,7 @@
 
 from tests.support import bookkeeper, pulsar
 from tests.support.network import causes, only
-from tests.support.publishing import LEDGER, Cluster
+from tests.support.publishing import BOOKIES, BROKER, LEDGER, Cluster
 
 
 def publish_while_the_bookies_stand_still(cluster, number):
@@ -40,6 +40,21 @@ def test_waits_for_bookies_do_not_go_under_an_earlier_reset():
     report = cluster.network.diagnose(select=["reset-injected", "server-stalled", "slow-publish"])
     assert causes(report) == ["reset-injected", "server-stalled", "server-stalled"]
     assert only(report, "slow-publish").caused_by.startswith("server-stalled")
+
+
+def test_a_reset_of_a_bookies_connection_is_not_charged_with_a_later_wait_on_that_ledger():
+    cluster = Cluster()
+    cluster.publish(0)
+    cluster.send(1)
+    cluster.write(1, answering=1)
+    cluster.bookies[1].server.rst(ttl=200)
+    cluster.bookies[1] = cluster.network.connect(BROKER, BOOKIES[1])
+    cluster.network.wait(2)
+    cluster.confirm(1)
+    cluster.network.wait(60)
+    publish_while_the_bookies_stand_still(cluster, 2)
+    report = cluster.network.diagnose(select=["reset-injected"])
+    assert "1 message waited up to 2.0 s" in only(report, "reset-injected").harm
 
 
 def test_a_stall_is_not_charged_with_a_later_reconnect():

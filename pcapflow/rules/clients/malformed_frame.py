@@ -25,7 +25,7 @@ import pandas as pd
 
 from pcapflow.analysis.paths import with_path
 from pcapflow.analysis.quality import sight
-from pcapflow.model.finding import Confidence, Finding, NotChecked, Remedy, Severity
+from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.words import clock, count, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
@@ -44,7 +44,7 @@ _WORDS = {
 
 
 def check(t: Tables, case: Case) -> Results:
-    yield from _unseen(t)
+    yield from blind.unreadable_in_both(t)
     if t.flaws.empty:
         return
     c, flaws = t.connections, with_path(t, t.flaws)
@@ -58,13 +58,6 @@ def check(t: Tables, case: Case) -> Results:
     flaws["sender"] = flaws["client_host"].where(flaws["from_client"], flaws["server"])
     for (_, stored), own in flaws.groupby(["sender", passed_on]):
         yield _finding(t, own, bool(stored))
-
-
-def _unseen(t: Tables) -> list[NotChecked]:
-    """Either protocol will do, so that one of them is absent is no gap."""
-    gaps = [*blind.unreadable(t, "pulsar"), *blind.unreadable(t, "bookkeeper")]
-    absent = [gap for gap in gaps if not gap.blind]
-    return absent[:1] if len(absent) == 2 else [gap for gap in gaps if gap.blind]
 
 
 def _finding(t: Tables, own: pd.DataFrame, passed_on: bool) -> Finding:

@@ -53,9 +53,7 @@ _COLUMNS = ["serial", "time_ns", "stream", "wait_s", "tcp_ack_s", "end_ns", "wha
 
 
 def check(t: Tables, case: Case) -> Results:
-    gaps = [gap for protocol in ("pulsar", "bookkeeper") for gap in blind.unreadable(t, protocol)]
-    absent = [gap for gap in gaps if not gap.blind]
-    yield from gaps if len(absent) > 1 else (gap for gap in gaps if gap.blind)
+    yield from blind.unreadable_in_both(t)
     waiting = _waiting(t)
     if waiting.empty:
         return
