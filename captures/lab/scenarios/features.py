@@ -110,12 +110,13 @@ def _write_token(path: Path, lifetime_s: int) -> None:
 
 def token_refresh(cluster: Cluster, *apps: Agent, renewed: bool = True) -> None:
     """The broker asks for a new token soon after each expires. The first must outlast a slow start."""
-    token = cluster.net.logs / ("renewed.jwt" if renewed else "stale.jwt")
+    topic = "secured" if renewed else "locked"
+    token = cluster.net.logs / f"{topic}.jwt"
     for n, app in enumerate(apps):
         _write_token(token, 30)
         app.client("c", url=cluster.url, token_file=str(token))
-        app.consumer(f"guard-{n}", topic="secured", subscription="guards", type="Shared")
-        app.producer(f"door-{n}", topic="secured", timeout_s=10)
+        app.consumer(f"guard-{n}", topic=topic, subscription="guards", type="Shared")
+        app.producer(f"door-{n}", topic=topic, timeout_s=10)
         app.begin("send", f"door-{n}", **_STEADY)
     for _ in range(_SECONDS + 20):
         time.sleep(1)
