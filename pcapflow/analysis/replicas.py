@@ -100,10 +100,19 @@ def ensemble_changes(t: Tables, patience_s: float) -> pd.DataFrame:
     at_ns = hung_up_ns[last["stream"]].to_numpy(np.int64)
     failed = pd.concat([failed, _with_client(t, last).assign(how="closed", failed_ns=at_ns, until_ns=at_ns)])
     own = _with_client(t, calls[adds & calls["ledger"].isin(failed["ledger"].unique())])
-    joins = own.drop_duplicates([*_LEDGER, "bookie"])
-    changes = _next_elsewhere(failed, joins, _LEDGER).sort_values("time_ns")
+    changes = _next_elsewhere(failed, _joins(own, failed), _LEDGER).sort_values("time_ns")
     # The newcomer replaces the bookie that failed last; the first failure of that bookie is the one to show.
     return changes.drop_duplicates(["row", "bookie"]).drop_duplicates("row", keep="last")
+
+
+def _joins(adds: pd.DataFrame, failed: pd.DataFrame) -> pd.DataFrame:
+    """A bookie's first add of a ledger, and its first again when it returns to one that it had failed."""
+    member = [*_LEDGER, "bookie"]
+    skipped = adds.groupby(member, observed=True)["entry"].diff()
+    # Striping passes a bookie over too, but for fewer entries than the ledger has bookies.
+    bookies = adds.groupby(_LEDGER, observed=True)["bookie"].transform("nunique")
+    had_failed = pd.MultiIndex.from_frame(adds[member]).isin(pd.MultiIndex.from_frame(failed[member]))
+    return adds[skipped.isna() | ((skipped > bookies).fillna(False) & had_failed)]
 
 
 def read_failovers(t: Tables, patience_s: float) -> pd.DataFrame:

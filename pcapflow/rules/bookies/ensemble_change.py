@@ -2,7 +2,7 @@
 
 ## What was seen
 A bookie left an add unanswered, refused it or closed its connection. After that the same ledger's entries went to a
-bookie that had been sent none of them.
+bookie that was not being sent them.
 
 ## Why it matters
 This is BookKeeper repairing a fault, so look for the fault. Where the ack quorum needs that bookie, the topic stands

@@ -9,7 +9,8 @@ process its ZooKeeper session.
 
 ## What else looks the same
 A broker that waits for its bookies or its metadata store sends no receipts either, but it answers pings and new
-connections. A proxy is silent when the broker behind it is.
+connections. A proxy is silent when the broker behind it is. A broker that is starting holds new connections until it
+is ready; that is not reported if the capture shows it down before.
 
 ## How to confirm it
 Look in the server's garbage collection log for a pause at that time. While it lasts, take a thread dump.
@@ -26,7 +27,7 @@ from pcapflow.analysis.matching import clock_offset_ns, counterparts
 from pcapflow.analysis.paths import paths, with_path
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.requests import bookie_calls, requests
-from pcapflow.analysis.tcp_events import events
+from pcapflow.analysis.tcp_events import events, server_closes
 from pcapflow.analysis.waits import long_waits
 from pcapflow.model.bookkeeper_tables import Flag
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
@@ -49,6 +50,8 @@ _MIN_SILENCE_NS = _MIN_SILENCE_S * 10**9
 _CATCH_UP_NS = 2 * 10**9
 # A broker answers these from memory. Others may wait for storage, or for a topic to load.
 _PROMPT = ("PING", "CONNECT")
+# On a starved host a broker took 30 s from opening its port to being ready. One that takes minutes hangs.
+_STARTUP_NS = 120 * 10**9
 _COLUMNS = ["serial", "time_ns", "stream", "wait_s", "tcp_ack_s", "end_ns", "what"]
 
 
@@ -114,7 +117,7 @@ def _stood_still(t: Tables, case: Case, waiting: pd.DataFrame) -> bool:
     if len(failing) and (not acknowledges or (failing["stuck"] & ~failing["from_client"]).any()):
         return False
     if (waiting["what"] != "SEND").any():
-        return True
+        return not _was_starting(t, waiting, end_ns)
     held_elsewhere = first.reach_ns > start_ns + _CATCH_UP_NS or waiting["end_ns"].min() > first.back_ns + _CATCH_UP_NS
     if held_elsewhere or _awaits_bookies(t, first.stream, start_ns):
         return False
@@ -123,6 +126,14 @@ def _stood_still(t: Tables, case: Case, waiting: pd.DataFrame) -> bool:
         for other in case.others
         if (stream := counterparts(t, other)[first.stream]) >= 0
     )
+
+
+def _was_starting(t: Tables, waiting: pd.DataFrame, end_ns: int) -> bool:
+    """A broker opens its port before it is ready, and holds each CONNECT until then."""
+    first = first_row(waiting.sort_values("time_ns"))
+    closes = with_path(t, server_closes(t))
+    was_down = closes["time_ns"][closes["server"] == first.server].between(first.heard_ns, first.time_ns).any()
+    return bool(was_down and (waiting["what"] == "CONNECT").all() and end_ns - first.time_ns < _STARTUP_NS)
 
 
 def _awaits_bookies(t: Tables, stream: int, time_ns: int) -> bool:

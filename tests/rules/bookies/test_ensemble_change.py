@@ -33,3 +33,15 @@ def test_striping_is_no_change():
         broker.write(entry, *bookies)
         broker.wait(40)
     assert broker.judge().findings == ()
+
+
+def test_a_rolling_restart_brings_a_bookie_back_to_a_ledger():
+    broker = Broker()
+    broker.write(0, A, B)
+    broker.to[B].server.rst()
+    for entry in range(1, 6):
+        broker.write(entry, A, C)
+    broker.to[C].server.rst()
+    broker.to[B] = broker.connect("10.1.0.10", B)
+    broker.write(6, A, B)
+    assert [finding.subjects for finding in broker.judge().findings] == [(B,), (C,)]

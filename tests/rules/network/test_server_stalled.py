@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support import bookkeeper as bk
 from tests.support import pulsar
 from tests.support.network import Network, causes, only
@@ -69,3 +71,17 @@ def test_a_reply_that_the_capture_missed_is_no_stall():
     network.wait(8)
     connection.exchange(pulsar.PING, pulsar.PONG)
     assert causes(network.diagnose()) == []
+
+
+@pytest.mark.parametrize(
+    ("restarted", "wait_s", "expected"),
+    [(True, 7, []), (False, 7, ["server-stalled"]), (True, 300, ["server-stalled"])],
+)
+def test_a_broker_that_starts_holds_connects_for_a_while(restarted, wait_s, expected):
+    network, connection = producing()
+    (connection.server if restarted else connection.client).fin()
+    network.wait(40)
+    network.connect(APP, f"{BROKER}:6650").exchange(
+        pulsar.command("CONNECT", client_version="Java"), pulsar.command("CONNECTED", server_version="4"), after=wait_s
+    )
+    assert causes(network.diagnose(select=["server-stalled"])) == expected
