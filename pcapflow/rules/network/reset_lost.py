@@ -23,18 +23,25 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Severity
+from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Scope, Severity
 from pcapflow.model.words import count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
 from pcapflow.rules.links import during, most_connections
+from pcapflow.rules.network._delivery import MIN_STUCK_S
 from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers
 from pcapflow.rules.network._resets import heedless, judged_resets
 from pcapflow.rules.parts import cite, first_row, last_row, scope
 
-EXPLAINED_BY = during(most_connections, "idle-drop", "fin-lost", "packet-loss")
+
+def _amid(symptom: Scope, cause: Scope) -> bool:
+    """A path that has stopped carrying anything loses resets too. An outage that follows them is their doing."""
+    return cause.start_ns + MIN_STUCK_S * 1e9 < symptom.start_ns <= cause.end_ns and most_connections(symptom, cause)
+
+
+EXPLAINED_BY = during(most_connections, "idle-drop", "fin-lost", "packet-loss") | {"peer-unreachable": _amid}
 OF_THE_PATH = True
 
 # The first late packet draws a second RST. One lost RST is chance; a peer that still goes on has missed two.

@@ -1,3 +1,4 @@
+from tests.support import pulsar
 from tests.support import zookeeper as zk
 from tests.support.bookies import A, B, Broker
 from tests.support.network import causes, only
@@ -28,3 +29,13 @@ def test_auto_recovery_is_no_takeover():
     auditor = Broker()
     auditor.recover(A, B)
     assert auditor.judge().findings == ()
+
+
+def test_it_names_the_topic_whose_producer_waited_for_it():
+    broker = Broker()
+    app = pulsar.connect(broker, "10.1.0.100")
+    pulsar.create_producer(app, topic="refunds", producer_id=1)
+    app.client.send(pulsar.command("PRODUCER", topic="orders", producer_id=0, request_id=1))
+    broker.recover(A, B)
+    app.server.send(pulsar.command("PRODUCER_SUCCESS", request_id=1, producer_name="shop"))
+    assert only(broker.judge(), RULE).scope.topics == ("persistent://public/default/orders",)

@@ -56,3 +56,17 @@ def test_a_refused_connection_that_is_tried_again_is_no_lost_reset():
         connection.server.packet("RA")
         network.wait(0.5)
     assert "reset-lost" not in causes(network.diagnose())
+
+
+def test_resets_lost_in_an_outage_are_part_of_it():
+    network = Network()
+    connection = network.connect(BROKER, f"{BOOKIE}:3181")
+    connection.exchange(bk.add(1, 0), bk.added(1, 0))
+    connection.client.send(bk.add(1, 1), lost=True)
+    connection.client.repeat(6)
+    connection.server.fin(lost=True)
+    for _ in range(3):
+        connection.client.rst()
+        connection.server.repeat()
+    report = network.diagnose(select=["reset-lost", "peer-unreachable"])
+    assert only(report, "reset-lost").caused_by == only(report, "peer-unreachable").id
