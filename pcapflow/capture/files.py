@@ -158,6 +158,11 @@ def _follows(later: _Span, earlier: _Span) -> bool:
     return earlier.last_ns - later.first_ns <= min(_OVERLAP_NS, shorter_ns // 2)
 
 
-def _likeness(one: _Span, other: _Span) -> int:
-    names = one.file.name, other.file.name
-    return next((at for at, (a, b) in enumerate(zip(*names, strict=False)) if a != b), min(map(len, names)))
+def _likeness(one: _Span, other: _Span) -> tuple[int, int]:
+    """How far two names begin alike, and then how far they end alike, as `before-broker` and `after-broker` do."""
+    ours, theirs = one.file.name, other.file.name
+    return _alike(ours, theirs), _alike(ours[::-1], theirs[::-1])
+
+
+def _alike(one: str, other: str) -> int:
+    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))

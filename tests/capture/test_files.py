@@ -131,3 +131,9 @@ def test_a_rotation_in_an_ordinary_pause_keeps_the_silence_whole():
     packets = [(time_ns, data) for time_ns, data, _ in network.packets]
     capture = load(pcap(packets[:14]), pcap(packets[14:]))
     assert (capture.connections["max_idle_s"].round().tolist(), capture.warnings) == ([30, 300], [])
+
+
+def test_two_rounds_of_captures_are_paired_by_how_their_names_end(tmp_path):
+    packets = conversation()
+    rounds = {"before-zk": packets[:12], "after-broker": packets[12:], "after-zk": packets[13:]}
+    assert names(saved(tmp_path, rounds)) == [["after-broker"], ["before-zk", "after-zk"]]
