@@ -28,10 +28,12 @@ def a_server(symptom: Scope, cause: Scope) -> bool:
 
 
 def its_client_is_down(symptom: Scope, cause: Scope) -> bool:
-    """The symptom's client is the server that failed. One that names sufferers was alive to have them."""
+    """The symptom's client is the server that failed. One that names sufferers was alive to have them, unless it
+    comes as a long failure ends."""
     clients = {connection.partition(">")[0].rpartition(":")[0] for connection in symptom.connections}
     servers = {connection.partition(">")[2].rpartition(":")[0] for connection in cause.connections}
-    return a_connection(symptom, cause) or (not symptom.sufferers and clients <= servers)
+    at_its_end = cause.start_ns + _LEAD_NS < symptom.start_ns <= cause.end_ns + _LEAD_NS
+    return a_connection(symptom, cause) or (clients <= servers and (at_its_end or not symptom.sufferers))
 
 
 def a_topic(symptom: Scope, cause: Scope) -> bool:

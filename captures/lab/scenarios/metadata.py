@@ -74,7 +74,7 @@ def session_expires(lab: Lab) -> None:
 
 
 SCENARIOS = {
-    "session-expires": Scenario(session_expires, expected=["metadata-session-lost", "server-stalled"]),
+    "session-expires": Scenario(session_expires, expected=["peer-unreachable", "server-stalled"]),
     "full-disk-lost-session": Scenario(
         partial(full_disk_then_lost_session, victim="bookie2", session_ms=6000, cut_s=11),
         expected=["bookie-errors", "metadata-session-lost"],

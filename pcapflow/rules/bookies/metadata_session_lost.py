@@ -72,7 +72,7 @@ def check(t: Tables, case: Case) -> Results:
     silences, answers = _long_silences(t), handshakes(t)
     expiries = answers[answers["kind"] == "EXPIRED"].assign(unanswered=False)
     signs = pd.concat(part[_SIGN] for part in (silences, expiries))
-    for rows in _incidents(signs) if len(signs) else ():
+    for rows in _incidents(t, signs) if len(signs) else ():
         yield _finding(t, rows, silences[silences["serial"].isin(rows["serial"])])
 
 
@@ -85,16 +85,20 @@ def _long_silences(t: Tables) -> pd.DataFrame:
     return silences.drop_duplicates("serial")
 
 
-def _incidents(signs: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """By client, but clients that one server leaves unanswered at the same time go together."""
-    ignored = []
-    for rows in bouts(signs, "client_host", _APART_S):
-        if first_row(rows).unanswered:
-            ignored.append(rows.assign(first_server=first_row(rows).server))
-        else:
-            yield rows
-    if ignored:
-        yield from bouts(pd.concat(ignored), "first_server", _APART_S)
+def _incidents(t: Tables, signs: pd.DataFrame) -> list[pd.DataFrame]:
+    """By who seems at fault: the client, or else the server, which may leave several clients unanswered at once."""
+    grants = handshakes(t)[handshakes(t)["kind"] == "CONNECT"]
+    # Once a session has worked for a whole timeout, the next trouble may be somebody else's.
+    settled = grants[["client_host"]].assign(
+        time_ns=grants["time_ns"] + _USUAL_TIMEOUT_S * 10**9, grant=grants["serial"]
+    )
+    signs = pd.merge_asof(signs.sort_values("time_ns"), settled.sort_values("time_ns"), on="time_ns", by="client_host")
+    spells = []
+    for _, own in signs.groupby(["client_host", "grant"], dropna=False):
+        for rows in bouts(own, "client_host", _APART_S):
+            first = first_row(rows)
+            spells.append(rows.assign(suspect=first.server if first.unanswered else first.client_host))
+    return bouts(pd.concat(spells, ignore_index=True), "suspect", _APART_S)
 
 
 def _outcome(t: Tables, signs: pd.DataFrame, silences: pd.DataFrame) -> _Outcome:

@@ -19,7 +19,8 @@ def test_errors_explain_the_change(result, word):
 
 
 @pytest.mark.parametrize(
-    ("result", "times", "expected"), [(TOO_MANY, 1, []), (TOO_MANY, 6, ["bookie-errors"]), (FENCED, 6, [])]
+    ("result", "times", "expected"),
+    [(TOO_MANY, 1, []), (TOO_MANY, 6, ["bookie-errors"]), (FENCED, 6, ["ledger-fenced"])],
 )
 def test_which_refusals_need_action(result, times, expected):
     broker = Broker()

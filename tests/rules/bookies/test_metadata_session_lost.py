@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 import pcapflow
+from tests.support import pulsar
 from tests.support import zookeeper as zk
 from tests.support.network import Network, diagnose, not_checked, only
 
@@ -99,3 +100,25 @@ def test_an_earlier_fault_of_a_bookie_is_a_cause_of_its_own(name, other_fault):
     assert {f.rule for f in report.findings if not f.caused_by} == {RULE, other_fault}
     assert only(report, RULE).subjects[0] == BROKER
     assert "the session was lost" in only(report, RULE).title
+
+
+def test_a_pause_that_began_before_the_capture_explains_the_expiry():
+    network = Network()
+    pulsar.connect(network, "10.1.0.100").exchange(pulsar.PING, pulsar.PONG, after=20)
+    zk.session(network, BROKER, resume=77, answer=zk.EXPIRED).close()
+    report = network.diagnose(select=[RULE, "server-stalled"])
+    assert only(report, RULE).caused_by == only(report, "server-stalled").id
+
+
+def test_a_pause_and_a_later_cut_are_two_faults():
+    network, connection = pinging(BROKER)
+    network.wait(31)
+    connection.server.fin()
+    connection = zk.session(network, BROKER)
+    for _ in range(4):
+        network.wait(10)
+        connection.exchange(zk.PING, zk.PONG)
+    connection.client.send(zk.PING)
+    network.wait(20)
+    connection.client.fin()
+    assert sorted(finding.subjects for finding in judge(network)) == [(BROKER,), (BROKER, zk.SERVER)]
