@@ -3,6 +3,7 @@ from dataclasses import replace
 import click
 
 import pcapflow
+from pcapflow.model.finding import NotChecked
 from pcapflow.report.verdict.as_text import render_text
 from tests.support import pulsar
 from tests.support.network import Network, load, pcap
@@ -66,3 +67,8 @@ def test_packets_that_could_not_be_used_are_no_all_clear():
     pulsar.subscribe(pulsar.connect(network, "10.1.0.100"), "worker-1")
     unknown_link = pcap([(network.now_ns, bytes(60))], link_type=147)
     assert "This is not an all-clear" in text(pcapflow.diagnose(load(network.file() + unknown_link)))
+
+
+def test_a_rule_that_two_points_could_not_check_is_named_once():
+    gaps = tuple(NotChecked("it was cut", step, rule="hot-key") for step in ("Do this.", "Do that."))
+    assert "Not checked (it was cut): hot-key." in text(replace(recorded("firewall-idle"), not_checked=gaps))

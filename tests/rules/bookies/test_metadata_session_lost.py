@@ -1,11 +1,9 @@
-from pathlib import Path
-
 import pytest
 
-import pcapflow
 from tests.support import pulsar
 from tests.support import zookeeper as zk
-from tests.support.network import Network, diagnose, not_checked, only
+from tests.support.network import Network, not_checked, only
+from tests.support.recordings import recorded
 
 RULE, BROKER, BOOKIE = "metadata-session-lost", "10.1.0.10", "10.1.0.21"
 
@@ -96,7 +94,7 @@ def test_one_direction_is_not_silence():
     [("full-disk-lost-session", "bookie-errors"), ("stutter-paused-broker", "slow-bookie")],
 )
 def test_an_earlier_fault_of_a_bookie_is_a_cause_of_its_own(name, other_fault):
-    report = diagnose(pcapflow.load([Path(__file__).parents[3] / f"captures/{name}.pcap.zst"]), select=["bookies"])
+    report = recorded(name)
     assert {f.rule for f in report.findings if not f.caused_by} == {RULE, other_fault}
     assert only(report, RULE).subjects[0] == BROKER
     assert "the session was lost" in only(report, RULE).title

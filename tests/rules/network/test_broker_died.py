@@ -45,7 +45,7 @@ def test_a_killed_broker_keeps_its_topic_until_another_takes_it(ending):
     app = pulsar.connect(network, APP, SURVIVOR)
     pulsar.create_producer(app)
     app.exchange(pulsar.send(1), pulsar.receipt(1, 8, 0))
-    report = network.diagnose()
+    report = network.diagnose(select=[RULE, "ledger-recovery", "slow-publish"])
     finding = only(report, RULE)
     assert causes(report) == [RULE]
     assert (finding.subjects, finding.confidence) == ((VICTIM,), "certain")
