@@ -91,7 +91,11 @@ def check(t: Tables, case: Case) -> Results:
         yield NotChecked("no producers in this capture", blind=False)
         return
     d, lane_of = deliveries(t), by_session(t, deliveries(t), "lane")
-    for group, lanes in _suspects(t).groupby("group"):
+    suspects = _suspects(t)
+    if len(suspects) > _MOST_LANES:
+        reason = f"{len(suspects):,} subscriptions' partitions may be behind, and only {_MOST_LANES} were examined"
+        yield NotChecked(reason, "Compare `msgBacklog` over time in `pulsar-admin topics stats`.")
+    for group, lanes in suspects.nlargest(_MOST_LANES, "ready_s").groupby("group"):
         sub = Subscription(t, group)
         judged = (_judge(sub, lane, d[(lane_of == lane) & (d["redelivery_count"] == 0)]) for lane in lanes.index)
         if stalls := [stall for stall in judged if stall]:
@@ -112,9 +116,9 @@ def _suspects(t: Tables) -> pd.DataFrame:
         ahead = feeds(t).groupby("lane")["ahead"].any()
         lanes = lanes[lanes.index.isin(ahead.index[ahead | lagged[ahead.index]])]
     if lanes.empty:
-        return lanes
+        return lanes.assign(ready_s=0.0)
     ready_s = ready(t).seconds_within(*(axis.place(lanes.index, lanes[edge]) for edge in ("start", "end")))
-    return lanes.assign(ready_s=ready_s)[ready_s >= _READY * _LEAST_S].nlargest(_MOST_LANES, "ready_s")
+    return lanes.assign(ready_s=ready_s)[ready_s >= _READY * _LEAST_S]
 
 
 def _judge(sub: Subscription, lane: int, sent: pd.DataFrame) -> _Stall | None:

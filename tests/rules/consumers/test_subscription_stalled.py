@@ -1,8 +1,9 @@
 import pytest
 
+from pcapflow.rules.consumers import subscription_stalled
 from tests.support import pulsar
 from tests.support.consumers import LEDGER, Script, both_starts
-from tests.support.network import only
+from tests.support.network import not_checked, only
 from tests.support.recordings import recorded
 
 
@@ -39,6 +40,13 @@ def test_a_slow_consumer_is_no_stall(late):
     script, worker = published(queue=1)
     script.deal([worker], 1.1, 61, every=2, ack_after=1.99)
     assert not script.findings("subscription-stalled", late=late)
+
+
+def test_suspects_that_were_not_examined_are_no_all_clear(monkeypatch):
+    script, worker = published()
+    script.deal([worker], 1.1, 61, every=2)
+    monkeypatch.setattr(subscription_stalled, "_MOST_LANES", 0)
+    assert "may be behind" in not_checked(script.play().diagnose())["subscription-stalled"]
 
 
 def test_catching_up_is_no_stall():
