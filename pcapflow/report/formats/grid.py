@@ -18,3 +18,12 @@ def grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
         padded = zip((name, *cells), (" " * (width - size) for size in sizes), strict=True)
         columns.append([pad + cell if numeric else cell + pad for cell, pad in padded])
     return ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
+
+
+def folded_grid(header: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> list[str]:
+    """A grid too wide for that takes two lines a row: as few columns as need be on the first, and the rest below."""
+    layouts = [grid(header, rows)]
+    for cut in range(1, len(header)):
+        above, below = (grid(header[part], [row[part] for row in rows]) for part in (slice(cut), slice(cut, None)))
+        layouts.append([line for first, second in zip(above, below, strict=True) for line in (first, f"  {second}")])
+    return min(layouts, key=lambda lines: max(width, *map(cell_len, lines)))

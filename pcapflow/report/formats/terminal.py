@@ -12,12 +12,19 @@ COLOURS = {Severity.CRITICAL: "red", Severity.WARNING: "yellow", Severity.INFO: 
 
 
 def wrapped(text: str, first: str = "", rest: str = "", width: int = WIDTH) -> list[str]:
-    """`first` and `rest` open the lines. One that starts with two spaces is a setting or a command, and stays whole."""
+    """`first` and `rest` open the lines. One that starts with two spaces is a name, a setting or a command.
+
+    That stays whole. A note on it, after two more spaces, moves to the next line if it must.
+    """
     lines: list[str] = []
     for paragraph in map(printable, text.split("\n")):
         indent = rest if lines else first
         if paragraph.startswith("  "):
-            lines.append(indent + paragraph)
+            whole, _, note = paragraph[2:].partition("  ")
+            if whole and note and len(indent + paragraph) > width:
+                lines += (f"{indent}  {whole}", f"{rest}    {note.lstrip()}")
+            else:
+                lines.append(indent + paragraph)
         else:
             # A number stays on the line of its unit. No NUL is left in printable text.
             glued = re.sub(r"(?<=\d) (?=(m?s|UTC)\b)", "\0", paragraph)

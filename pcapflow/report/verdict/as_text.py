@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 import click
 
@@ -9,7 +10,7 @@ from pcapflow.model.finding import Finding, Severity
 from pcapflow.model.report import Report
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, listing
-from pcapflow.report.formats.grid import grid
+from pcapflow.report.formats.grid import folded_grid
 from pcapflow.report.formats.terminal import COLOURS, WIDTH, wrapped
 from pcapflow.report.host_names import named_report
 from pcapflow.report.verdict import phrases
@@ -30,7 +31,7 @@ def render_text(report: Report) -> str:
         blocks.append(wrapped(printable(phrases.narrowing(report))))
     if len(serious) > 1:
         names = listing((rule + f" ({n})" * (n > 1) for rule, n in Counter(f.rule for f in serious).items()), most=8)
-        blocks.append(wrapped(f"{len(serious):,} separate faults: {names}."))
+        blocks.append(wrapped(f"{len(serious):,} separate faults: {names}.{phrases.kinship(serious)}"))
     told = varied(serious, _MOST)
     for finding in told:
         blocks += _finding(finding, report)
@@ -57,7 +58,7 @@ def _finding(finding: Finding, report: Report) -> Iterator[list[str]]:
     yield [*_section("When", report.when(finding)), *_section("Harm", finding.harm)]
     if finding.table:
         rows = [[printable(cell) for cell in row] for row in finding.table.rows]
-        yield _labelled("", grid([printable(name) for name in finding.table.header], rows))
+        yield _labelled("", folded_grid([printable(name) for name in finding.table.header], rows, WIDTH - _MARGIN))
     yield _section("Why", finding.why)
     yield _labelled("Proof", _proof(finding, report))
     consequences = report.consequences(finding)
@@ -87,12 +88,14 @@ def _headline(finding: Finding) -> list[str]:
 
 
 def _proof(finding: Finding, report: Report) -> Iterator[str]:
-    places = [printable(phrases.place(item, report)) for item in finding.evidence]
-    width = max(map(len, ["Packet", *places]))
+    width = max(map(len, ["Packet", *(str(item.packet) for item in finding.evidence)]))
     yield f"{'Packet':>{width}}  UTC"
-    for packet, item in zip(places, finding.evidence, strict=True):
-        lead = f"{packet:>{width}}  {clock(item.time_ns, milliseconds=True)}  "
-        yield from wrapped(printable(item.note), lead, " " * len(lead), WIDTH - _MARGIN)
+    for file, items in groupby(finding.evidence, lambda item: item.file):
+        if phrases.several_files(report):
+            yield f"In {printable(phrases.short_name(file, report))}:"
+        for item in items:
+            lead = f"{item.packet:>{width}}  {clock(item.time_ns, milliseconds=True)}  "
+            yield from wrapped(printable(item.note), lead, " " * len(lead), WIDTH - _MARGIN)
     yield f"Wireshark: {finding.wireshark_filter}"
     # An id is made from names, so one made from stand-ins is not found in the capture.
     name = finding.rule if report.anonymized else finding.id

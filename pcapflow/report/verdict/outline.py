@@ -130,7 +130,7 @@ def _summary(told: list[_Told], faults: list[Finding], report: Report) -> Iterat
         yield Paragraph(_line(phrases.checked(report)))
     elif len(faults) > 1:
         shown = f" {_CAUSES} are told in full, and the rest counted under Other findings." * (len(faults) > _CAUSES)
-        yield Paragraph(f"The capture shows {len(faults):,} separate faults.{shown}")
+        yield Paragraph(f"The capture shows {len(faults):,} separate faults.{phrases.kinship(faults)}{shown}")
     for one in told:
         if one.cause is None:
             finding = one.finding
@@ -227,7 +227,7 @@ def _edges(one: _Told, report: Report) -> list[_Event]:
 
 def _causes(told: list[_Told], report: Report) -> Iterator[Section]:
     if told:
-        files = "its file" if sum(len(point.files) for point in report.captures) > 1 else "the capture"
+        files = "its file" if phrases.several_files(report) else "the capture"
         yield _section("Cause and evidence", [Paragraph(f"A packet's number is the one Wireshark shows in {files}.")])
     for one in told:
         yield Section(one.name, 4 if one.cause else 3, one.finding.id, tuple(_finding(one, report)))

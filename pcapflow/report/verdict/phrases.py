@@ -1,15 +1,17 @@
 """Sentences that the report for a terminal and the postmortem share. They are not yet printable."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from pcapflow.model.finding import Evidence
+from pcapflow.model.finding import Evidence, Finding
 from pcapflow.model.report import PointSummary, Report
 from pcapflow.model.words import count, listing, period
 
 # More names of rules than this are counted rather than listed. The JSON has them all.
 _FEW = 14
+_PORT_FILTER = re.compile(r"'tcp port \d+(?: or tcp port \d+)*'$")
 
 
 def all_clear(report: Report) -> tuple[str, bool]:
@@ -32,6 +34,11 @@ def checked(report: Report) -> str:
     return f"{count(len(report.checked), 'rule')} could look at all of it{names}."
 
 
+def kinship(faults: list[Finding]) -> str:
+    """To follow the count of faults. One firewall on two paths is found twice."""
+    return " Those of one rule may share a cause." * (len({fault.rule for fault in faults}) < len(faults))
+
+
 def narrowing(report: Report) -> str:
     hidden = count(report.hidden_findings, "finding") if report.hidden_findings else "no finding"
     return f"Narrowed to {report.selection}, which hides {hidden}. Figures are of the whole capture."
@@ -45,9 +52,11 @@ def anonymity(report: Report) -> list[str]:
 
 def place(item: Evidence, report: Report) -> str:
     """A packet's number, with as much of its file's name as it takes to find it."""
-    if sum(len(point.files) for point in report.captures) == 1:
-        return str(item.packet)
-    return f"{short_name(item.file, report)} {item.packet}"
+    return f"{item.packet} of {short_name(item.file, report)}" if several_files(report) else str(item.packet)
+
+
+def several_files(report: Report) -> bool:
+    return sum(len(point.files) for point in report.captures) > 1
 
 
 def short_name(file: str, report: Report) -> str:
@@ -86,8 +95,16 @@ def left_out(report: Report) -> list[str]:
 
 
 def next_steps(report: Report) -> list[str]:
-    ordered = sorted(report.not_checked, key=lambda gap: not gap.blind)
-    return list(dict.fromkeys(gap.next_step for gap in ordered if gap.next_step))
+    """Steps that differ only in tcpdump's ports become one, with the ports of them all."""
+    ports: defaultdict[str, set[int]] = defaultdict(set)
+    for gap in sorted(report.not_checked, key=lambda gap: not gap.blind):
+        step = _PORT_FILTER.sub("", gap.next_step)
+        ports[step].update(map(int, re.findall(r"\d+", gap.next_step.removeprefix(step))))
+    return [step + _port_filter(own) for step, own in ports.items() if step]
+
+
+def _port_filter(ports: set[int]) -> str:
+    return f"'{' or '.join(f'tcp port {port}' for port in sorted(ports))}'" if ports else ""
 
 
 def read(point: PointSummary, report: Report) -> str:

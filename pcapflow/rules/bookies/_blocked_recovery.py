@@ -48,18 +48,19 @@ def _only_fenced(t: Tables, reads: pd.DataFrame) -> set[int]:
     return set(fences["ledger"].dropna()) - set(reads["ledger"][~reads["fencing"]].dropna())
 
 
-def _gone(t: Tables, fence_ns: int) -> list[str]:
-    """The bookies that had closed their connections by then, and were not heard again."""
+def _gone(t: Tables, fence_ns: int) -> pd.DataFrame:
+    """The last close of each `bookie` that had closed its connections by then, and was not heard again."""
     p, closes = paths(t), server_closes(t)
     closes = closes[(closes["time_ns"] < fence_ns) & (p["service"] == "bookkeeper").to_numpy()[closes["stream"]]]
-    closed_ns = closes["time_ns"].groupby(p["server"].to_numpy()[closes["stream"]]).max()
+    closes = closes.assign(bookie=p["server"].to_numpy()[closes["stream"]])
+    last = closes.sort_values("time_ns").drop_duplicates("bookie", keep="last")
     heard_ns = pd.Series(ids(t.connections["server_last_ns"])).groupby(p["server"]).max()
-    return sorted(closed_ns.index[heard_ns[closed_ns.index] <= closed_ns])
+    return last[heard_ns[last["bookie"]].to_numpy() <= last["time_ns"].to_numpy()]
 
 
 def _finding(t: Tables, stuck: pd.DataFrame, failed: pd.DataFrame) -> Finding:
     first, ledgers = first_row(stuck), sorted(set(stuck["ledger"].dropna()))
-    bookies = sorted(set(failed["bookie"])) or _gone(t, first.time_ns)
+    bookies = sorted(set((failed if len(failed) else _gone(t, first.time_ns))["bookie"]))
     who = listing(bookies) or "a bookie that is down"
     refused = turned_away(t, stuck)
     topics = sorted(set(refused["topic"]) - {""})
@@ -81,11 +82,12 @@ def _finding(t: Tables, stuck: pd.DataFrame, failed: pd.DataFrame) -> Finding:
             sufferers=connection_names(t, refused["stream"]),
         ),
         harm=harm,
-        why="Recovery needs Qw - Qa + 1 answers from each write set. Timeouts and errors do not count, and a bookie "
-        "that is down is not even asked.",
+        why="A ledger that was left open must be recovered before its topic can load. That takes answers from (write "
+        "quorum - ack quorum + 1) of each entry's bookies. Timeouts and errors do not count, and a bookie that is down "
+        "is not even asked.",
         evidence=tuple(_evidence(t, stuck, failed, refused)),
         remedy=Remedy(
-            now=f"Bring {listing(bookies) or 'the missing bookie'} back, with the data. Read-only is enough. "
+            now=f"Bring {listing(bookies) or 'the missing bookie'} back, with its data. Read-only is enough. "
             f"`bookkeeper shell ledgermetadata -ledgerid {listing(ledgers[:1])}` lists the ledger's bookies.",
             for_good="Use an ack quorum of 2 or more: with 1, recovery needs every bookie of a write set.",
             test="`bookkeeper shell ledgermetadata` should show the ledger as CLOSED.",
@@ -98,6 +100,9 @@ def _finding(t: Tables, stuck: pd.DataFrame, failed: pd.DataFrame) -> Finding:
 def _evidence(t: Tables, stuck: pd.DataFrame, failed: pd.DataFrame, refused: pd.DataFrame) -> Iterator[Evidence]:
     row = first_row(failed if len(failed) else stuck)
     sequel = f"which {fate(row)}" if len(failed) else "and no read of its entries follows"
+    if failed.empty and len(gone := _gone(t, row.time_ns)):
+        close = first_row(gone)
+        yield cite(t, close, f"{close.bookie} closes its last connection, and is not heard again.")
     yield cite(t, row, f"Ledger {row.ledger} is fenced on {row.bookie}, {sequel}.", follow=True)
     if len(refused):
         yield cite(t, first_row(refused), f"{first_row(refused).server} answers a client with PersistenceError.")

@@ -53,9 +53,9 @@ def check(t: Tables, case: Case) -> Results:
 def _finding(t: Tables, fenced: pd.DataFrame) -> Finding:
     first, ledgers, clients = first_row(fenced), fenced["ledger"].nunique(), turned_away(t, fenced)
     end_ns = max([fenced["time_ns"].max(), *clients["time_ns"]])
-    harm = f"From {clock(first.time_ns)} UTC, bookies refused {count(len(fenced), 'add')}."
+    harm = f"From {clock(first.time_ns)} UTC, bookies refused {count(len(fenced), 'write')}."
     if len(clients):
-        harm += f" Until {clock(end_ns)} UTC, its clients got PersistenceError."
+        harm += f" Until {clock(end_ns)} UTC, the broker's clients got PersistenceError."
     return Finding(
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY,
@@ -71,8 +71,9 @@ def _finding(t: Tables, fenced: pd.DataFrame) -> Finding:
             sufferers=connection_names(t, clients["stream"]),
         ),
         harm=harm,
-        why="When a broker's ZooKeeper session expires, the next owner of its topics fences their ledgers.",
-        evidence=(cite(t, first, f"{first.bookie} answers this add to ledger {first.ledger} with EFENCED."),),
+        why="When a broker's ZooKeeper session expires, the next owner of its topics fences their ledgers: "
+        "it has the bookies refuse any more writes to them.",
+        evidence=(cite(t, first, f"{first.bookie} answers this write to ledger {first.ledger} with EFENCED."),),
         remedy=Remedy(
             now=f"Look in ZooKeeper's log for `Expiring session` shortly before {clock(first.time_ns)} UTC, and for a "
             f"pause on {first.client_host}. The bookies are not at fault.",

@@ -77,7 +77,8 @@ def _finding(t: Tables, reads: pd.DataFrame) -> Finding:
     first, last, brokers = first_row(reads), last_row(reads), sorted(set(reads["client_host"]))
     ledgers, finished = reads["ledger"].nunique(), reads["ledger"][reads["finished"]].nunique()
     span, topics = seconds((last.time_ns - first.time_ns) / 1e9), _topics(t, reads)
-    harm = f"From {clock(first.time_ns)} UTC, it recovered {finished:,} of {count(ledgers, 'ledger')} within {span}."
+    harm = f"From {clock(first.time_ns)} UTC, recovery finished for {finished:,} of {count(ledgers, 'ledger')}"
+    harm += f" within {span}." if finished else "."
     if topics:
         harm += f" Clients waited for that on {printable(listing(topics, 2))}."
     return Finding(
@@ -89,6 +90,8 @@ def _finding(t: Tables, reads: pd.DataFrame) -> Finding:
         metrics={"ledgers": ledgers, "recovered": finished},
         scope=scope(t, first.time_ns, last.time_ns, reads["stream"], topics),
         harm=harm,
+        why="A broker that hands a topic over closes its ledgers. One left open has to be fenced against further "
+        "writes and read to its end before the topic can load.",
         evidence=(cite(t, first, f"{first.client_host} fences ledger {first.ledger} on {first.bookie}."),),
         remedy=Remedy(
             now=f"Look in ZooKeeper's log for `Expiring session` shortly before {clock(first.time_ns)} UTC, and read "

@@ -62,7 +62,7 @@ def _at_the_sender(t: Tables, case: Case, stuck: pd.DataFrame) -> Finding:
         confidence=Confidence.LIKELY,
         metrics={"loss_percent": 100 * len(stuck) / segments, "segment_bytes": size},
         why=whereabouts(t, case.others, stuck),
-        doubt="A device that drops these segments for their content looks the same. The ping decides.",
+        doubt="A device that drops these segments for their content looks the same. The test with ping would tell.",
     )
 
 
@@ -70,8 +70,8 @@ def _at_the_receiver(t: Tables, case: Case, gaps: pd.DataFrame) -> Finding:
     first = first_row(gaps)
     note = (
         f"This packet from {first.sender} (client port {client_port(first)}) comes after "
-        f"{count(first.length, 'byte')} that have not arrived. Both ends talk on for "
-        f"{seconds((first.until_ns - first.since_ns) / 1e9)}, and they never do."
+        f"{count(first.length, 'byte')} that are missing. They never arrive, although both ends talk on for "
+        f"{seconds((first.until_ns - first.since_ns) / 1e9)}."
     )
     return _finding(
         t,
@@ -82,7 +82,7 @@ def _at_the_receiver(t: Tables, case: Case, gaps: pd.DataFrame) -> Finding:
         confidence=Confidence.POSSIBLE,
         metrics={"missing_bytes": gaps["length"].sum()},
         doubt=f"The lost segments, and what they carried, are not in this capture. One on {first.sender} would show "
-        "them. The ping decides.",
+        "them. The test with ping would confirm the cause.",
     )
 
 

@@ -77,14 +77,14 @@ def as_a_proxys(finding: Finding, dead: pd.DataFrame) -> Finding:
     proxy, idle_s = dead["closer"].iat[0], dead["idle_s"].median()
     if _known_proxy(dead):
         who = f"The proxy {proxy}"
-        doubt = "It may only be passing on the closes of another proxy."
+        doubt = "This proxy may only be passing on the closes of another proxy."
     else:
         who = f"A proxy at {proxy}, or on the way {'from' if dead['from_client'].all() else 'to'} it,"
         doubt = "Nothing on the wire names a proxy, but no broker, bookie or client closes connections in this way."
     pings = (dead["service"] == "pulsar").all()
     why = "A proxy counts only payload as activity, so TCP keep-alive does not hold a connection open."
     if pings:
-        why = f"An idle client and its broker ping each other every {PING_S} s by default: too rarely for it. {why}"
+        why = f"An idle client and its broker ping every {PING_S} s by default, too rarely for this proxy. {why}"
     return replace(
         finding,
         title=f"{who} closes connections after {duration(idle_s)} of silence.",
@@ -101,9 +101,10 @@ _OTHER_PROXIES = "In nginx it is proxy_timeout, and in Envoy idle_timeout."
 def _remedy(idle_s: float) -> Remedy:
     minutes = max(5, round(4 * idle_s / 60))
     return Remedy(
-        for_good="Raise the proxy's idle timeout to several times the pings' interval. In HAProxy, then reload it:\n"
+        for_good="Raise the proxy's idle timeout to several times the pings' interval. For HAProxy, set these and "
+        "reload it:\n"
         f"  timeout client {minutes}m\n  timeout server {minutes}m\n"
-        f"Raise timeout tunnel too, if it is set. {_OTHER_PROXIES} If the proxy is not yours to change, have the "
+        f"Raise `timeout tunnel` too, if it is set. {_OTHER_PROXIES} If the proxy is not yours to change, have the "
         f"broker ping more often. In broker.conf, then restart it:\n  keepAliveIntervalSeconds={interval_s(idle_s)}",
         test=f"Leave a consumer idle, and capture for {seconds(4 * idle_s)}. Its connection should stay open.",
     )

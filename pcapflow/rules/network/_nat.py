@@ -26,12 +26,14 @@ def was_remapped(t: Tables, streams: pd.Series) -> bool:
 
 def nat_seen(t: Tables, others: tuple[Tables, ...], streams: pd.Series) -> str:
     """A sentence on a NAT that these streams cross, or nothing."""
+    forgets = "A NAT forgets them: after the silence, the same connection arrives from a new port."
     if was_remapped(t, streams):
-        return "A NAT forgets them: after the silence, the same connection arrives from a new port."
+        return forgets
     for other in others:
         there = counterparts(t, other)[streams]
         ours, theirs = paths(t)["client_host"][streams[there >= 0]], paths(other)["client_host"][there[there >= 0]]
         for host, alias in zip(ours, theirs, strict=True):
             if host != alias:
-                return f"The path crosses a NAT: {host} is {alias} in the other capture."
+                lead = forgets if was_remapped(other, pd.Series(there)) else "The path crosses a NAT."
+                return f"{lead} {host} is {alias} in the other capture."
     return ""

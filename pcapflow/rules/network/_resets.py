@@ -10,6 +10,7 @@ from pcapflow.analysis.paths import of_the_cluster
 from pcapflow.analysis.tcp_events import after_resets, events, resets
 from pcapflow.capture.segments import SYN
 from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.network._nat import remapped
 
 # Packets that were on their way when a RST left arrive within a round trip. A retransmission takes 200 ms or more.
 _IN_FLIGHT_S = 0.19
@@ -44,7 +45,9 @@ def judged_resets(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
     vouched = pd.Series(False, table.index)
     for other in others:
         there = seen_from(t, other, table, "RST")
-        missing = there["watching"] & ~there["seen"]
+        # Behind a NAT that forgot the connection, the RST is on its new port.
+        moved = pd.Series(counterparts(t, other)[table["stream"].to_numpy()], table.index).isin(remapped(other))
+        missing = there["watching"] & ~there["seen"] & ~moved
         table.loc[missing & there["upstream"], "unsent_at"] = other.name
         table.loc[missing & there["downstream"], "unseen_at"] = other.name
         vouched |= there["seen"] & there["upstream"] & ~_other_ttl_there(t, other, table)

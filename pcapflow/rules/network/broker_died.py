@@ -127,13 +127,14 @@ def _finding(t: Tables, signs: _Signs) -> Finding:
         metrics={"connections": len(signs.closes), "cut_off": len(signs.cut_off), "failed_connects": len(signs.dials)},
         scope=scope(t, end.time_ns, last_ns, streams, topics),
         harm="\n".join(_harm(t, signs, returns)),
-        why="A broker that is stopped closes its producers and consumers first, and its topics move at once. A dead "
-        "one owns them until its ZooKeeper session expires.",
+        why="A broker that is shut down closes its producers and consumers first, and its topics move at once. A dead "
+        "one keeps its topics, unserved, until its ZooKeeper session expires: 30 s by default.",
         evidence=tuple(_evidence(t, signs)),
         remedy=Remedy(
             now=f"On {end.server_host}, read the end of the broker's log and `dmesg` for {clock(end.time_ns)} UTC: "
             "look for a kill for memory, a failed liveness probe, or a crash of the JVM.",
-            for_good="Remove that cause. Stop brokers with SIGTERM, and allow them brokerShutdownTimeoutMs (60 s).",
+            for_good="Remove what killed the broker. Stop brokers with SIGTERM, and wait for brokerShutdownTimeoutMs "
+            "(60 s by default) before any SIGKILL.",
             test="Capture while a broker is stopped. It should send CLOSE_PRODUCER and CLOSE_CONSUMER before any FIN.",
         ),
         doubt=doubt,
@@ -149,20 +150,24 @@ def _returns(t: Tables, cut_off: pd.DataFrame) -> pd.DataFrame:
     return pairs.assign(away_s=(pairs["time_ns"] - pairs["end_ns_old"]) / 1e9)
 
 
+def _who(cut_off: pd.DataFrame) -> str:
+    return listing(count(len(own), str(role)) for role, own in cut_off.groupby("role"))
+
+
 def _harm(t: Tables, signs: _Signs, returns: pd.DataFrame) -> Iterator[str]:
     start_ns = first_row(signs.closes).time_ns
     if len(signs.cut_off):
-        who = listing(count(len(own), str(role)) for role, own in signs.cut_off.groupby("role"))
         back = "The capture does not show them return."
         if len(returns):
-            which = "They were" if len(returns) == len(signs.cut_off) else f"{len(returns):,} of them came"
-            back = f"{which} back after up to {seconds(returns['away_s'].max())}."
-        yield f"It cut off {who}, counted by partition. {back}"
+            which = "All" if len(returns) == len(signs.cut_off) else f"{len(returns):,} of them"
+            back = f"{which} came back within {seconds(returns['away_s'].max())}."
+        yield f"It cut off {_who(signs.cut_off)}, counted by partition. {back}"
     if len(signs.dials):
         yield f"{count(len(signs.dials), 'attempt')} to connect to it failed."
     if len(signs.stale):
         span = seconds((signs.stale["time_ns"].max() - start_ns) / 1e9)
-        yield f"For at least {span}, lookups of {count(signs.stale['topic'].nunique(), 'topic')} still named it."
+        topics = count(signs.stale["topic"].nunique(), "topic")
+        yield f"For at least {span}, lookups still sent the clients of {topics} to it."
     sent = publishes(t)
     in_flight = sent[sent["stream"].isin(signs.closes["stream"]) & sent["wait_s"].isna()]
     yield from account_of(t, outcomes(t, with_known_fate(t, in_flight)))
@@ -174,17 +179,22 @@ def _evidence(t: Tables, signs: _Signs) -> Iterator[Evidence]:
     def later(row: Any) -> str:
         return f"{seconds((row.time_ns - end.time_ns) / 1e9)} later"
 
-    yield cite(t, end, f"{end.server} ends its connection from {end.client_host} with a {end.kind}.", follow=True)
+    note = f"{end.server} ends its connection from {end.client_host} with a {end.kind}"
+    if who := _who(signs.cut_off[signs.cut_off["stream"] == end.stream]):
+        note += f", without closing the {who} on it"
+    yield cite(t, end, f"{note}.", follow=True)
     if len(signs.dials):
         dial = first_row(signs.dials)
         fate = "is refused" if dial.closed_by == "RST" else "gets no answer"
         yield cite(t, dial, f"{later(dial)}, a new connection {fate}.")
     if len(signs.stale):
         told = last_row(signs.stale)
-        yield cite(t, told, f"{later(told)}, {told.server} still says that {printable(told.topic)} is there.")
+        owner = f"{end.server_host} as the owner of {printable(told.topic)}"
+        yield cite(t, told, f"{later(told)}, {told.server} still names {owner}.")
     if len(signs.fences):
         fence = first_row(signs.fences)
-        yield cite(t, fence, f"{later(fence)}, {fence.client_host} fences ledger {fence.ledger}, which was left open.")
+        note = f"{fence.client_host} takes over (fences) ledger {fence.ledger}, which its owner left open"
+        yield cite(t, fence, f"{later(fence)}, {note}.")
 
 
 def _certainty(signs: _Signs) -> tuple[Confidence, str]:
@@ -192,7 +202,7 @@ def _certainty(signs: _Signs) -> tuple[Confidence, str]:
     if signs.dials.empty:
         return (
             Confidence.LIKELY,
-            f"Nobody is seen to dial {host}, so it may only have been cut off. Its log would tell.",
+            f"No attempt to connect to {host} is seen, so it may be alive and only out of reach. Its log would tell.",
         )
     if signs.stale.empty:
         return Confidence.LIKELY, f"If {host} is a proxy or a load balancer, it may have been stopped on purpose."

@@ -97,11 +97,11 @@ def _untested(t: Tables, silences: pd.DataFrame) -> Iterator[NotChecked]:
 def _finding(t: Tables, case: Case, timer: Timer) -> Finding:
     dead = timer.dead
     harm = harm_on(t, dead.groupby("stream")["time_ns"].min(), case.others)
-    witness = _witness(t, case, dead)
+    witness = _witness(t, case, _clearest_first(dead))
     sound = outlasts_one_event(t, dead) and not timer.is_thin
     gone = "" if len(signs_of_life(t, dead)) or timer.closes else "; or the peer is gone"
     bounds = {"survived_idle_s": timer.survived_s, "killed_idle_s": timer.killed_s}
-    lost = f"{count(len(dead), 'connection')} died."
+    lost = f"{count(len(dead), 'connection')} died, with no request seen waiting."
     return Finding(
         severity=Severity.CRITICAL if harm.unconfirmed or harm.delayed or harm.unseen else Severity.WARNING,
         confidence=(Confidence.CERTAIN if witness else Confidence.LIKELY) if sound else Confidence.POSSIBLE,
@@ -110,7 +110,7 @@ def _finding(t: Tables, case: Case, timer: Timer) -> Finding:
         metrics={name: round(value, 1) for name, value in bounds.items() if value is not None}
         | {"connections": len(dead), "unconfirmed_messages": harm.unconfirmed},
         scope=scope(t, dead["time_ns"].min(), harm.end_ns, dead["stream"], harm.topics, sufferers=harm.sufferers),
-        harm=harm.text or f"{lost} No request is seen to have waited on them.",
+        harm=harm.text or lost,
         table=_table(t, case, timer),
         why=f"{nat_seen(t, case.others, dead['stream'])} {_keepalive.probes_seen(t, dead)}".lstrip(),
         evidence=tuple(sorted(_evidence(t, case, timer), key=lambda item: item.time_ns)) + witness,
@@ -162,8 +162,12 @@ def _silence(row: Any) -> str:
     return f"{'' if row.exact else 'at least '}{seconds(row.idle_s)}"
 
 
+def _clearest_first(dead: pd.DataFrame) -> pd.DataFrame:
+    return dead.sort_values(["exact", "idle_s"], ascending=[False, True])
+
+
 def _evidence(t: Tables, case: Case, timer: Timer) -> Iterator[Evidence]:
-    row = first_row(timer.dead.sort_values(["exact", "idle_s"], ascending=[False, True]))
+    row = first_row(_clearest_first(timer.dead))
     if len(timer.alive):
         # Of silences about as long, one on the same path makes the better contrast.
         alive = timer.alive.assign(about=timer.alive["idle_s"].round(), same=timer.alive["path"] == row.path)
@@ -217,7 +221,7 @@ def _life(t: Tables, dead: pd.DataFrame, death: Any) -> Iterator[Evidence]:
 
 
 def _witness(t: Tables, case: Case, dead: pd.DataFrame) -> tuple[Evidence, ...]:
-    """A capture beyond the device, in which a dead connection was never woken."""
+    """A capture beyond the device, in which a dead connection was never woken, or only under a new port."""
     for other in case.others:
         there = seen_from(t, other, dead, "RST")
         for row in dead[there["watching"] & there["downstream"]].itertuples():
@@ -226,6 +230,13 @@ def _witness(t: Tables, case: Case, dead: pd.DataFrame) -> tuple[Evidence, ...]:
             start = ids(t.connections[f"{side}_seq"])[row.stream] + t.connections.at[row.stream, f"{side}_bytes"]
             reached = (getattr(twin, f"{side}_seq") + getattr(twin, f"{side}_bytes")) % 2**32
             if row.breaker == "DATA" and reached == row.seq != start % 2**32:
+                if row.from_client and len(moved := remapped(other).index[remapped(other) == twin.stream]):
+                    new = first_row(other.connections.loc[moved])
+                    note = (
+                        f"At the other end, the write from port {client_port(row)} arrives from port {client_port(new)}"
+                        f", and no longer from {client_port(twin)}. The server knows no such connection."
+                    )
+                    return (cite(other, new, note),)
                 note = f"At the other end, nothing sent after the silence on port {client_port(row)} ever arrives."
                 return (cite_packet(other, twin.stream, twin.last_serial, twin.last_ns, note),)
     return ()

@@ -97,7 +97,7 @@ def _loss(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
     lead = (
         f"From {clock(first.time_ns)} to {clock(last_ns)} UTC, {len(lost):,} of the capture's "
         f"{count(segments, 'data segment')} on this path had to be sent again. A loss held up its connection for "
-        f"{seconds(delay_s.median())} as a rule, and {seconds(worst.delay_s)} at worst."
+        f"{seconds(delay_s.median())} typically, and {seconds(worst.delay_s)} at worst."
     )
     ways = lost.groupby(["sender", "receiver"]).size().sort_values(ascending=False).reset_index()
     line = series("resent", (lost["time_ns"] - t.start_ns) / 1e9, np.arange(1, len(lost) + 1))

@@ -66,7 +66,7 @@ def _finding(t: Tables, case: Case, forged: pd.DataFrame) -> Finding:
         subjects=ends(forged),
         metrics={"connections": connections},
         scope=scope(t, first.time_ns, harm.end_ns, forged["stream"], harm.topics, sufferers=harm.sufferers),
-        harm=harm.text or f"{count(connections, 'connection')} ended. No request is seen to have waited on them.",
+        harm=harm.text or f"{count(connections, 'connection')} ended, with no request seen waiting.",
         why=_whereabouts(forged),
         evidence=tuple(_evidence(t, forged)),
         remedy=Remedy(

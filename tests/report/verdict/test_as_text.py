@@ -3,7 +3,7 @@ from dataclasses import replace
 import click
 
 import pcapflow
-from pcapflow.model.finding import NotChecked
+from pcapflow.model.finding import NotChecked, Table
 from pcapflow.report.verdict.as_text import render_text
 from tests.support import pulsar
 from tests.support.network import Network, load, pcap
@@ -72,3 +72,37 @@ def test_packets_that_could_not_be_used_are_no_all_clear():
 def test_a_rule_that_two_points_could_not_check_is_named_once():
     gaps = tuple(NotChecked("it was cut", step, rule="hot-key") for step in ("Do this.", "Do that."))
     assert "Not checked (it was cut): hot-key." in text(replace(recorded("firewall-idle"), not_checked=gaps))
+
+
+def test_one_next_capture_takes_the_ports_of_every_point():
+    filters = ("'tcp port 6650'", "'tcp port 3181 or tcp port 6650'", "'tcp port 6651'")
+    gaps = tuple(NotChecked("it was cut", f"Again.\n  tcpdump {ports}", rule="hot-key") for ports in filters)
+    output = text(replace(recorded("firewall-idle"), not_checked=gaps))
+    assert output.count("Next:") == 1
+    assert "tcpdump 'tcp port 3181 or tcp port 6650 or tcp port 6651'\n" in output
+
+
+def test_ipv6_addresses_stay_whole_and_within_100_columns():
+    report, host = recorded("firewall-idle"), "fd12:3456:789a:1111:5054:ffff:fe00:1010"
+    path, producer = f"{host} > [{host}]:6650", f"producer [{host}]:48746#1"
+    table = Table(report.findings[0].table.header, ((path, "1", "1 of 2", "15 s", "30 s"),))
+    finding = replace(
+        report.findings[0], table=table, harm=f"Lost.\n  {producer}  3 messages, 62 s until the capture ended"
+    )
+    output = text(replace(report, findings=(finding,)))
+    assert max(map(len, output.splitlines())) <= 100
+    assert {path, producer} <= {line.strip() for line in output.splitlines()}
+
+
+def test_of_several_files_the_proof_names_its_own_once():
+    report = recorded("firewall-idle")
+    other = replace(report.captures[0], files=("bookie.pcap",))
+    output = text(replace(report, captures=(*report.captures, other)))
+    assert "Proof  Packet  UTC\n       In firewall-idle.pcap:\n         3788  13:17:15.468" in output
+    assert "(packet 4153 of firewall-idle.pcap)" in " ".join(output.split())
+
+
+def test_two_faults_of_one_rule_may_be_one():
+    report = recorded("firewall-idle")
+    twice = (report.findings[0], replace(report.findings[0], id="other"))
+    assert "idle-drop (2). Those of one rule may share a cause." in text(replace(report, findings=twice))

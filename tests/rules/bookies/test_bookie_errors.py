@@ -56,6 +56,7 @@ def test_recovery_that_needs_a_dead_bookie():
     broker.to[B].server.rst()
     finding = only(fenced_in_vain(broker).judge(), "bookie-errors")
     assert (finding.severity, finding.subjects) == ("critical", (B,))
+    assert finding.evidence[0].note.startswith(f"{B} closes its last connection")
 
 
 def test_one_bookie_does_not_see_the_rest_of_a_recovery():

@@ -6,6 +6,7 @@ import pcapflow
 from tests.support import bookkeeper as bk
 from tests.support import pulsar
 from tests.support.network import Network, causes, diagnose, not_checked, only
+from tests.support.recordings import CAPTURES
 
 BROKER, BOOKIE = "10.1.0.10", "10.2.0.22:3181"
 
@@ -212,6 +213,15 @@ def test_a_connection_that_a_nat_forgot_dies_once_and_not_under_each_port():
     finding = only(network.diagnose(), "idle-drop")
     assert finding.metrics["connections"] == 2
     assert finding.why.startswith("A NAT forgets them")
+
+
+def test_what_a_nat_passes_on_from_a_new_port_did_arrive_and_its_rst_is_real():
+    report = pcapflow.diagnose(sorted(CAPTURES.glob("nat-forgets-*")), select=["idle-drop"])
+    finding = only(report, "idle-drop")
+    assert finding.why.startswith("A NAT forgets them")
+    notes = {item.packet: item.note for item in finding.evidence}
+    assert notes[87] == "A RST comes back."
+    assert "from port 46156 arrives from port 8448" in notes[920]
 
 
 def test_a_connection_that_dies_later_is_not_cited_as_one_that_works():
