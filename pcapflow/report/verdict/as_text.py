@@ -31,7 +31,7 @@ def render_text(report: Report) -> str:
         blocks.append(wrapped(printable(phrases.narrowing(report))))
     if len(serious) > 1:
         names = listing((rule + f" ({n})" * (n > 1) for rule, n in Counter(f.rule for f in serious).items()), most=8)
-        blocks.append(wrapped(f"{len(serious):,} separate faults: {names}.{phrases.kinship(serious)}"))
+        blocks.append(wrapped(f"{len(serious):,} separate faults: {names}.\n{phrases.kinship(serious).lstrip()}"))
     told = varied(serious, _MOST)
     for finding in told:
         blocks += _finding(finding, report)

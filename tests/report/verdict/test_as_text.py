@@ -105,4 +105,4 @@ def test_of_several_files_the_proof_names_its_own_once():
 def test_two_faults_of_one_rule_may_be_one():
     report = recorded("firewall-idle")
     twice = (report.findings[0], replace(report.findings[0], id="other"))
-    assert "idle-drop (2). Those of one rule may share a cause." in text(replace(report, findings=twice))
+    assert "idle-drop (2).\nThose of one rule may share a cause." in text(replace(report, findings=twice))
