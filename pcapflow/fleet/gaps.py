@@ -6,11 +6,11 @@ from dataclasses import replace
 from pcapflow.model.finding import NotChecked
 from pcapflow.model.report import Report
 from pcapflow.model.words import listing
+from pcapflow.rules.blind import lacks_a_protocol
 
 # As `duration` writes it.
 _DURATION = re.compile(r"(\d[\d,.]*) (ms|s|minutes?)\b")
 _SECONDS = {"ms": 0.001, "s": 1, "minute": 60, "minutes": 60}
-_NOT_ITS_TRAFFIC = re.compile(r"no \w+ traffic in this capture")
 
 
 def gaps_of(rule: str, reports: dict[str, Report]) -> list[NotChecked]:
@@ -25,8 +25,7 @@ def gaps_of(rule: str, reports: dict[str, Report]) -> list[NotChecked]:
     lacking = {reason: own for (reason, blind), own in kinds.items() if not blind}
     if {host for own in lacking.values() for host in own} != reports.keys():
         return hidden
-    # Nobody expects consumers on a bookie. What the brokers lack is the reason.
-    telling = [own for reason, own in lacking.items() if not _NOT_ITS_TRAFFIC.match(reason)] or [*lacking.values()]
+    telling = [own for own in lacking.values() if not lacks_a_protocol(_longest(own))] or [*lacking.values()]
     return hidden + [_longest(own) if len(telling) == 1 else _located(own, len(reports)) for own in telling]
 
 

@@ -1,5 +1,6 @@
 """Why a rule cannot look, in the same words for every rule, and the capture that would let it."""
 
+import re
 from collections.abc import Iterator
 
 import pandas as pd
@@ -80,6 +81,11 @@ def unreadable(t: Tables, protocol: str) -> tuple[NotChecked, ...]:
         _PAST_LIMIT: past_limit,
     }
     return tuple(_spot(t, rows & own, own, reason) for reason, rows in causes.items() if (rows & own).any())
+
+
+def lacks_a_protocol(gap: NotChecked) -> bool:
+    """Nobody expects consumers on a bookie, so beside other captures such a reason says least."""
+    return bool(re.fullmatch(r"no \w+ traffic in this capture", gap.reason))
 
 
 def unreadable_in_both(t: Tables) -> list[NotChecked]:

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from pcapflow.model.finding import Finding, NotChecked
 from pcapflow.model.report import Options, Report
+from pcapflow.model.words import listing
 from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.blind import lacks_a_protocol
 from pcapflow.rules.case import Case, Results
 from pcapflow.rules.catalog import Rule, all_rules
 from pcapflow.verdict.causes import causes_first, link_causes
@@ -43,7 +45,7 @@ def _at_every_point(rule: Rule, points: list[Tables], options: Options) -> tuple
         results = list(_run(rule, t, Case(options, tuple(other for other in points if other is not t))))
         found.append([in_common_terms(result, t, points) for result in results if isinstance(result, Finding)])
         gaps.append([result for result in results if isinstance(result, NotChecked)])
-    return merge_points(found), _gaps(gaps)
+    return merge_points(found), _gaps(points, gaps)
 
 
 def _run(rule: Rule, t: Tables, case: Case) -> Results:
@@ -54,8 +56,18 @@ def _run(rule: Rule, t: Tables, case: Case) -> Results:
         yield NotChecked(f"the rule crashed with {type(error).__name__}, which is a bug in pcapflow")
 
 
-def _gaps(by_point: list[list[NotChecked]]) -> list[NotChecked]:
+def _gaps(points: list[Tables], by_point: list[list[NotChecked]]) -> list[NotChecked]:
     """That one point holds no consumers is no gap if another does."""
-    somewhere = any(all(gap.blind for gap in gaps) for gaps in by_point)
+    names: dict[str, list[str]] = {}
+    for t, gaps in zip(points, by_point, strict=True):
+        for reason in {gap.reason for gap in gaps}:
+            names.setdefault(reason, []).append(t.name)
+
+    def located(gap: NotChecked) -> NotChecked:
+        everywhere = len(names[gap.reason]) == len(points)
+        return gap if everywhere else replace(gap, reason=f"{gap.reason}, in {listing(names[gap.reason])}")
+
     blind = dict.fromkeys(gap for gaps in by_point for gap in gaps if gap.blind)
-    return [*blind, *([] if somewhere else [gap for gap in by_point[-1] if not gap.blind])]
+    lacking = [[gap for gap in gaps if not gap.blind] for gaps in by_point]
+    telling = min(reversed(lacking), key=lambda gaps: sum(map(lacks_a_protocol, gaps))) if all(lacking) else []
+    return [*map(located, blind), *telling]

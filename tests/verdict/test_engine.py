@@ -5,6 +5,7 @@ from pcapflow.rules.catalog import all_rules
 from pcapflow.verdict import engine
 from tests.support import pulsar
 from tests.support.network import Network, causes, diagnose, load, not_checked, pcap
+from tests.support.recordings import CAPTURES
 
 
 def forged_reset(network, client="10.2.0.100", broker="10.1.0.10:6650"):
@@ -32,3 +33,14 @@ def test_unrelated_paths_stay_two_causes_with_steady_ids():
     ids = [finding.id for finding in network.diagnose().findings]
     assert len(set(ids)) == 2
     assert forged_reset(Network()).diagnose().findings[0].id == ids[0]
+
+
+def test_what_one_capture_point_lacks_is_not_said_of_all():
+    report = pcapflow.diagnose(pcapflow.load(CAPTURES.glob("session-expires-*")), select="consumers,slow-bookie")
+    assert not [gap for gap in report.not_checked if "traffic in this capture" in gap.reason]
+
+
+def test_a_gap_at_one_capture_point_names_it():
+    report = pcapflow.diagnose(pcapflow.load(CAPTURES.glob("nat-forgets-*")), select="uneven-consumers")
+    (gap,) = (gap for gap in report.not_checked if "SUBSCRIBE" in gap.reason)
+    assert gap.reason.endswith("nat-forgets-broker1.pcap.zst")
