@@ -45,7 +45,7 @@ def talk(network):
 def printed(tmp_path):
     def run(data, command="analyze", *options):
         (tmp_path / "a.pcap").write_bytes(data)
-        result = CliRunner().invoke(main, [command, str(tmp_path / "a.pcap"), *options])
+        result = CliRunner(env={"COLUMNS": "200"}).invoke(main, [command, str(tmp_path / "a.pcap"), *options])
         assert result.exit_code == 0, result.output
         return " ".join(result.output.split())
 
