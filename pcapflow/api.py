@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -18,7 +17,6 @@ from pcapflow.analysis.listings.summary import summary
 from pcapflow.analysis.listings.timeline import time_axis, timeline
 from pcapflow.analysis.listings.trace import trace
 from pcapflow.analysis.naming import named
-from pcapflow.anonymize.keys import without_keys
 from pcapflow.anonymize.mapping import Mapping
 from pcapflow.anonymize.tables import anonymous
 from pcapflow.model.listed import Listed
@@ -33,7 +31,8 @@ from pcapflow.pipeline.load import as_tables
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.catalog import rule_names
 from pcapflow.tls.keylog import read_keylogs
-from pcapflow.verdict.engine import run_rules
+from pcapflow.verdict.assembly import assemble
+from pcapflow.verdict.engine import judge
 from pcapflow.verdict.narrow import narrowed
 from pcapflow.verdict.traffic import busiest_traffic
 
@@ -162,14 +161,20 @@ def diagnose(
     Each zone is `NAME=CIDR`. `select` and `ignore` hold names of rules or of their families.
     `traffic` adds the counts over time that the HTML report draws. With a `mapping` the report is anonymized.
     """
-    options = Options(firewall_timeout_s, tuple(map(parse_zone, zones)), rule_names(select), rule_names(ignore))
+    options = options_of(firewall_timeout_s, zones, select, ignore)
     points = (capture if isinstance(capture, Capture) else load(capture)).points
     if mapping:
         points, options = anonymous(points, options, mapping)
-        report = replace(run_rules(points, options, partial(without_keys, mapping)), anonymized=mapping.identity)
-    else:
-        report = run_rules(points, options)
-    return replace(narrowed(report, points), traffic=busiest_traffic(points) if traffic else None)
+    report = narrowed(assemble(judge(points, options)), points)
+    anonymized = mapping.identity if mapping else ""
+    return replace(report, anonymized=anonymized, traffic=busiest_traffic(points) if traffic else None)
+
+
+def options_of(
+    firewall_timeout_s: float | None, zones: Iterable[str], select: Iterable[str], ignore: Iterable[str]
+) -> Options:
+    """From the arguments of `diagnose`."""
+    return Options(firewall_timeout_s, tuple(map(parse_zone, zones)), rule_names(select), rule_names(ignore))
 
 
 def source_files(capture: Capture, mapping: Mapping | None = None) -> tuple[SourceFile, ...]:

@@ -23,7 +23,14 @@ _WRAP = 1 << 32
 @derived
 def counterparts(t: Tables, other: Tables) -> Array:
     """For each stream of `t`, the same connection's stream in `other`, or -1. Clocks play no part."""
-    ours, theirs = _identities(t), _identities(other)
+    pairs = same_connections(numbering(t), numbering(other))
+    streams = np.full(len(t.connections), -1)
+    streams[pairs["stream"].to_numpy()] = pairs["stream_there"].to_numpy()
+    return streams
+
+
+def same_connections(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
+    """Each `stream` of one `numbering` that the other has too, as its `stream_there`."""
     # A NAT changes addresses and ports, and leaves sequence numbers alone. Some firewalls do the reverse.
     numbered = ours[ours["client_seq"] >= 0].merge(theirs, on=["client_seq", "server_seq"], suffixes=("", "_there"))
     named = ours.merge(theirs, on=["client", "server"], suffixes=("", "_there"))
@@ -38,10 +45,7 @@ def counterparts(t: Tables, other: Tables) -> Array:
     shared = pd.concat([_starting_within(*rest), flipped]).sort_values("apart", kind="stable")
     both = shared.merge(named, on=["stream", "stream_there"])
     pairs = pd.concat([pairs[["stream", "stream_there"]] for pairs in (exact, numbered, both, shared, named)])
-    pairs = pairs.drop_duplicates("stream").drop_duplicates("stream_there")
-    streams = np.full(len(t.connections), -1)
-    streams[pairs["stream"].to_numpy()] = pairs["stream_there"].to_numpy()
-    return streams
+    return pairs.drop_duplicates("stream").drop_duplicates("stream_there")
 
 
 def _starting_within(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
@@ -61,10 +65,11 @@ def _starting_within(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"stream": here["stream"], "stream_there": there["stream"], "apart": apart})[overlap]
 
 
-def _identities(t: Tables) -> pd.DataFrame:
+def numbering(t: Tables) -> pd.DataFrame:
+    """Each connection's ends, its client's TTL, and the stretches of sequence numbers that were seen on it."""
     c = t.connections[t.connections["copy_of"].isna()]
     names = c[["stream", "client", "server", "client_bytes", "server_bytes"]].astype({"client": "str", "server": "str"})
-    return names.assign(client_seq=ids(c["client_seq"]), server_seq=ids(c["server_seq"]))
+    return names.assign(**{column: ids(c[column]) for column in ("client_seq", "server_seq", "client_ttl")})
 
 
 @derived
@@ -78,6 +83,20 @@ def clock_offset_ns(t: Tables, other: Tables) -> int | None:
     both = ours.merge(theirs, on=["stream", "from_client", "mark"], suffixes=("", "_there"))
     by_direction = (both["time_ns_there"] - both["time_ns"]).groupby(both["from_client"]).median()
     return int(by_direction.mean()) if len(by_direction) else None
+
+
+def clock_offsets(points: list[Tables]) -> dict[Tables, tuple[Tables, int]]:
+    """For each point, the first one that shared packets tie it to, directly or in a chain, and how far it is ahead."""
+    known: dict[Tables, tuple[Tables, int]] = {}
+    for root in points:
+        reached = [] if root in known else [root]
+        known.setdefault(root, (root, 0))
+        for here in reached:
+            for there in points:
+                if there not in known and (offset_ns := clock_offset_ns(here, there)) is not None:
+                    known[there] = root, known[here][1] + offset_ns
+                    reached.append(there)
+    return known
 
 
 @derived

@@ -74,15 +74,26 @@ class _Lane:
     leader: int
     first: int
     last: int
-    got: Array  # for each entry of the partition
+    # For each entry of the partition: when it was sent here, and until when its consumer stayed. 0 if it was not.
+    sent_ns: Array
+    stayed_ns: Array
+
+    def may_hold(self, got: Array, times_ns: Array, end_ns: int) -> bool:
+        """Whether a session that was sent those entries at those times may be a peer."""
+        common = self.sent_ns[got] > 0
+        # Against the lane's own entries too: it may have few, if only a latecomer is known to be on it.
+        own = np.count_nonzero(self.sent_ns[got.min() : got.max() + 1])
+        both_there = np.maximum(self.sent_ns[got], times_ns) < np.minimum(self.stayed_ns[got], end_ns)
+        return bool(common.mean() <= _MOST_IN_COMMON and both_there.sum() <= max(own / 2, 1))
 
 
 def _place_unnamed(t: Tables, announced: Array, leader: Array) -> None:
     """Peers are sent entries of the same ledgers, interleaved, and not the same ones."""
-    d = deliveries(t)
+    d, ends_ns = deliveries(t), consumer_sessions(t)["end_ns"].to_numpy()
     # A topic that is not persistent numbers every entry 0:0.
-    d = d.loc[(d["redelivery_count"] == 0) & ((d["ledger"] > 0) | (d["entry"] > 0)), ["session", "ledger", "entry"]]
-    session, ledger, entry = (d[column].to_numpy() for column in d)
+    fresh = (d["redelivery_count"] == 0) & ((d["ledger"] > 0) | (d["entry"] > 0))
+    d = d.loc[fresh, ["session", "ledger", "entry", "time_ns"]]
+    session, ledger, entry, time_ns = (d[column].to_numpy() for column in d)
     partition = _partitions(d, len(leader))
     crowded = np.bincount(partition, minlength=1)[partition] > 1
     open_to_doubt = crowded & np.isin(partition, partition[~announced])
@@ -93,19 +104,19 @@ def _place_unnamed(t: Tables, announced: Array, leader: Array) -> None:
         sent = pd.Series(position).groupby(session[at]).indices
         lanes: list[_Lane] = []
         for one in sorted(sent, key=lambda one: (not announced[one], -len(sent[one]))):
-            got = position[sent[one]]
+            got, got_ns = position[sent[one]], time_ns[at[sent[one]]]
             first, last = ids[got.min()], ids[got.max()]
             fitting = (
                 lane.leader == leader[one]
                 if announced[one]
-                else first <= lane.last + 1 and lane.first <= last + 1 and lane.got[got].mean() <= _MOST_IN_COMMON
+                else first <= lane.last + 1 and lane.first <= last + 1 and lane.may_hold(got, got_ns, ends_ns[one])
                 for lane in lanes
             )
             lane = next((lane for lane, fits in zip(lanes, fitting, strict=True) if fits), None)
             if lane is None:
-                lanes.append(lane := _Lane(leader[one], first, last, np.zeros(len(position), bool)))
-            lane.got[got], lane.first, lane.last = True, min(lane.first, first), max(lane.last, last)
-            leader[one] = lane.leader
+                lanes.append(lane := _Lane(leader[one], first, last, *np.zeros((2, len(ids)), np.int64)))
+            lane.sent_ns[got], lane.stayed_ns[got] = got_ns, ends_ns[one]
+            lane.first, lane.last, leader[one] = min(lane.first, first), max(lane.last, last), lane.leader
 
 
 def positions(ledger: Array, entry: Array) -> Array:

@@ -14,6 +14,7 @@ from pcapflow.capture.records import FileFacts
 from pcapflow.model.listed import Listed
 from pcapflow.model.report import Options
 from pcapflow.model.selection import HostNames, Selection, whole_topic
+from pcapflow.model.text import key_label
 from pcapflow.pipeline.tables import Tables
 
 # Their values come from pcapflow or from the protocols' schemas. Any other column is replaced, known or not.
@@ -46,6 +47,8 @@ def _point(t: Tables, selection: Selection, mapping: Mapping) -> Tables:
         files=[_file(file, t.files, mapping) for file in t.files],
         frame_counts=t.frame_counts,
         selection=selection,
+        # Rules need the true hashes, for their slots, but anyone could match one to a guessed key.
+        name_key=lambda key_hash: mapping.name("key", key_label(key_hash)),
         given_names={key: _listed(one, mapping) for key, one in t.given_names.items()},
         unserved=[(stream, _listed(one, mapping)) for stream, one in t.unserved],
         **{name: _table(table, mapping) for name, table in vars(t).items() if isinstance(table, pd.DataFrame)},

@@ -29,6 +29,7 @@ class Request:
     select: tuple[str, ...]
     ignore: tuple[str, ...]
     fail_on: str | None
+    verbose: bool
     anonymize: bool
     mapping_file: Path | None
     output: Output
@@ -72,7 +73,9 @@ class Request:
             from pcapflow.report.verdict.as_html import render_html
 
             return render_html(report)
-        return {"text": render_text, "json": render_json, "markdown": render_markdown}[self.output.style](report)
+        if self.output.style == "text":
+            return render_text(report, self.verbose)
+        return {"json": render_json, "markdown": render_markdown}[self.output.style](report)
 
     def exit_if_severe(self, report: Report) -> None:
         if self.fail_on and any(finding.severity.rank <= Severity(self.fail_on).rank for finding in report.findings):
@@ -97,6 +100,7 @@ gives_verdict = gathered(
         type=click.Choice([severity.value for severity in Severity], case_sensitive=False),
         help="Exit with 1 if a finding is at least this severe.",
     ),
+    click.option("-v", "--verbose", is_flag=True, help="Also list the rules that had nothing to judge, and why."),
     anonymize_option,
     mapping_option,
     writes_report(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pcapflow.diff.idle_paths import lacks, silences_tried
+from pcapflow.diff.idle_paths import deadly_silence_s, lacks, silences_tried
 from pcapflow.model.finding import Finding
 from pcapflow.model.report import Report
 from pcapflow.model.selection import whole_topic
@@ -33,7 +33,7 @@ def chance(finding: Finding, own: Report, other: Report) -> tuple[list[str], lis
     # That no silence was long is what a fix for idle drops looks like.
     doubts = [f"It was not checked: {gap.reason}." for gap in gaps if gap.blind or not idle]
     lasted_s = max(((p.last_time_ns or 0) - (p.first_time_ns or 0) for p in other.captures), default=0) / 1e9
-    needed_s = finding.metrics.get("killed_idle_s") if idle else None
+    needed_s = deadly_silence_s(finding) if idle else None
     needed_s = needed_s or _needed_s(finding, own)
     if lasted_s < needed_s:
         doubts.append(f"The second capture is too short: {duration(lasted_s)}, where it takes {duration(needed_s)}.")
@@ -55,7 +55,7 @@ def _absent(finding: Finding, own: Report, other: Report) -> Iterator[str]:
     was, now, scope = own.coverage, other.coverage, finding.scope
     assert was
     assert now
-    subscriptions = sorted(scope.named_subscriptions)
+    subscriptions = sorted(map(str, scope.named_subscriptions))
     of_hosts = any(rule.name == finding.rule and rule.family in _OF_HOSTS for rule in all_rules())
     topics = [] if subscriptions or of_hosts else sorted({whole_topic(topic) for topic in scope.topics})
     # A subscription is the same one when its consumers have moved, and an address that never spoke may be the fault.

@@ -8,7 +8,7 @@ from pcapflow.model.comparison import Change, Comparison, Figure, Status
 from pcapflow.model.errors import InputError
 from pcapflow.model.finding import Finding
 from pcapflow.model.report import UNSAVED_MAPPING, Report
-from pcapflow.model.selection import split_endpoint, whole_topic
+from pcapflow.verdict.sameness import same_fault
 
 
 def compare(before: Report, after: Report) -> Comparison:
@@ -45,25 +45,17 @@ def _new(finding: Finding, before: Report, after: Report) -> Change:
 
 
 def _heirs(finding: Finding, other: Report) -> Iterator[Finding]:
-    return (heir for heir in other.findings if heir.rule == finding.rule and _same_place(finding, heir))
-
-
-def _same_place(one: Finding, other: Finding) -> bool:
-    """Clients get new ports and names when they restart, so a fault goes by its subscription, topic or hosts."""
-    ours, theirs = one.scope.named_subscriptions, other.scope.named_subscriptions
-    if ours and theirs:
-        return not ours.isdisjoint(theirs)
-    if one.scope.subscriptions or other.scope.subscriptions:
-        return not set(one.scope.hosts).isdisjoint(other.scope.hosts)
-    ours, theirs = ({whole_topic(split_endpoint(name)[0]) for name in f.subjects} for f in (one, other))
-    return one.id == other.id or not ours.isdisjoint(theirs)
+    return (heir for heir in other.findings if same_fault(finding, heir))
 
 
 def _change(status: Status, old: Finding | None, new: Finding | None) -> Change:
     latest = new or old
     assert latest
     earlier, later = (finding.metrics if finding else {} for finding in (old, new))
-    figures = tuple(Figure(name, earlier.get(name), later.get(name)) for name in earlier | later)
+    units = (old.units if old else {}) | latest.units
+    figures = tuple(Figure(name, earlier.get(name), later.get(name), units[name]) for name in earlier | later)
     notes = (f"It was {old.severity} before.",) if old and old.severity != latest.severity else ()
     ids = (old.id if old else None, new.id if new else None)
-    return Change(status, latest.rule, latest.severity, latest.title, *ids, figures, notes)
+    # What was a fault of its own on either side is counted as one.
+    cause = latest.caused_by if all(finding.caused_by for finding in (old, new) if finding) else None
+    return Change(status, latest.rule, latest.severity, latest.title, *ids, figures, notes, cause)

@@ -5,7 +5,6 @@ from collections import defaultdict
 from pcapflow.model.coverage import PathSeen
 from pcapflow.model.finding import Finding
 from pcapflow.model.report import Report
-from pcapflow.model.selection import split_endpoint
 from pcapflow.model.words import duration, listing, seconds
 
 # Timers and probes are this much off their round figures.
@@ -18,15 +17,19 @@ def lacks(report: Report) -> str:
     return "The second capture does not show" if whole else "The second report lists only the busiest, and not"
 
 
+def deadly_silence_s(finding: Finding) -> float | None:
+    """The shortest that is known to kill. One dead connection gives no bracket, but has its own."""
+    return finding.metrics.get("killed_idle_s") or finding.metrics.get("idle_s")
+
+
 def silences_tried(finding: Finding, own: Report, other: Report) -> tuple[list[str], list[str]]:
     """Each struck path has to survive the silence that killed, or be kept from ever reaching it."""
-    killed_s = finding.metrics.get("killed_idle_s")
+    killed_s = deadly_silence_s(finding)
     safe_s = finding.metrics.get("survived_idle_s") or (killed_s or 0) / 2
     was, now = ({(p.client_host, p.server): p for p in r.coverage.paths} if r.coverage else {} for r in (own, other))
-    ends = (connection.partition(">") for connection in finding.scope.connections)
     doubts: defaultdict[str, list[str]] = defaultdict(list)
     signs: defaultdict[str, list[str]] = defaultdict(list)
-    for key in sorted({(split_endpoint(client)[0], server) for client, _, server in ends}):
+    for key in sorted({(own.client.host, str(own.server)) for own in finding.scope.connections}):
         path, name = now.get(key), " > ".join(key)
         if path is None:
             doubts[f"{lacks(other)} the path {{}}."].append(name)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.model.finding import Finding
+from pcapflow.model.ids import Endpoint
 from pcapflow.pipeline.tables import Tables
 
 Flow = tuple[tuple[str, int], tuple[str, int]]  # the sender's and the receiver's address and port
@@ -52,12 +53,12 @@ def _circles(t: Tables, finding: Finding) -> list[pd.Series]:
     """Those at fault; then those that suffer or share a topic; then the peers; then all."""
     c, scope = t.connections, finding.scope
     names = c["client"].astype(str) + ">" + c["server"].astype(str)
-    own = names.isin(scope.connections) | c["stream"].isin([item.stream for item in finding.evidence])
+    own = names.isin(map(str, scope.connections)) | c["stream"].isin([item.stream for item in finding.evidence])
     on_topic = t.commands["stream"][t.commands["topic"].isin(scope.topics)]
-    near = own | names.isin(scope.sufferers) | c["stream"].isin(on_topic)
+    near = own | names.isin(map(str, scope.sufferers)) | c["stream"].isin(on_topic)
     peers = near | c["client_host"].isin(c["client_host"][own]) | c["server"].isin(c["server"][own])
     return [own, near, peers, own | True]
 
 
 def _ends(rows: pd.DataFrame, side: str) -> list[tuple[str, int]]:
-    return [(host, int(end.rpartition(":")[2])) for host, end in zip(rows[f"{side}_host"], rows[side], strict=True)]
+    return [(end.host, end.port or 0) for end in map(Endpoint.parse, rows[side])]

@@ -15,6 +15,7 @@ from pcapflow.model.report import Report
 from pcapflow.pipeline.blocks import Reading
 from pcapflow.pipeline.load import load_point
 from pcapflow.pipeline.tables import Tables
+from pcapflow.verdict.sameness import same_fault
 
 # To be rid of a finding that only the cut causes, an extract may grow this many times over.
 _WORTH_GROWING = 10
@@ -39,6 +40,8 @@ class Extract:
 def named_finding(report: Report, name: str) -> Finding:
     """By its id, or by its rule if that has only one."""
     found = [finding for finding in report.findings if name in (finding.id, finding.rule)]
+    # A fleet numbers the faults that have one id at different hosts.
+    found = found or [finding for finding in report.findings if finding.id == name.rpartition("-")[0]]
     if len(found) == 1:
         return found[0]
     if not report.findings:
@@ -85,7 +88,9 @@ def _attempt(
     write(path, t, finding, context, None if show_secrets else cleaner)
     written = load_point([File(path.name, str(path))], Reading())
     subjects = {keys.renamed.get(name, name) for name in finding.subjects}
-    holds = any(set(f.subjects) == subjects for f in judge(written, (finding.rule,)).findings)
+    again = judge(written, (finding.rule,)).findings
+    # Of a fault that several points saw, one point holds only a part.
+    holds = any(same_fault(f, finding) if len(finding.seen_at) > 1 else set(f.subjects) == subjects for f in again)
     serious = {f.rule for f in judge(written, ()).findings if f.severity != Severity.INFO} if holds else set()
     return Extract(
         path,

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from pcapflow.anonymize.mapping import Mapping
 from pcapflow.fleet.hosts import Host
-from pcapflow.model.report import Report
+from pcapflow.model.report import SourceFile, Traffic
+from pcapflow.verdict.judgement import Judgement
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,21 @@ class Job:
     mapping: Mapping | None = None
 
 
+@dataclass(frozen=True)
+class HostVerdict:
+    judgements: tuple[Judgement, ...] = ()  # one for each capture point in its folder
+    unread: tuple[str, ...] = ()  # its captures that could not be read, each with the cause
+    strays: tuple[str, ...] = ()
+    files: tuple[SourceFile, ...] = ()
+    traffic: Traffic | None = None
+
+
 # With the job's mapping, as the analysis left it.
-Answer = tuple[Report, Mapping | None]
+Answer = tuple[HostVerdict, Mapping | None]
 # The answers come in the order of the jobs.
 Run = Callable[[list[Job]], Iterator[Answer]]
 
 
-def unread(*lines: str, strays: Iterable[str] = ()) -> Report:
-    """The report of a host of which nothing could be read."""
-    return Report((), (), (), (), (), unread=lines, strays=tuple(strays))
+def unread(*lines: str, strays: Iterable[str] = ()) -> HostVerdict:
+    """Of a host of which nothing could be read."""
+    return HostVerdict(unread=lines, strays=tuple(strays))

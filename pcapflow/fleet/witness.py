@@ -1,62 +1,74 @@
 """One end cannot show who drops a packet. Where the fleet holds the other end too, the two are read together."""
 
-import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 
-from pcapflow.fleet.faults import Sighting, faults
-from pcapflow.fleet.nat import across_nat
-from pcapflow.model.finding import Confidence, Finding, Scope, Severity
-from pcapflow.model.report import Report
-from pcapflow.model.selection import split_endpoint
-from pcapflow.rules.catalog import rule_names
-from pcapflow.verdict.points import at_one_time
+from pcapflow.fleet.combined import judgements_of
+from pcapflow.fleet.jobs import HostVerdict
+from pcapflow.model.finding import Confidence, Scope, Severity
+from pcapflow.model.ids import Connection
+from pcapflow.rules.catalog import rule_named
+from pcapflow.rules.result import Result
+from pcapflow.verdict.faults import Fault, faults
+from pcapflow.verdict.judgement import Judgement
+from pcapflow.verdict.merge import views
+from pcapflow.verdict.points import in_common_terms
 
 
-def wanted_pairs(reports: dict[str, Report]) -> dict[tuple[str, str], set[str]]:
+def wanted_pairs(by_host: dict[str, HostVerdict]) -> dict[tuple[str, str], set[str]]:
     """The rules to run again on each pair of hosts: at most one pair for a fault that is in doubt."""
     pairs: dict[tuple[str, str], set[str]] = {}
-    of_the_network = rule_names(["network"])
-    for fault in faults(reports):
-        lead = fault.sightings[0].finding
-        if lead.rule not in of_the_network or lead.confidence == Confidence.CERTAIN or lead.severity == Severity.INFO:
+    judgements = in_common_terms(judgements_of(by_host))
+    for fault in faults(judgements):
+        lead = fault.sightings[0]
+        settled = lead.result.confidence == Confidence.CERTAIN or lead.result.severity == Severity.INFO
+        if rule_named(lead.rule).family != "network" or settled:
             continue
-        ends = ((one.host, other) for one in fault.sightings if (other := _other_end(one, reports)))
-        renamed = ((a.host, b.host) for a, b in itertools.combinations(fault.sightings, 2) if across_nat(a, b))
-        if pair := next(itertools.chain(ends, renamed), None):
+        if pair := next(((one, other) for one, other in _ends(fault, judgements) if one != other), None):
             pairs.setdefault((min(pair), max(pair)), set()).add(lead.rule)
     return pairs
 
 
-def _other_end(one: Sighting, reports: dict[str, Report]) -> str | None:
-    """A host that saw a path of the fault at the time, that of the proof if any did."""
-    scope = one.finding.scope
-    cited = [f"{item.client}>{item.server}" for item in one.finding.evidence]
-    parts = (name.partition(">") for name in (*cited, *scope.connections) if name in one.connections)
-    seen = {
-        host: {(path.client_host, path.server) for path in report.coverage.paths}
-        for host, report in reports.items()
-        if host != one.host and report.coverage and _was_capturing(report, scope)
-    }
-    paths = dict.fromkeys((split_endpoint(client)[0], server) for client, _, server in parts)
-    return next((host for path in paths for host, own in seen.items() if path in own), None)
+def _ends(fault: Fault, judgements: list[Judgement]) -> Iterator[tuple[str, str]]:
+    """Pairs of hosts that saw one path of the fault at the time, first that of the proof."""
+    seen = views(fault.sightings)
+    for view in seen:
+        scope = view.result.scope
+        cited = [Connection(item.client, item.server) for item in view.result.evidence]
+        struck = [own for own in cited if own in scope.connections] + [*scope.connections]
+        paths = dict.fromkeys((own.client.host, str(own.server)) for own in struck if not own.server.is_loopback)
+        watching = {
+            p: {(path.client_host, path.server) for path in p.coverage.paths} for p in _capturing(judgements, scope)
+        }
+        yield from ((view.point.name, point.name) for path in paths for point, own in watching.items() if path in own)
+    # Across a NAT the paths have other names, but the connections have been recognised.
+    for view in seen:
+        own_connections = set(view.result.scope.connections)
+        sharing = (other for other in seen if not own_connections.isdisjoint(other.result.scope.connections))
+        yield from ((view.point.name, other.point.name) for other in sharing)
 
 
-def _was_capturing(report: Report, scope: Scope) -> bool:
-    return any(
-        (p.first_time_ns or 0) < scope.end_ns and scope.start_ns < (p.last_time_ns or 0) for p in report.captures
-    )
+def _capturing(judgements: list[Judgement], scope: Scope) -> Iterator[Judgement]:
+    for point in judgements:
+        if (point.summary.first_time_ns or 0) < scope.end_ns and scope.start_ns < (point.summary.last_time_ns or 0):
+            yield point
 
 
-def with_witness(report: Report, together: Report) -> Report:
-    """One host's report, with those of its findings that `together` tells again from that host's side."""
-    files = {file for point in report.captures for file in point.files}
-    again = {finding.id: finding for finding in together.findings if finding.evidence[0].file in files}
+def with_witness(verdict: HostVerdict, together: HostVerdict) -> HostVerdict:
+    """One host's verdict, with those of its results that were surer when another host's capture was read beside it."""
+    again = {point.summary.files: point.results for point in together.judgements}
 
-    def better(own: Finding) -> Finding:
-        both = again.get(own.id)
-        if not both or not at_one_time(own.scope, both.scope):
-            return own
-        worst = min(own.severity, both.severity, key=lambda severity: severity.rank)
-        return replace(both, severity=worst, scope=own.scope, caused_by=own.caused_by)
+    def surer(point: Judgement) -> Judgement:
+        retold = again.get(point.summary.files, {})
+        results = {
+            rule: tuple(_surest(one, retold.get(rule, ())) for one in own) for rule, own in point.results.items()
+        }
+        return replace(point, results=results)
 
-    return replace(report, findings=tuple(map(better, report.findings)))
+    return replace(verdict, judgements=tuple(map(surer, verdict.judgements)))
+
+
+def _surest(own: Result, retold: tuple[Result, ...]) -> Result:
+    same = (one for one in retold if (one.variant, one.scope.start_ns) == (own.variant, own.scope.start_ns))
+    same = (one for one in same if one.scope.connections == own.scope.connections)
+    return min((*same, own), key=lambda one: one.confidence.rank)

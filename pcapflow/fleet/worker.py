@@ -5,20 +5,20 @@ import pickle
 import sys
 import threading
 import time
-from dataclasses import replace
 from pathlib import Path
 
 from pcapflow import api
+from pcapflow.anonymize.tables import anonymous
 from pcapflow.fleet.contents import contents
-from pcapflow.fleet.jobs import Job, unread
+from pcapflow.fleet.jobs import HostVerdict, Job, unread
 from pcapflow.model.errors import InputError
-from pcapflow.model.report import Provenance, Report
-from pcapflow.model.version import VERSION
+from pcapflow.verdict.engine import judge
+from pcapflow.verdict.traffic import busiest_traffic
 
 _WATCH_S = 0.2
 
 
-def analyse(job: Job) -> Report:
+def analyse(job: Job) -> HostVerdict:
     """The job's mapping gains what this host adds. Files that were not read keep their real names."""
     found = contents(job.host.files)
     if not found.captures:
@@ -27,17 +27,16 @@ def analyse(job: Job) -> Report:
         capture = api.load(found.captures, keylog=(*job.keylogs, *found.keylogs), hashed=job.hashed)
     except InputError as error:
         return unread(*found.unread, f"{job.host.folder}: {error}", strays=found.strays)
-    report = api.diagnose(
-        capture,
-        firewall_timeout_s=job.firewall_timeout_s,
-        zones=job.zones,
-        select=job.select,
-        ignore=job.ignore,
-        traffic=job.traffic,
-        mapping=job.mapping,
+    points, options = capture.points, api.options_of(job.firewall_timeout_s, job.zones, job.select, job.ignore)
+    if job.mapping:
+        points, options = anonymous(points, options, job.mapping)
+    return HostVerdict(
+        tuple(judge(points, options)),
+        tuple(found.unread),
+        tuple(found.strays),
+        api.source_files(capture, job.mapping),
+        busiest_traffic(points) if job.traffic else None,
     )
-    provenance = Provenance(VERSION, api.source_files(capture, job.mapping), ())
-    return replace(report, unread=tuple(found.unread), strays=tuple(found.strays), provenance=provenance)
 
 
 def _serve() -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from pcapflow.model.finding import Severity
+from pcapflow.model.metrics import Unit
 from pcapflow.model.report import PointSummary
 
 
@@ -23,6 +24,7 @@ class Figure:
     name: str
     before: float | None
     after: float | None
+    unit: Unit
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ class Change:
     after_id: str | None
     figures: tuple[Figure, ...]
     notes: tuple[str, ...]  # what the status rests on, in a sentence each
+    caused_by: str | None  # the id of the finding that explains it
+
+    @property
+    def is_fault(self) -> bool:
+        """As `analyze` counts them."""
+        return self.caused_by is None and self.severity is not Severity.INFO
 
 
 @dataclass(frozen=True)

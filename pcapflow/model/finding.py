@@ -1,7 +1,13 @@
 """A verdict, whole: a report needs nothing else, and no packets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any, Self
+
+from pcapflow.model.ids import Connection, Endpoint, SubscriptionId
+from pcapflow.model.merging import Mergeable
+from pcapflow.model.metrics import Unit
 
 
 class Severity(StrEnum):
@@ -35,8 +41,8 @@ class Evidence:
     time_ns: int
     note: str
     stream: int
-    client: str
-    server: str
+    client: Endpoint
+    server: Endpoint
     follow: bool = False  # the whole connection is worth a look
     from_client: bool | None = None  # who sent it. None where the tables do not say
     answered: bool | None = None  # by the other side's TCP, with an ACK or a RST. None where that is not known
@@ -46,6 +52,14 @@ class Evidence:
 class Table:
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
+    more_rows: int = 0  # those that the last row only counts
+
+    def cut(self, most: int) -> "Table":
+        if len(self.rows) <= most:
+            return self
+        more = len(self.rows) - most + (self.more_rows or 1)
+        last = (f"and {more:,} more", *[""] * (len(self.header) - 1))
+        return Table(self.header, (*self.rows[: most - 1], last), more)
 
 
 @dataclass(frozen=True)
@@ -58,21 +72,29 @@ class Remedy:
 
 
 @dataclass(frozen=True)
-class Scope:
-    """What a finding touches. Causes and capture points are matched by it."""
+class Scope(Mergeable):
+    """What a finding touches. Symptoms are tied to their causes by it."""
 
     start_ns: int
     end_ns: int
     hosts: tuple[str, ...] = ()  # addresses
-    connections: tuple[str, ...] = ()  # `CLIENT>SERVER`
-    sufferers: tuple[str, ...] = ()  # other connections, likewise, whose requests waited on those
+    connections: tuple[Connection, ...] = ()
+    sufferers: tuple[Connection, ...] = ()  # other connections, whose requests waited on those
     topics: tuple[str, ...] = ()
-    subscriptions: tuple[str, ...] = ()  # `TOPIC SUBSCRIPTION`, or `? LABEL` where the names are unknown
+    subscriptions: tuple[SubscriptionId, ...] = ()
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
+        def union(name: str) -> tuple[Any, ...]:
+            return tuple(sorted({item for part in parts for item in getattr(part, name)}, key=str))
+
+        lists = map(union, ("hosts", "connections", "sufferers", "topics", "subscriptions"))
+        return cls(min(part.start_ns for part in parts), max(part.end_ns for part in parts), *lists)
 
     @property
-    def named_subscriptions(self) -> set[str]:
+    def named_subscriptions(self) -> list[SubscriptionId]:
         """Those that another capture would call by the same name."""
-        return {name for name in self.subscriptions if not name.startswith("? ")}
+        return [subscription for subscription in self.subscriptions if subscription.topic]
 
 
 @dataclass(frozen=True)
@@ -109,11 +131,17 @@ class Chart:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
+    """One fault, with the results of its rule merged and put into words. No code reads those words."""
+
+    id: str
+    rule: str
     severity: Severity
     confidence: Confidence
     title: str  # one sentence: who does what
     subjects: tuple[str, ...]  # at fault, not those that suffer
     metrics: dict[str, float] = field(default_factory=dict)
+    units: dict[str, Unit] = field(default_factory=dict)  # of each metric
+    lower_bounds: tuple[str, ...] = ()  # the metrics whose true figure may be higher
     scope: Scope
     harm: str  # what it cost, in numbers. Lines as in `Remedy`
     table: Table | None = None
@@ -122,19 +150,9 @@ class Finding:
     remedy: Remedy
     doubt: str = ""  # what else would look the same, and what would decide
     charts: tuple[Chart, ...] = ()
-    # Filled in once all rules have run.
-    rule: str = ""
-    id: str = ""
     caused_by: str | None = None
     wireshark_filter: str = ""
-
-
-@dataclass(frozen=True)
-class NotChecked:
-    """A rule could not look, or not everywhere."""
-
-    reason: str  # a clause. Rules that give the same one are listed together
-    next_step: str = ""  # the capture or option that would settle it
-    # True if the capture's quality hides what happened. False if there was nothing to judge, or an option is needed.
-    blind: bool = True
-    rule: str = ""
+    seen_at: tuple[str, ...] = ()  # the capture points, or a fleet's hosts; that of the proof first
+    # With the rule, these two say whether another report tells of the same fault. See `verdict.sameness`.
+    variant: str = ""
+    sites: tuple[str, ...] = ()

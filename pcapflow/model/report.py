@@ -1,11 +1,13 @@
 """All that `analyze` found, and all that it looked at."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from pcapflow.model.coverage import Coverage
 from pcapflow.model.errors import InputError
-from pcapflow.model.finding import Finding, NotChecked, Scope
+from pcapflow.model.finding import Finding, Scope, Severity
+from pcapflow.model.gaps import NotChecked
 from pcapflow.model.words import clock, duration
 
 SCHEMA_VERSION = 1
@@ -58,6 +60,7 @@ class PointSummary:
     seen: str  # who was talking, and how much, in a sentence
     quality: tuple[str, ...]  # what the capture lacks, in a sentence each
     partial: bool = False  # packets were left out, or none is TCP: no rule can know what it missed
+    remarks: tuple[str, ...] = ()  # what was odd about it and did no harm, in a sentence each
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,12 @@ class Provenance:
     command: str = "analyze"
 
 
+class Outcome(StrEnum):
+    FAULT = "fault"  # there is a warning or worse
+    INCOMPLETE = "incomplete"  # there is none, but one could hide in what was damaged, left out or unreadable
+    CLEAR = "clear"
+
+
 @dataclass(frozen=True)
 class Report:
     findings: tuple[Finding, ...]  # each cause, worst first, followed by what it explains
@@ -108,6 +117,20 @@ class Report:
     traffic: Traffic | None = None
     unread: tuple[str, ...] = ()  # captures and hosts that `fleet` could not read, each with the cause
     strays: tuple[str, ...] = ()  # files in its folders that are no captures, by name or by content
+
+    @property
+    def faults(self) -> list[Finding]:
+        """The findings that need action, and that no other explains."""
+        return [f for f in self.findings if f.caused_by is None and f.severity != Severity.INFO]
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.faults:
+            return Outcome.FAULT
+        unseen = any(gap.blind for gap in self.not_checked) or any(point.partial for point in self.captures)
+        if unseen or self.hidden_findings or self.left_out or self.unread or not self.checked:
+            return Outcome.INCOMPLETE
+        return Outcome.CLEAR
 
     def when(self, finding: Finding) -> str:
         """A finding's start and end in words. One that touches the capture's edge may reach beyond it."""

@@ -1,10 +1,20 @@
 """Numbers, times and lists as people write them."""
 
+import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from pathlib import PurePath
 
 # Below five minutes people count seconds.
 _MINUTES_FROM_S = 300
+# The metrics whose names do not say enough without the finding around them.
+_METRIC_LABELS = {
+    "survived_idle_s": "longest silence survived",
+    "killed_idle_s": "shortest silence that killed",
+    "per_minute": "new connections a minute",
+    "changes": "ensemble changes",
+    "held": "messages held at once",
+}
 
 
 def count(number: float, noun: str, plural: str = "") -> str:
@@ -13,6 +23,8 @@ def count(number: float, noun: str, plural: str = "") -> str:
 
 def seconds(value: float) -> str:
     """`3 ms`, `2.5 s`, `1,260 s`."""
+    if value == 0:
+        return "0 s"
     if value < 0.9995:
         return f"{value * 1000:.{1 if value < 0.00995 else 0}f} ms"
     return f"{value:.1f} s" if value < 9.95 else f"{value:,.0f} s"
@@ -38,6 +50,27 @@ def listing(items: Iterable[object], most: int = 4) -> str:
     if len(names) > most:
         names[most - 1 :] = [f"{len(names) - most + 1:,} more"]
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def sentence(text: str) -> str:
+    """For one whose first word is not known beforehand."""
+    return text[0].upper() + text[1:]
+
+
+def joined(*parts: str | None, by: str = " ") -> str:
+    """Sentences or lines, of which some may be empty."""
+    return by.join(filter(None, parts))
+
+
+def short_name(file: str, among: Iterable[str]) -> str:
+    """Without its folder, unless that tells two of those files apart."""
+    names = [PurePath(other).name for other in among]
+    return PurePath(file).name if len(set(names)) == len(names) else file
+
+
+def metric_label(name: str) -> str:
+    """A metric's name, without the unit that it ends in."""
+    return _METRIC_LABELS.get(name) or re.sub(r"(?<!_per)_(s|ms|percent)$", "", name).replace("_", " ")
 
 
 def _moment(time_ns: int) -> datetime:

@@ -1,5 +1,6 @@
 """The tables of one capture point."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 from pcapflow.capture.records import FileFacts, file_of, start_of
 from pcapflow.model.listed import Listed
 from pcapflow.model.selection import Selection
+from pcapflow.model.text import key_label
 
 
 @dataclass(eq=False, repr=False)
@@ -36,6 +38,7 @@ class Tables:
     given_names: dict[tuple[str, int, int], Listed] = field(default_factory=dict)  # by id column, stream and id
     # Consumers that the stats list and that were sent nothing during the capture, each with its stream.
     unserved: list[tuple[int, Listed]] = field(default_factory=list)
+    name_key: Callable[[int], str] = key_label  # what a report calls the message key with that hash
     derived: dict[Any, Any] = field(default_factory=dict)  # what `analysis` has worked out so far
 
     def __repr__(self) -> str:

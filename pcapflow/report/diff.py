@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from pcapflow.model.comparison import Change, Comparison, Figure, Status
-from pcapflow.model.finding import Severity
-from pcapflow.model.metrics import metric_label, metric_text
 from pcapflow.model.report import SCHEMA_VERSION, PointSummary
 from pcapflow.model.text import printable
-from pcapflow.model.words import count, duration, listing, period
+from pcapflow.model.words import count, duration, listing, metric_label, period
 from pcapflow.report.formats.document import Document, Items, Paragraph, Section
 from pcapflow.report.formats.markdown import document_as_markdown
 from pcapflow.report.formats.terminal import wrapped
@@ -47,7 +45,7 @@ def comparison_as_markdown(comparison: Comparison) -> str:
 
 
 def _verdict(comparison: Comparison) -> str:
-    faults = Counter(change.status for change in comparison.changes if change.severity is not Severity.INFO)
+    faults = Counter(change.status for change in comparison.changes if change.is_fault)
     if not faults:
         return "No fault was found in either capture."
     tally = listing(f"{faults[status]:,} {status}" for status in Status if faults[status])
@@ -61,7 +59,7 @@ def _groups(comparison: Comparison) -> Iterator[tuple[str, list[Change]]]:
 
 
 def _label(change: Change) -> str:
-    return printable(f"{change.rule} ({change.severity}):")
+    return printable(f"{change.rule} ({'an effect' if change.caused_by else change.severity}):")
 
 
 def _details(change: Change) -> Iterator[str]:
@@ -76,7 +74,7 @@ def _details(change: Change) -> Iterator[str]:
 def _figure(figure: Figure, status: Status) -> str:
     """Empty if it reads the same on both sides."""
     label = metric_label(figure.name)
-    before, after = ("" if n is None else metric_text(figure.name, n) for n in (figure.before, figure.after))
+    before, after = ("" if n is None else figure.unit.text(n) for n in (figure.before, figure.after))
     if status is not Status.REMAINING:
         return f"{label} {before or after}"
     return "" if before == after else f"{label} from {before or 'unknown'} to {after or 'unknown'}"

@@ -1,45 +1,66 @@
-"""Why a rule cannot look, in the same words for every rule, and the capture that would let it."""
+"""The gaps that many rules share: what in a capture keeps them from seeing, and the capture that would not."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.quality import sight
-from pcapflow.model.finding import NotChecked
-from pcapflow.model.ports import CLUSTER_PORTS, USUAL_PORTS
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.merging import Mergeable
+from pcapflow.model.ports import USUAL_PORTS
 from pcapflow.model.tls import OBSTACLES
 from pcapflow.pipeline.tables import Tables
 
-_NAMES = {"pulsar": "Pulsar", "bookkeeper": "BookKeeper"}
-_MISSED = "the capture missed packets"
-_PAST_LIMIT = "frames past pcapflow's limits were left out"
-_TLS = {f"the traffic is encrypted with TLS and {why}": (state, advice) for state, (why, advice) in OBSTACLES.items()}
+_PRIVATE = "The file will hold tokens and payloads, so keep it private.\n  {tcpdump}"
+CAPTURE_AGAIN = f"Capture whole packets in both directions. {_PRIVATE}"
+
+_ONE_WAY = Gap("one-way", Effect.HIDES, "only one direction was captured{where}", CAPTURE_AGAIN)
+_CUT = Gap(
+    "cut",
+    Effect.HIDES,
+    "the snap length cut frames short{where}",
+    f"If a traffic mirror feeds the capture, raise its packet length. {CAPTURE_AGAIN}",
+)
+_MISSED = Gap(
+    "missed",
+    Effect.HIDES,
+    "the capture missed packets{where}",
+    'Capture again with a large buffer and to a local disk, until tcpdump ends with "0 packets dropped by kernel". '
+    + _PRIVATE,
+)
+_PAST_LIMIT = Gap(
+    "past-limit",
+    Effect.HIDES,
+    "frames past pcapflow's limits were left out{where}",
+    "Cut out the time before or after them with `editcap -A START -B END`.",
+)
+_TLS = {
+    state: Gap(f"tls-{state.lower()}", Effect.HIDES, f"the traffic is encrypted with TLS and {why}{{where}}", advice)
+    for state, (why, advice) in OBSTACLES.items()
+}
+_NO_TRAFFIC = {
+    protocol: Gap(f"no-{protocol}", Effect.NO_TRAFFIC, f"no {name} traffic in this capture")
+    for protocol, name in (("pulsar", "Pulsar"), ("bookkeeper", "BookKeeper"))
+}
+NO_PRODUCERS = Gap("no-producers", Effect.NOTHING_TO_JUDGE, "no producers in this capture")
 
 
-@derived
-def tcpdump_command(t: Tables, snap_length: int = 0) -> str:
-    """A capture of the ports that this one shows in use, or else of the usual ones."""
-    servers = t.connections["server"][t.connections["protocol"].isin(USUAL_PORTS)].unique()
-    ports = sorted({int(server.rpartition(":")[2]) for server in servers})[:6] or CLUSTER_PORTS
-    return (
-        f"tcpdump -i any -s {snap_length} -B 65536 -w again.pcap '{' or '.join(f'tcp port {port}' for port in ports)}'"
-    )
+@dataclass(frozen=True)
+class _Where(Mergeable):
+    """A connection counts for each capture that holds it, since each has flaws of its own."""
 
+    hidden: int
+    among: int
 
-def capture_again(t: Tables) -> str:
-    return (
-        "Capture whole packets in both directions, starting before the clients connect: they send their names only "
-        f"then. The file will hold tokens and payloads, so keep it private.\n  {tcpdump_command(t)}"
-    )
+    @classmethod
+    def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
+        return cls(sum(part.hidden for part in parts), sum(part.among for part in parts))
 
-
-def _without_drops(t: Tables) -> str:
-    return (
-        'Capture again with a large buffer and to a local disk, until tcpdump ends with "0 packets dropped by kernel". '
-        f"The file will hold tokens and payloads, so keep it private.\n  {tcpdump_command(t)}"
-    )
+    def __str__(self) -> str:
+        return "" if self.hidden == self.among else f" on {self.hidden:,} of {self.among:,} connections"
 
 
 def _on_port(t: Tables, protocol: str) -> pd.Series:
@@ -58,47 +79,39 @@ def may_speak(t: Tables, protocol: str) -> pd.Series:
     return (c["protocol"] == protocol) | (unreadable & (_on_port(t, protocol) | anywhere))
 
 
-def one_way(t: Tables) -> Iterator[NotChecked]:
+def one_way(t: Tables) -> Iterator[Gap]:
     """For rules that judge by what is not answered."""
-    if sight(t)["one_way"].any():
-        yield _spot(t, sight(t)["one_way"], t.connections["packets"] > 0, "only one direction was captured")
+    if (lone := sight(t)["one_way"]).any():
+        yield _ONE_WAY.given(where=_Where(lone.sum(), (t.connections["packets"] > 0).sum()))
 
 
 @derived
-def unreadable(t: Tables, protocol: str) -> tuple[NotChecked, ...]:
+def unreadable(t: Tables, protocol: str) -> tuple[Gap, ...]:
     """What hides frames of that protocol. A rule reports these, and judges the connections that `sight` calls whole."""
     c, own = t.connections, may_speak(t, protocol)
     if not own.any():
-        return (NotChecked(f"no {_NAMES[protocol]} traffic in this capture", blind=False),)
+        return (_NO_TRAFFIC[protocol],)
     past_limit = (c["abandoned_bytes"] > 0) | (c["large_frames"] > 0) | (c["dropped_tls_bytes"] > 0)
-    causes = {
-        "only one direction was captured": sight(t)["one_way"],
-        "the snap length cut frames short": c["cut_bytes"] > 0,
+    missed = (c["missed_bytes"] > c["abandoned_bytes"]) | (
+        (c["skipped_bytes"] > 0) & (c["cut_bytes"] == 0) & ~past_limit
+    )
+    causes = (
+        (_ONE_WAY, sight(t)["one_way"]),
+        (_CUT, c["cut_bytes"] > 0),
         # A server that hangs up on a TLS hello hides nothing.
-        **{reason: (c["tls"] == state) & (c["server_bytes"] > 0) for reason, (state, _) in _TLS.items()},
-        _MISSED: (c["missed_bytes"] > c["abandoned_bytes"])
-        | ((c["skipped_bytes"] > 0) & (c["cut_bytes"] == 0) & ~past_limit),
-        _PAST_LIMIT: past_limit,
-    }
-    return tuple(_spot(t, rows & own, own, reason) for reason, rows in causes.items() if (rows & own).any())
+        *((gap, (c["tls"] == state) & (c["server_bytes"] > 0)) for state, gap in _TLS.items()),
+        (_MISSED, missed),
+        (_PAST_LIMIT, past_limit),
+    )
+    # Counted over both protocols, so that all rules give one reason.
+    every = pd.concat((may_speak(t, either) for either in USUAL_PORTS), axis=1).any(axis=1)
+    return tuple(
+        gap.given(where=_Where((rows & every).sum(), every.sum())) for gap, rows in causes if (rows & own).any()
+    )
 
 
-def lacks_a_protocol(gap: NotChecked) -> bool:
-    """Nobody expects consumers on a bookie, so beside other captures such a reason says least."""
-    return bool(re.fullmatch(r"no \w+ traffic in this capture", gap.reason))
-
-
-def unreadable_in_both(t: Tables) -> list[NotChecked]:
+def unreadable_in_both(t: Tables) -> list[Gap]:
     """For rules to which either protocol will do, so that the absence of one is no gap."""
     gaps = [*unreadable(t, "pulsar"), *unreadable(t, "bookkeeper")]
-    absent = [gap for gap in gaps if not gap.blind]
-    return absent[:1] if len(absent) > 1 else [gap for gap in gaps if gap.blind]
-
-
-def _spot(t: Tables, hidden: pd.Series, among: pd.Series, reason: str) -> NotChecked:
-    where = "" if hidden.sum() == among.sum() else f" on {hidden.sum():,} of {among.sum():,} connections"
-    if reason == _PAST_LIMIT:
-        return NotChecked(reason + where, "Cut out the time before or after them with `editcap -A START -B END`.")
-    if reason == _MISSED:
-        return NotChecked(reason + where, _without_drops(t))
-    return NotChecked(reason + where, _TLS[reason][1] if reason in _TLS else capture_again(t))
+    absent = [gap for gap in gaps if gap.effect is Effect.NO_TRAFFIC]
+    return absent[:1] if len(absent) > 1 else [gap for gap in gaps if gap.effect is Effect.HIDES]

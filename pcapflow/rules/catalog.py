@@ -13,7 +13,7 @@ from pcapflow.model.errors import InputError
 from pcapflow.rules.links import Link
 
 if TYPE_CHECKING:
-    from pcapflow.rules.case import Check
+    from pcapflow.rules.result import Check
 
 HEADINGS = ("What was seen", "Why it matters", "What else looks the same", "How to confirm it", "What to change")
 
@@ -28,8 +28,7 @@ class Rule:
     # A rule's module may set each of these, in capitals.
     explained_by: dict[str, Link]  # the rules that it can be a symptom of, best first
     explains: dict[str, Link]  # those that it can cause, and that do not name it themselves
-    of_the_path: bool  # its subjects are the ends of a path, and one device explains all paths that share an end
-    timeless: bool  # it is a setting or a habit, which shows whenever a host happens to meet it
+    timeless: bool  # it is a setting or a habit, so cases far apart in time are one fault. A family may set it too
 
 
 @functools.cache
@@ -72,6 +71,7 @@ def _rule(family: str, name: str) -> Rule:
         module.check,
         explained_by=getattr(module, "EXPLAINED_BY", {}),
         explains=getattr(module, "EXPLAINS", {}),
-        of_the_path=getattr(module, "OF_THE_PATH", False),
-        timeless=getattr(module, "TIMELESS", False),
+        timeless=getattr(
+            module, "TIMELESS", getattr(importlib.import_module(f"{__package__}.{family}"), "TIMELESS", False)
+        ),
     )

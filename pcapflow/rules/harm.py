@@ -1,6 +1,5 @@
 """What trouble on some connections cost the applications, in numbers."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,24 +14,64 @@ from pcapflow.analysis.spans import Axis, reaching
 from pcapflow.analysis.storage import send_of
 from pcapflow.analysis.waits import with_known_fate
 from pcapflow.columns.wire import Array
-from pcapflow.model.words import clock, count, listing, seconds
+from pcapflow.model.ids import Connection
+from pcapflow.model.merging import Record
+from pcapflow.model.metrics import Distinct, Largest, Smallest, Total, longest
+from pcapflow.model.words import clock, joined, listing
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.outcomes import SLOW_S, account_of, lost_and_late, outcomes
-from pcapflow.rules.parts import connection_names
+from pcapflow.rules.outcomes import SLOW_S, Publishes, outcomes
+from pcapflow.rules.parts import connections, total
 
 
-@dataclass(frozen=True)
-class Harm:
-    text: str  # empty if no harm shows
+@dataclass(frozen=True, eq=False)
+class _Reconnects(Record):
+    producers: Distinct
+    consumers: Distinct
+    times: Largest
+    away_s: Largest
+
+    def __str__(self) -> str:
+        who = listing(own.of(role) for role, own in (("consumer", self.consumers), ("producer", self.producers)) if own)
+        often = f" up to {self.times} times" if self.times.value > 1 else ""
+        away = f", and went without the broker for as long as {self.away_s}" if self.away_s.value > 0 else ""
+        return f"{who} had to reconnect{often}{away}."
+
+
+@dataclass(frozen=True, eq=False)
+class _BookieWaits(Record):
+    since_ns: Smallest
+    unanswered: Total
+    late: Total
+    longest_s: Largest
+    sees_publishes: bool
+
+    def __str__(self) -> str:
+        parts = [f"{self.unanswered.of('request')} to bookies got no reply"] if self.unanswered else []
+        if self.late:
+            parts.append(f"{self.late.of('request')} to bookies waited up to {self.longest_s}")
+        felt = (
+            "No publish was held up by them." if self.sees_publishes else "What producers felt is not in this capture."
+        )
+        return f"From {clock(int(self.since_ns.value))} UTC, {listing(parts)}. {felt}"
+
+
+@dataclass(frozen=True, eq=False)
+class Harm(Record):
+    publishes: Publishes
+    reconnects: _Reconnects | None
+    bookie_waits: _BookieWaits | None
     topics: tuple[str, ...]
-    sufferers: tuple[str, ...]  # the connections of the producers that waited
-    unconfirmed: int  # messages that never got a receipt
-    delayed: int  # messages whose receipt came late
+    sufferers: tuple[Connection, ...]  # those of the producers that waited
     unseen: bool  # requests hung, and the capture does not show the publishes behind them
     end_ns: int  # when the last sufferer stopped waiting
 
+    def __str__(self) -> str:
+        """Empty if no harm shows."""
+        felt = joined(str(self.publishes), str(self.reconnects or ""), by="\n")
+        return felt or str(self.bookie_waits or "")
+
     def after(self, lead: str) -> str:
-        return f"{lead}\n{self.text}" if self.text else lead
+        return joined(lead, str(self), by="\n")
 
 
 def harm_on(
@@ -64,18 +103,14 @@ def harm_on(
     rows = np.union1d(_mostly_within(t, _suffering(t, sent, onsets, until_ns), spells).index, send_of(t, calls))
     rows = np.union1d(rows, _queued_behind(t, calls, until_ns))
     hit = outcomes(t, with_known_fate(t, sent.loc[rows[rows >= 0]]))
-    lost, late = lost_and_late(hit)
     cut_off = _cut_off(t, onsets.drop(_served_after(t, until_ns), errors="ignore"))
-    lines = [*account_of(t, hit), *_reconnects(cut_off)]
-    if not lines and len(calls):
-        lines = [_bookie_waits(t, calls)]
     ends = (hit["time_ns"] + (hit["waited_s"] * 1e9).astype("int64"), cut_off["back_ns"].dropna(), onsets)
     return Harm(
-        "\n".join(lines),
+        Publishes.of(t, hit),
+        _reconnects(cut_off) if len(cut_off) else None,
+        _bookie_waits(t, calls) if len(calls) else None,
         tuple(sorted({*hit["topic"].dropna(), *cut_off["topic"].dropna()})),
-        connection_names(t, hit["stream"]),
-        int(lost["messages"].sum()),
-        int(late["messages"].sum()),
+        connections(t, hit["stream"]),
         bool(calls["wait_s"].isna().any()) and not _sees_publishes(t),
         max(int(moments.max()) for moments in ends if len(moments)),
     )
@@ -137,24 +172,25 @@ def _cut_off(t: Tables, onsets: pd.Series) -> pd.DataFrame:
     return pd.concat(part[["role", "label", "topic", "onset_ns", "back_ns"]] for part in parts)
 
 
-def _reconnects(cut_off: pd.DataFrame) -> Iterator[str]:
-    if len(cut_off):
-        who = listing(count(own["label"].nunique(), role) for role, own in cut_off.groupby("role"))
-        times = cut_off.groupby(["role", "label", "topic"]).size().max()
-        away_s = (cut_off["back_ns"] - cut_off["onset_ns"]).max() / 1e9
-        often = f" up to {times:,} times" if times > 1 else ""
-        away = f", and went without the broker for as long as {seconds(away_s)}" if away_s > 0 else ""
-        yield f"{who} had to reconnect{often}{away}."
+def _reconnects(cut_off: pd.DataFrame) -> _Reconnects:
+    return _Reconnects(
+        Distinct.among(cut_off["label"][cut_off["role"] == "producer"]),
+        Distinct.among(cut_off["label"][cut_off["role"] == "consumer"]),
+        times=Largest(cut_off.groupby(["role", "label", "topic"], dropna=False).size().max()),
+        away_s=longest((cut_off["back_ns"] - cut_off["onset_ns"]).max() / 1e9),
+    )
 
 
 def _sees_publishes(t: Tables) -> bool:
     return bool(len(t.sends) and sight(t)["whole"][t.connections["frames"] > 0].all())
 
 
-def _bookie_waits(t: Tables, calls: pd.DataFrame) -> str:
-    never, late = calls["wait_s"].isna().sum(), calls["wait_s"].dropna()
-    parts = [f"{count(never, 'request')} to bookies got no reply"] if never else []
-    if len(late):
-        parts.append(f"{count(len(late), 'request')} to bookies waited up to {seconds(late.max())}")
-    felt = "No publish was held up by them." if _sees_publishes(t) else "What producers felt is not in this capture."
-    return f"From {clock(calls['time_ns'].min())} UTC, {listing(parts)}. {felt}"
+def _bookie_waits(t: Tables, calls: pd.DataFrame) -> _BookieWaits:
+    never = calls["wait_s"].isna()
+    return _BookieWaits(
+        Smallest(int(calls["time_ns"].min())),
+        unanswered=total(t, calls[never]),
+        late=total(t, calls[~never]),
+        longest_s=longest(calls["wait_s"].fillna(0).max()),
+        sees_publishes=_sees_publishes(t),
+    )

@@ -23,15 +23,15 @@ def a_connection(symptom: Scope, cause: Scope) -> bool:
 
 
 def a_server(symptom: Scope, cause: Scope) -> bool:
-    ours, theirs = ({connection.partition(">")[2] for connection in scope.connections} for scope in (symptom, cause))
+    ours, theirs = ({connection.server for connection in scope.connections} for scope in (symptom, cause))
     return not ours.isdisjoint(theirs)
 
 
 def its_client_is_down(symptom: Scope, cause: Scope) -> bool:
     """The symptom's client is the server that failed. One that names sufferers was alive to have them, unless it
     comes as a long failure ends."""
-    clients = {connection.partition(">")[0].rpartition(":")[0] for connection in symptom.connections}
-    servers = {connection.partition(">")[2].rpartition(":")[0] for connection in cause.connections}
+    clients = {connection.client.host for connection in symptom.connections}
+    servers = {connection.server.host for connection in cause.connections}
     at_its_end = cause.start_ns + _LEAD_NS < symptom.start_ns <= cause.end_ns + _LEAD_NS
     return a_connection(symptom, cause) or (clients <= servers and (at_its_end or not symptom.sufferers))
 

@@ -1,6 +1,8 @@
 """Note what the captures had the chance to show."""
 
+import itertools
 from collections import Counter
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
@@ -18,24 +20,37 @@ from pcapflow.rules.network._idle import wakeups
 _MOST = 500
 
 
-def coverage(points: list[Tables]) -> Coverage:
-    hosts: Counter[str] = Counter()
-    topics: Counter[str] = Counter()
-    subscriptions: Counter[str] = Counter()
-    for t in points:
-        # Two points may see the same packets, so the larger count stands.
-        for total, own in zip((hosts, topics, subscriptions), (_hosts(t), *_entries(t)), strict=True):
-            for name, number in own.items():
-                total[name] = max(total[name], number)
-    every = pd.concat(_paths(t, tuple(other for other in points if other is not t)) for t in points)
-    busiest = every.groupby(level=[0, 1]).max().sort_values("packets", ascending=False, kind="stable")
-    seen = tuple(
+def coverage(t: Tables, others: tuple[Tables, ...]) -> Coverage:
+    busiest = _paths(t, others).sort_values("packets", ascending=False, kind="stable")
+    seen = [
         PathSeen(host, server, _known(longest), _known(survived), int(probes), _known(probe_s), _known(ping_s))
-        for (host, server), _, longest, survived, probes, probe_s, ping_s in busiest.head(_MOST).itertuples()
-    )
-    kept = (dict(total.most_common(_MOST)) for total in (hosts, topics, subscriptions))
-    complete = max(map(len, (busiest, hosts, topics, subscriptions))) <= _MOST
-    return Coverage(seen, next(kept), next(kept), next(kept), complete)
+        for (host, server), _, longest, survived, probes, probe_s, ping_s in busiest.head(_MOST + 1).itertuples()
+    ]
+    return _of_the_busiest(seen, [_hosts(t), *_entries(t)], complete=True)
+
+
+def combined_coverage(parts: list[Coverage]) -> Coverage:
+    """Two points may see the same packets, so the larger figure stands."""
+    by_path: dict[tuple[str, str], list[PathSeen]] = {}
+    # Each point's busiest come first.
+    for path in filter(None, itertools.chain(*itertools.zip_longest(*(part.paths for part in parts)))):
+        by_path.setdefault((path.client_host, path.server), []).append(path)
+    counts = [Counter[str]() for _ in range(3)]
+    for part in parts:
+        for largest, own in zip(counts, (part.hosts, part.topics, part.subscriptions), strict=True):
+            largest.update({name: max(number - largest[name], 0) for name, number in own.items()})
+    return _of_the_busiest(list(map(_largest, by_path.values())), counts, all(part.complete for part in parts))
+
+
+def _largest(views: list[PathSeen]) -> PathSeen:
+    known = {own.name: [value for view in views if (value := getattr(view, own.name))] for own in fields(PathSeen)}
+    return replace(views[0], **{name: max(values) for name, values in known.items() if values})
+
+
+def _of_the_busiest(paths: list[PathSeen], counts: list[Counter[str]], complete: bool) -> Coverage:
+    hosts, topics, subscriptions = (dict(own.most_common(_MOST)) for own in counts)
+    complete &= max(len(paths), *map(len, counts)) <= _MOST
+    return Coverage(tuple(paths[:_MOST]), hosts, topics, subscriptions, complete)
 
 
 def _known(seconds: float) -> float | None:

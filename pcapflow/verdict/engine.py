@@ -1,73 +1,70 @@
-"""Run every rule at every capture point, and put what they say into one report."""
+"""Run the rules at each capture point."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import replace
 
-from pcapflow.model.finding import Finding, NotChecked
-from pcapflow.model.report import Options, Report
-from pcapflow.model.words import listing
+import pandas as pd
+
+from pcapflow.analysis.matching import clock_offsets, numbering
+from pcapflow.analysis.paths import hosts_of
+from pcapflow.analysis.returns import named_by_their_return
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.ports import USUAL_PORTS
+from pcapflow.model.report import Options
+from pcapflow.model.words import short_name
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.blind import lacks_a_protocol
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.catalog import Rule, all_rules
-from pcapflow.verdict.causes import causes_first, link_causes
+from pcapflow.rules.result import Case, Result, Results
 from pcapflow.verdict.coverage import coverage
-from pcapflow.verdict.identity import identified
+from pcapflow.verdict.judgement import Judgement
 from pcapflow.verdict.one_line import with_one_line_names
 from pcapflow.verdict.overview import summarise
-from pcapflow.verdict.points import in_common_terms, merge_points
 
 _log = logging.getLogger(__name__)
 
+_CRASHED = Gap("crashed", Effect.HIDES, "the rule crashed with {error}, which is a bug in pcapflow")
+# Beside those that results name. Enough to learn what another capture calls each server.
+_BUSIEST_CONNECTIONS = 1000
 
-def run_rules(points: list[Tables], options: Options, edit: Callable[[Finding], Finding] | None = None) -> Report:
-    """`edit` changes each finding before it gets its id."""
-    points = [with_one_line_names(t) for t in points]
-    findings: list[Finding] = []
-    not_checked: list[NotChecked] = []
+
+def judge(points: list[Tables], options: Options) -> list[Judgement]:
+    points = named_by_their_return([with_one_line_names(t) for t in points])
     chosen = [r for r in all_rules() if r.name in (options.select or [r.name]) and r.name not in options.ignore]
-    single_file = sum(len(t.files) for t in points) == 1
-    for rule in chosen:
-        found, gaps = _at_every_point(rule, points, options)
-        findings += identified(rule, list(map(edit, found)) if edit else found, single_file)
-        not_checked += (replace(gap, rule=rule.name) for gap in gaps)
-    checked = tuple(rule.name for rule in chosen if all(gap.rule != rule.name for gap in not_checked))
-    ordered = tuple(causes_first(link_causes(findings), None))
-    left_out = tuple(rule.name for rule in all_rules() if rule not in chosen)
-    captures = tuple(summarise(t, points) for t in points)
-    return Report(ordered, tuple(not_checked), checked, left_out, captures, coverage=coverage(points))
+    return [_judgement(t, points, chosen, options) for t in points]
 
 
-def _at_every_point(rule: Rule, points: list[Tables], options: Options) -> tuple[list[Finding], list[NotChecked]]:
-    found, gaps = [], []
-    for t in points:
-        results = list(_run(rule, t, Case(options, tuple(other for other in points if other is not t))))
-        found.append([in_common_terms(result, t, points) for result in results if isinstance(result, Finding)])
-        gaps.append([result for result in results if isinstance(result, NotChecked)])
-    return merge_points(found), _gaps(points, gaps)
+def _judgement(t: Tables, points: list[Tables], rules: list[Rule], options: Options) -> Judgement:
+    case = Case(options, tuple(other for other in points if other is not t))
+    said = {rule.name: list(_run(rule, t, case)) for rule in rules}
+    results = {name: tuple(one for one in own if isinstance(one, Result)) for name, own in said.items()}
+    servers = t.connections["server"][t.connections["protocol"].isin(USUAL_PORTS)].unique()
+    hosts = hosts_of(t)
+    return Judgement(
+        file=short_name(t.name, [other.name for other in points]),
+        results=results,
+        gaps={name: tuple(one for one in own if isinstance(one, Gap)) for name, own in said.items()},
+        summary=summarise(t, points),
+        coverage=coverage(t, case.others),
+        ports=frozenset(port for server in servers if (port := Endpoint.parse(server).port)),
+        host_names={host: names[0] for host, names in t.selection.host_names.items() if host in hosts},
+        numbering=_numbering(t, [result for own in results.values() for result in own]),
+        clock_offset_ns=clock_offsets(points)[t][1],
+    )
 
 
 def _run(rule: Rule, t: Tables, case: Case) -> Results:
     try:
         yield from rule.check(t, case)
+    except MemoryError:
+        raise
     except Exception as error:  # One broken rule must not cost the verdicts of the others.
         _log.debug("%s crashed", rule.name, exc_info=True)
-        yield NotChecked(f"the rule crashed with {type(error).__name__}, which is a bug in pcapflow")
+        yield _CRASHED.given(error=Names([type(error).__name__]))
 
 
-def _gaps(points: list[Tables], by_point: list[list[NotChecked]]) -> list[NotChecked]:
-    """That one point holds no consumers is no gap if another does."""
-    names: dict[str, list[str]] = {}
-    for t, gaps in zip(points, by_point, strict=True):
-        for reason in {gap.reason for gap in gaps}:
-            names.setdefault(reason, []).append(t.name)
-
-    def located(gap: NotChecked) -> NotChecked:
-        everywhere = len(names[gap.reason]) == len(points)
-        return gap if everywhere else replace(gap, reason=f"{gap.reason}, in {listing(names[gap.reason])}")
-
-    blind = dict.fromkeys(gap for gaps in by_point for gap in gaps if gap.blind)
-    lacking = [[gap for gap in gaps if not gap.blind] for gaps in by_point]
-    telling = min(reversed(lacking), key=lambda gaps: sum(map(lacks_a_protocol, gaps))) if all(lacking) else []
-    return [*map(located, blind), *telling]
+def _numbering(t: Tables, results: list[Result]) -> pd.DataFrame:
+    every = numbering(t)
+    clients = {str(own.client) for result in results for own in (*result.scope.connections, *result.scope.sufferers)}
+    busiest = t.connections["packets"].nlargest(_BUSIEST_CONNECTIONS).index
+    return every[every["client"].isin(clients) | every["stream"].isin(busiest)]

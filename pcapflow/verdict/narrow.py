@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from pcapflow.analysis.narrow import known_topics, streams_of_topics
-from pcapflow.analysis.paths import hosts_of
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.model.finding import Finding, Scope
+from pcapflow.model.ids import Connection, Endpoint
 from pcapflow.model.report import Report
-from pcapflow.model.selection import Extent, Selection, split_endpoint, whole_topic
+from pcapflow.model.selection import Extent, Selection, whole_topic
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.parts import connection_names
+from pcapflow.rules.parts import connections
 
 
 def extent(points: list[Tables]) -> Extent:
@@ -31,33 +31,29 @@ def extent(points: list[Tables]) -> Extent:
 def narrowed(report: Report, points: list[Tables]) -> Report:
     """The findings that touch the selection, with their causes."""
     wanted = points[0].selection
-    carriers = {
-        name for t in points if wanted.topics for name in connection_names(t, streams_of_topics(t).nonzero()[0])
-    }
+    carriers = {name for t in points if wanted.topics for name in connections(t, streams_of_topics(t).nonzero()[0])}
     kept = {finding.id for finding in report.findings if _touches(finding.scope, wanted, carriers)}
     # A cause stands before what it explains.
     for finding in reversed(report.findings):
         if finding.id in kept and finding.caused_by:
             kept.add(finding.caused_by)
     findings = tuple(_with_addresses(finding, points) for finding in report.findings if finding.id in kept)
-    hosts = {host for t in points for host in hosts_of(t)}
     return replace(
         report,
         findings=findings,
         selection=str(wanted),
         hidden_findings=len(report.findings) - len(findings),
-        host_names={host: names[0] for host, names in wanted.host_names.items() if host in hosts},
     )
 
 
-def _touches(scope: Scope, wanted: Selection, carriers: set[str]) -> bool:
+def _touches(scope: Scope, wanted: Selection, carriers: set[Connection]) -> bool:
     """`carriers` are the connections that carry a selected topic."""
-    connections = {*scope.connections, *scope.sufferers}
-    ends = {end for connection in connections for end in connection.split(">")}
-    ends |= set(scope.hosts) - {split_endpoint(end)[0] for end in ends}
-    on_host = not wanted.hosts or not ends or any(map(wanted.has_endpoint, ends))
+    touched = {*scope.connections, *scope.sufferers}
+    ends = {end for connection in touched for end in (connection.client, connection.server)}
+    ends |= set(map(Endpoint, set(scope.hosts) - {end.host for end in ends}))
+    on_host = not wanted.hosts or not ends or any(wanted.has_endpoint(str(end)) for end in ends)
     # A subscription's trouble is not that of the other topics on its connections.
-    carried = not scope.topics and not scope.subscriptions and not carriers.isdisjoint(connections)
+    carried = not scope.topics and not scope.subscriptions and not carriers.isdisjoint(touched)
     on_topic = not wanted.topics or carried or any(map(wanted.has_topic, scope.topics))
     on_topic = on_topic or any(_is_partition_of(typed, scope.topics) for typed in wanted.topics)
     return on_host and on_topic and wanted.overlaps(scope.start_ns, scope.end_ns)

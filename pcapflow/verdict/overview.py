@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 
+from pcapflow.analysis.matching import clock_offsets
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.quality import blackouts, sight
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.model.listed import Listed
 from pcapflow.model.report import PointSummary
 from pcapflow.model.tls import hidden_by_tls
-from pcapflow.model.words import clock, count, listing, percent, seconds
+from pcapflow.model.words import clock, count, listing, percent, seconds, short_name
 from pcapflow.pipeline.tables import Tables
-from pcapflow.verdict.points import clock_offsets
+
+# Reports give times to the second, so nobody is misled by clocks that differ by less than half of one.
+_AGREEING_NS = 5 * 10**8
 
 
 def summarise(t: Tables, points: list[Tables]) -> PointSummary:
@@ -23,7 +26,8 @@ def summarise(t: Tables, points: list[Tables]) -> PointSummary:
         first_time_ns=t.start_ns if timed else None,
         last_time_ns=t.end_ns if timed else None,
         seen=_seen(t),
-        quality=(*_quality(t), *_clock_offset(t, points)),
+        quality=(*_flaws(t), *_clock(t, points, agreeing=False)),
+        remarks=(*_remarks(t), *_clock(t, points, agreeing=True)),
     )
 
 
@@ -52,22 +56,26 @@ def _seen(t: Tables) -> str:
     )
 
 
-def _clock_offset(t: Tables, points: list[Tables]) -> Iterator[str]:
+def _clock(t: Tables, points: list[Tables], agreeing: bool) -> Iterator[str]:
     reference, offset_ns = clock_offsets(points)[t]
-    if reference is not t and abs(offset_ns) < 10**6:
-        yield f"By packets seen at both points, its clock is within 1 ms of that of {reference.name}."
-    elif reference is not t:
+    if t is points[0] or agreeing != (abs(offset_ns) < _AGREEING_NS):
+        return
+    names = [other.name for other in points]
+    if reference is t:
+        yield f"It shares no packet with {short_name(names[0], names)}, so their clocks are taken to agree."
+    else:
         way = "behind" if offset_ns < 0 else "ahead of"
-        apart = seconds(abs(offset_ns) / 1e9)
-        yield f"By packets seen at both points, its clock is {apart} {way} that of {reference.name}."
-    elif t is not points[0]:
-        yield f"It shares no packet with {points[0].name}, so their clocks are taken to agree."
+        apart = "within 1 ms of" if abs(offset_ns) < 10**6 else f"{seconds(abs(offset_ns) / 1e9)} {way}"
+        yield f"By packets seen at both points, its clock is {apart} that of {short_name(reference.name, names)}."
 
 
-def _quality(t: Tables) -> Iterator[str]:
+def _flaws(t: Tables) -> Iterator[str]:
     for file in t.files:
         yield from (f"{file.name}: {warning}." for warning in file.warnings)
     yield from undercounts(t)
+
+
+def _remarks(t: Tables) -> Iterator[str]:
     if copies := t.connections["duplicates"].sum():
         yield f"{count(copies, 'packet')} appeared a second time, as with `-i any`; each was decoded once."
     if relayed := t.connections["relays"].count():

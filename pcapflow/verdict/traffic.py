@@ -3,9 +3,9 @@
 import pandas as pd
 
 from pcapflow.analysis.listings.timeline import selected_span, time_axis, timeline
+from pcapflow.analysis.matching import clock_offsets
 from pcapflow.model.report import Traffic
 from pcapflow.pipeline.tables import Tables
-from pcapflow.verdict.points import clock_offsets
 
 
 def busiest_traffic(points: list[Tables]) -> Traffic | None:

@@ -1,5 +1,6 @@
 """captures/README.md shows what each example really prints."""
 
+import math
 import re
 import shlex
 from pathlib import Path
@@ -33,6 +34,7 @@ def test_the_verdict_opens_as_shown_and_holds_no_secret(command, monkeypatch):
     printed = CliRunner().invoke(main, as_a_shell_would(command), catch_exceptions=False).stdout
     assert printed.startswith(SHOWN[command])
     assert "crashed" not in printed
+    assert printed.count("\n") <= {0: 20, 1: 70}.get(len(reports[0].faults), math.inf)
     # The lab puts this into every payload, key, property and token. Each format is made from the report.
     assert "canary-" not in printed + repr(reports[0])
 

@@ -107,7 +107,7 @@ def test_names_stand_beside_addresses_and_scripts_keep_addresses(ask, tmp_path):
     ("command", "shown"),
     [
         (("trace", "6:3"), "ADD_ENTRY_RESPONSE for 6:3 (10.2.0.22:3181, bookie-2), after"),
-        (("sends", "--unconfirmed"), "not confirmed by 10.2.0.22:3181 (bookie-2)"),
+        (("sends", "--unconfirmed"), "Hosts: 10.2.0.22 (bookie-2)"),
         (("follow", "--stream", 38), "bookie-2\n Packet UTC"),
         (("export", "--table", "latency", "--format", "jsonl"), '"bookie_name": "bookie-2"'),
         (("latency", "--host", "bookie-2"), "Not measured in the selection (host bookie-2)"),

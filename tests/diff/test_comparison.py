@@ -6,7 +6,8 @@ import pytest
 
 import pcapflow
 from pcapflow.diff.comparison import compare
-from pcapflow.model.finding import NotChecked, Severity
+from pcapflow.model.finding import Severity
+from pcapflow.model.gaps import NotChecked
 from tests.support.network import Network
 
 CAPTURES = Path(__file__).parents[2] / "captures"

@@ -14,17 +14,17 @@ BOOKIE = "10.2.0.22:3181"
 PCAPFLOW = [sys.executable, "-m", "pcapflow"]
 
 
-def silences(broker, survived, killed=None):
-    """One connection survives a silence and another dies of a longer one, while a third stays in use."""
+def silences(broker, survived, killed=None, deaths=2, bookie=BOOKIE):
+    """One connection survives a silence and `deaths` others die of a longer one, while another stays in use."""
     network = Network()
-    busy, survivor, victim = pool = [network.connect(broker, BOOKIE, routers=1) for _ in range(3)]
+    busy, survivor, *victims = pool = [network.connect(broker, bookie, routers=1) for _ in range(2 + deaths)]
     for ledger, connection in enumerate(pool):
         connection.exchange(bk.add(ledger, 0), bk.added(ledger, 0))
     for second in range(100, (killed or survived) + 1, 100):
         network.wait(100)
         for connection in (busy, survivor)[: 1 + (second == survived)]:
             connection.exchange(bk.add(1, second), bk.added(1, second))
-    if killed:
+    for victim in victims if killed else ():
         victim.client.send(bk.add(2, 1), lost=True)
         victim.client.repeat(5)
     network.wait(1)

@@ -32,7 +32,7 @@ def load(*files):
 
 def diagnose(capture, **options):
     report = pcapflow.diagnose(capture, **options)
-    assert not [gap for gap in report.not_checked if "crashed" in gap.reason]
+    assert not [gap for gap in report.not_checked if gap.kind == "crashed"]
     return report
 
 

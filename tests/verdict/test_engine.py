@@ -42,5 +42,5 @@ def test_what_one_capture_point_lacks_is_not_said_of_all():
 
 def test_a_gap_at_one_capture_point_names_it():
     report = pcapflow.diagnose(pcapflow.load(CAPTURES.glob("nat-forgets-*")), select="uneven-consumers")
-    (gap,) = (gap for gap in report.not_checked if "SUBSCRIBE" in gap.reason)
+    (gap,) = (gap for gap in report.not_checked if gap.kind == "late-start")
     assert gap.reason.endswith("nat-forgets-broker1.pcap.zst")

@@ -41,14 +41,13 @@ def extract(inputs: Inputs, name: str, out: Path, knowledge: Knowledge, show_sec
     """
     from pcapflow.api import Capture
     from pcapflow.extract import search
-    from pcapflow.fleet.ids import unnumbered
 
     if str(out) == "-" or inputs.piped:
         raise InputError("extract reads the capture and its own output several times, so it needs files and not pipes")
     with replacing(out, inputs.paths) as draft, tempfile.TemporaryDirectory() as folder:
         capture = inputs.load()
         report = knowledge.diagnose(capture)
-        finding = search.named_finding(report, unnumbered(name))
+        finding = search.named_finding(report, name)
         result = search.extract(
             capture.points,
             report,

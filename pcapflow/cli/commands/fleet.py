@@ -56,10 +56,11 @@ def fleet(
                 local_processes(jobs) if scheduler is None else dask_cluster(scheduler) as run,
                 progress("Reading hosts", len(hosts)) as advance,
             ):
-                reports = survey([_job(host, keylogs, request, mapping) for host in hosts], run, lambda: advance(1))
-            warn(line for own in reports.values() for line in own.unread)
-            report = combined(anonymous(reports, mapping) if mapping else reports)
-        sources = tuple(file for own in reports.values() if own.provenance for file in own.provenance.files)
+                verdicts = survey([_job(host, keylogs, request, mapping) for host in hosts], run, lambda: advance(1))
+            warn(line for own in verdicts.values() for line in own.unread)
+            report = combined(anonymous(verdicts, mapping) if mapping else verdicts)
+            report = replace(report, anonymized=mapping.identity if mapping else "")
+        sources = tuple(file for own in verdicts.values() for file in own.files)
         paths = [WITHHELD] if mapping else map(as_argument, sorted(set(folders)))
         arguments = (*paths, *request.option_words({"--keylog": keylogs}))
         write(request.render(replace(report, provenance=Provenance(VERSION, sources, arguments, "fleet"))))

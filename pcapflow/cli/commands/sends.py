@@ -37,6 +37,7 @@ def sends(inputs: Inputs, unconfirmed: bool, printer: Printer) -> None:
     strays = max(map(stray_discards, capture.points))
     click.echo(loss_verdict(table, seen, strays, partial), err=printer.style != "text")
     if len(table) or printer.style != "text":
-        names = {host: own[0] for host, own in inputs.wanted.host_names.items()}
+        servers = {host for t in capture.points for host in t.connections["server_host"].unique()}
+        names = {host: own[0] for host, own in inputs.wanted.host_names.items() if host in servers}
         layout = functools.partial(unconfirmed_text, several_files=several_files, names=names)
         printer.print(table, capture, layout=layout)

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pcapflow.model.finding import Evidence
-from pcapflow.model.selection import split_endpoint
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock
 from pcapflow.report.charts.svg import BLUE, FAINT, FONT, NARROW, PAPER, RED, set_height, shortened
@@ -20,9 +19,9 @@ Rung = tuple[Evidence, str]
 
 def _ends(rungs: Sequence[Rung]) -> list[tuple[str, str]]:
     """Client and server of each. Ports count only where a host talks to itself."""
-    hosts = [(split_endpoint(item.client)[0], split_endpoint(item.server)[0]) for item, _ in rungs]
+    hosts = [(item.client.host, item.server.host) for item, _ in rungs]
     if any(client == server for client, server in hosts):
-        return [(client, item.server) for (client, _), (item, _) in zip(hosts, rungs, strict=True)]
+        return [(client, str(item.server)) for (client, _), (item, _) in zip(hosts, rungs, strict=True)]
     return hosts
 
 

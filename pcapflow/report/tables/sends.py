@@ -5,12 +5,14 @@ import textwrap
 import click
 import pandas as pd
 
+from pcapflow.model.ids import Endpoint
 from pcapflow.model.text import printable
-from pcapflow.model.words import clock, count
-from pcapflow.report.host_names import named_text
+from pcapflow.model.words import clock, count, listing
+from pcapflow.report.formats.terminal import wrapped
 from pcapflow.report.tables.as_text import as_text
 from pcapflow.report.tables.rows import plain_rows
 
+_MOST_HOSTS = 20
 _WIDTH = 110
 # The gravest first.
 _OUTCOMES = {
@@ -78,8 +80,13 @@ def unconfirmed_text(table: pd.DataFrame, several_files: bool, names: dict[str, 
             size = f" ({count(messages, 'message')})" if messages else ""
             where = f"{printable(file)} " * several_files + f"packet {packet}"
             lines.append(f"  {clock(time_ns, milliseconds=True)}  {where}  sequence {numbers}{size}: {outcome}")
-            story, indent = printable(named_text(detail or "", names)), " " * 6
+            story, indent = printable(detail or ""), " " * 6
             lines += textwrap.wrap(
                 story, _WIDTH, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
             )
+    if names:
+        lines += [
+            "",
+            *wrapped(f"Hosts: {listing((Endpoint(host, name=name) for host, name in names.items()), _MOST_HOSTS)}."),
+        ]
     return "\n".join(lines)

@@ -19,7 +19,7 @@ from pcapflow.report.charts.incident import draw_incident, incident_words
 from pcapflow.report.charts.svg import DARK, NARROW, WIDE, Drawing, inline_svg, shortened
 from pcapflow.report.formats.document import Document, Overview, Pictures
 from pcapflow.report.verdict.outline import outline
-from pcapflow.report.verdict.phrases import place, short_name
+from pcapflow.report.verdict.phrases import file_name, place
 
 # Together they keep a page under 2 MB, which mail and ticket systems take.
 _TEXT_BYTES = 700_000
@@ -88,7 +88,7 @@ def _overview(findings: dict[str, Finding], report: Report) -> _Picture:
     traffic = report.traffic
     title = "The whole incident" if findings else "Traffic"
     if traffic and len(report.captures) > 1:
-        title += f", as seen in {shortened(short_name(traffic.file, report), 80)}"
+        title += f", as seen in {shortened(file_name(traffic.file, report), 80)}"
     return _Picture("incident", title, incident_words(findings, traffic), partial(draw_incident, findings, traffic))
 
 

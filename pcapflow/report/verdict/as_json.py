@@ -1,18 +1,22 @@
 """A report for scripts."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 from pcapflow.model.finding import Finding
+from pcapflow.model.ids import Connection, Endpoint, SubscriptionId
 from pcapflow.model.report import SCHEMA_VERSION, Report
+from pcapflow.model.words import joined
 
 
 def render_json(report: Report) -> str:
-    whole = {"schema_version": SCHEMA_VERSION, **asdict(report), "findings": list(map(_finding, report.findings))}
-    return json.dumps(whole, indent=1) + "\n"
+    whole = {"schema_version": SCHEMA_VERSION, "outcome": report.outcome, **vars(report)}
+    return json.dumps(whole, indent=1, default=_plain) + "\n"
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
-    advice = "\n".join(filter(None, asdict(finding.remedy).values()))
-    return {"id": finding.id, "rule": finding.rule, **asdict(finding), "advice": advice}
+def _plain(value: Any) -> Any:
+    if isinstance(value, Endpoint | Connection | SubscriptionId):
+        return str(value)
+    if isinstance(value, Finding):
+        return vars(value) | {"advice": joined(*vars(value.remedy).values(), by="\n")}
+    return vars(value)

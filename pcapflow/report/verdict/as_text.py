@@ -1,47 +1,76 @@
 """A report for a terminal: verdict, harm, proof, what to change, what is still unknown."""
 
+import math
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import groupby
 
 import click
 
 from pcapflow.model.finding import Finding, Severity
-from pcapflow.model.report import Report
+from pcapflow.model.report import Outcome, Report
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, listing
 from pcapflow.report.formats.grid import folded_grid
 from pcapflow.report.formats.terminal import COLOURS, WIDTH, wrapped
-from pcapflow.report.host_names import named_report
 from pcapflow.report.verdict import phrases
 from pcapflow.report.verdict.choice import varied
 
 _MARGIN = 7
-# Of faults in full, and of findings in one list. More would push the verdict out of a terminal's scrollback.
-_MOST = 12
+# What fits a screen, by the number of faults.
+_SCREEN_LINES = {0: 20, 1: 70}
 
 
-def render_text(report: Report) -> str:
+@dataclass(frozen=True)
+class _Detail:
+    """How much to tell. More than a dozen of anything would push the verdict out of a terminal's scrollback."""
+
+    faults: int = 12  # in full
+    listed: int = 12  # findings in one list
+    table_rows: int = 8
+    captures: int = 3  # each on lines of its own
+    flawed_captures: int = 12
+    rules: int = 6  # named for one gap
+    gaps: int = 12
+
+
+_FULL = _Detail()
+_VERBOSE = _Detail(captures=sys.maxsize, flawed_captures=sys.maxsize, rules=sys.maxsize, gaps=sys.maxsize)
+_SHORTER = (
+    _Detail(listed=4, table_rows=5, captures=1, rules=3),
+    _Detail(listed=2, table_rows=3, captures=1, flawed_captures=0, rules=2, gaps=1),
+)
+
+
+def render_text(report: Report, verbose: bool = False) -> str:
     """With colour codes, which `click.echo` removes where they are not wanted."""
-    report = named_report(report)
-    causes = [finding for finding in report.findings if finding.caused_by is None]
-    serious = [finding for finding in causes if finding.severity != Severity.INFO]
-    blocks = [] if serious else [_no_fault(report)]
+    for detail in (_VERBOSE,) if verbose else (_FULL, *_SHORTER):
+        text = "\n\n".join("\n".join(block) for block in _blocks(report, detail) if block) + "\n"
+        if text.count("\n") <= _SCREEN_LINES.get(len(report.faults), math.inf):
+            break
+    return text
+
+
+def _blocks(report: Report, detail: _Detail) -> Iterator[list[str]]:
+    faults = report.faults
+    if not faults:
+        yield _no_fault(report, detail)
     if report.selection:
-        blocks.append(wrapped(printable(phrases.narrowing(report))))
-    if len(serious) > 1:
-        names = listing((rule + f" ({n})" * (n > 1) for rule, n in Counter(f.rule for f in serious).items()), most=8)
-        blocks.append(wrapped(f"{len(serious):,} separate faults: {names}.\n{phrases.kinship(serious).lstrip()}"))
-    told = varied(serious, _MOST)
+        yield wrapped(printable(phrases.narrowing(report)))
+    if len(faults) > 1:
+        rules = (f"{rule} ({n})" if n > 1 else rule for rule, n in Counter(f.rule for f in faults).items())
+        yield wrapped(f"{len(faults):,} separate faults: {listing(rules, most=8)}.")
+    told = varied(faults, detail.faults)
     for finding in told:
-        blocks += _finding(finding, report)
+        yield from _finding(finding, report, detail)
     ids = {finding.id for finding in told}
-    blocks.append(_labelled("Also", _in_brief([finding for finding in serious if finding.id not in ids], report)))
-    harmless = (cause for cause in causes if cause.severity == Severity.INFO)
+    yield _labelled("Also", _in_brief([finding for finding in faults if finding.id not in ids], report, detail))
+    harmless = (f for f in report.findings if f.caused_by is None and f.severity == Severity.INFO)
     notes = [finding for cause in harmless for finding in (cause, *report.consequences(cause))]
-    blocks.append(_labelled("Info", _in_brief(notes, report)))
-    blocks.append([line for text in _small_print(report) for line in wrapped(text, rest="  ")])
-    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+    yield _labelled("Info", _in_brief(notes, report, detail))
+    yield [line for text in _small_print(report, detail) for line in wrapped(text, rest="  ")]
 
 
 def _labelled(label: str, lines: Iterable[str], margin: int = _MARGIN) -> list[str]:
@@ -53,17 +82,18 @@ def _section(label: str, *paragraphs: str) -> list[str]:
     return _labelled(label, wrapped("\n".join(filter(None, paragraphs)), width=WIDTH - _MARGIN))
 
 
-def _finding(finding: Finding, report: Report) -> Iterator[list[str]]:
+def _finding(finding: Finding, report: Report, detail: _Detail) -> Iterator[list[str]]:
     yield _headline(finding)
-    yield [*_section("When", report.when(finding)), *_section("Harm", finding.harm)]
+    facts = (("When", report.when(finding)), ("Hosts", phrases.hosts(finding, report)), ("Harm", finding.harm))
+    yield [line for label, text in facts for line in _section(label, text)]
     if finding.table:
-        rows = [[printable(cell) for cell in row] for row in finding.table.rows]
+        rows = [[printable(cell) for cell in row] for row in finding.table.cut(detail.table_rows).rows]
         yield _labelled("", folded_grid([printable(name) for name in finding.table.header], rows, WIDTH - _MARGIN))
     yield _section("Why", finding.why)
     yield _labelled("Proof", _proof(finding, report))
     consequences = report.consequences(finding)
     more = ["`--select RULE` prints any of these in full."] if consequences else []
-    yield _labelled("Led to", [*_in_brief(consequences, report), *more])
+    yield _labelled("Led to", [*_in_brief(consequences, report, detail), *more])
     remedy = finding.remedy
     yield _section(
         "Fix",
@@ -92,7 +122,7 @@ def _proof(finding: Finding, report: Report) -> Iterator[str]:
     yield f"{'Packet':>{width}}  UTC"
     for file, items in groupby(finding.evidence, lambda item: item.file):
         if phrases.several_files(report):
-            yield f"In {printable(phrases.short_name(file, report))}:"
+            yield f"In {printable(phrases.file_name(file, report))}:"
         for item in items:
             lead = f"{item.packet:>{width}}  {clock(item.time_ns, milliseconds=True)}  "
             yield from wrapped(printable(item.note), lead, " " * len(lead), WIDTH - _MARGIN)
@@ -102,8 +132,8 @@ def _proof(finding: Finding, report: Report) -> Iterator[str]:
     yield f"To share:  pcapflow extract FILE --finding {name} -w OUT.pcapng"
 
 
-def _in_brief(findings: list[Finding], report: Report) -> Iterator[str]:
-    shown = varied(findings, _MOST)
+def _in_brief(findings: list[Finding], report: Report, detail: _Detail) -> Iterator[str]:
+    shown = varied(findings, detail.listed)
     width = max((len(finding.rule) for finding in shown), default=0) + 2
     for finding in shown:
         packets = "".join(f" (packet {printable(phrases.place(item, report))})" for item in finding.evidence[:1])
@@ -115,31 +145,36 @@ def _in_brief(findings: list[Finding], report: Report) -> Iterator[str]:
         yield f"And {more:,} more. {narrow} the report; `--format json` has all of it."
 
 
-def _no_fault(report: Report) -> list[str]:
-    verdict, clear = phrases.all_clear(report)
+def _no_fault(report: Report, detail: _Detail) -> list[str]:
+    verdict, clear = phrases.all_clear(report), report.outcome is Outcome.CLEAR
     headline = click.style(verdict.upper(), fg="green" if clear else "yellow", bold=True)
     lines = [headline if clear else f"{headline} This is not an all-clear."]
     margin = len("Checked") + 2
     seen = [phrases.of_point(point.seen, point, report) for point in report.captures]
-    text = "\n".join([*seen, phrases.checked(report)])
+    text = "\n".join([*(seen if len(seen) <= detail.captures else ()), phrases.checked(report)])
     return [*lines, "", *_labelled("Checked", wrapped(text, width=WIDTH - margin), margin)]
 
 
-def _small_print(report: Report) -> Iterator[str]:
-    yield from map(printable, (*phrases.not_read(report), *phrases.gaps(report)))
-    yield from (f"Next: {step}" for step in phrases.next_steps(report))
+def _small_print(report: Report, detail: _Detail) -> Iterator[str]:
+    # Beside a fault, only what may hide another one is worth the reader's time.
+    wanted = [g for g in report.not_checked if detail is _VERBOSE or g.blind or (g.actionable and not report.faults)]
+    weightiest = list(dict.fromkeys(gap.reason for gap in sorted(wanted, key=lambda gap: not gap.blind)))[: detail.gaps]
+    told = [gap for gap in wanted if gap.reason in weightiest]
+    yield from map(printable, (*phrases.not_read(report), *phrases.gaps(told, detail.rules)))
+    yield from (f"Next: {step}" for step in phrases.next_steps(told))
     yield from (*phrases.left_out(report), *phrases.anonymity(report))
-    yield from map(printable, _read(report))
+    yield from map(printable, _read(report, detail))
+    if untold := {gap.reason for gap in report.not_checked} - set(weightiest):
+        yield f"`-v` gives {count(len(untold), 'more reason' if told else 'reason')} why a rule could not judge here."
 
 
-def _read(report: Report) -> list[str]:
-    """Of many captures, those that lack nothing share a line."""
-    plain = [point for point in report.captures if not point.quality]
-    if len(plain) <= _MOST:
-        plain = []
-    apart = (point for point in report.captures if point not in plain)
-    lines = [line for point in apart for line in (phrases.read(point, report), *point.quality)]
-    if plain:
-        packets = count(sum(point.packets for point in plain), "packet")
-        lines.append(f"Read {len(plain):,} {'more ' * bool(lines)}captures: {packets}. `--format json` lists them.")
-    return lines
+def _read(report: Report, detail: _Detail) -> Iterator[str]:
+    """Of many captures, only those that lack something have lines of their own."""
+    apart = list(report.captures)
+    if len(apart) > detail.captures:
+        apart = [point for point in apart if point.quality][: detail.flawed_captures]
+    for point in apart:
+        yield from (phrases.read(point, report), *point.quality, *(point.remarks if detail is _VERBOSE else ()))
+    if rest := [point for point in report.captures if point not in apart]:
+        packets = count(sum(point.packets for point in rest), "packet")
+        yield f"Read {count(len(rest), 'more capture' if apart else 'capture')}: {packets}. `-v` lists them."

@@ -8,11 +8,10 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from pcapflow.model.finding import Confidence, Finding, Severity, Table
-from pcapflow.model.report import Report, is_moment
+from pcapflow.model.report import Outcome, Report, is_moment
 from pcapflow.model.text import printable
-from pcapflow.model.words import clock, count, day, listing, period
+from pcapflow.model.words import clock, count, day, joined, listing, period
 from pcapflow.report.formats.document import Block, Code, Document, Items, Overview, Paragraph, Pictures, Section
-from pcapflow.report.host_names import named_report
 from pcapflow.report.verdict import phrases
 from pcapflow.report.verdict.choice import varied
 
@@ -59,8 +58,7 @@ class _Event(NamedTuple):
 
 def outline(report: Report) -> Document:
     """Sections that would be empty are left out."""
-    report = named_report(report)
-    faults = [f for f in report.findings if f.caused_by is None and f.severity != Severity.INFO]
+    faults = report.faults
     told = list(_chosen(faults, report))
     sections = [
         _section("Summary", [*_summary(told, faults, report), *map(Paragraph, phrases.anonymity(report))]),
@@ -124,13 +122,13 @@ def _prose(text: str, label: str = "") -> Iterator[Block]:
 
 def _summary(told: list[_Told], faults: list[Finding], report: Report) -> Iterator[Block]:
     if not faults:
-        verdict, clear = phrases.all_clear(report)
+        verdict, clear = phrases.all_clear(report), report.outcome is Outcome.CLEAR
         yield Paragraph("" if clear else "This is not an all-clear.", verdict)
         yield from map(Paragraph, _few(phrases.of_point(point.seen, point, report) for point in report.captures))
         yield Paragraph(_line(phrases.checked(report)))
     elif len(faults) > 1:
         shown = f" {_CAUSES} are told in full, and the rest counted under Other findings." * (len(faults) > _CAUSES)
-        yield Paragraph(f"The capture shows {len(faults):,} separate faults.{phrases.kinship(faults)}{shown}")
+        yield Paragraph(f"The capture shows {len(faults):,} separate faults.{shown}")
     for one in told:
         if one.cause is None:
             finding = one.finding
@@ -140,6 +138,7 @@ def _summary(told: list[_Told], faults: list[Finding], report: Report) -> Iterat
             more = len(report.consequences(finding)) - 1
             facts = {
                 "When": report.when(finding),
+                "Hosts": phrases.hosts(finding, report),
                 "Impact": _opening(finding.harm),
                 "Led to": effects[0] + f" {count(more, 'more effect')} followed." * (more > 0) if effects else "",
                 "Now": _opening(finding.remedy.now),
@@ -266,15 +265,16 @@ def _others(told: list[_Told], report: Report) -> Iterator[Block]:
 def _not_checked(report: Report) -> Iterator[Block]:
     lines = phrases.not_read(report)
     lines += [phrases.of_point(line, point, report) for point in report.captures for line in point.quality]
-    lines += phrases.gaps(report, under_heading=True)
+    lines += phrases.gaps(report.not_checked, under_heading=True)
     lines += phrases.left_out(report)
     yield Items(_few(dict.fromkeys(lines))) if lines else Paragraph("Every rule could look at all of the capture.")
-    for step in phrases.next_steps(report)[:_ROWS]:
+    for step in phrases.next_steps(report.not_checked)[:_ROWS]:
         yield from _prose(step, "Next:")
 
 
 def _repeat(report: Report) -> Iterator[Block]:
-    yield from map(Paragraph, _few(phrases.read(point, report) for point in report.captures))
+    read = (joined(phrases.read(point, report), *point.remarks) for point in report.captures)
+    yield from map(Paragraph, _few(read))
     if source := report.provenance:
         rows = []
         for file in source.files:

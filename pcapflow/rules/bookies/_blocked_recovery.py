@@ -1,6 +1,7 @@
 """The part of `bookie-errors` that tells of a recovery with too few answers."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -10,16 +11,60 @@ from pcapflow.analysis.recoveries import DENIALS, recovery_reads
 from pcapflow.analysis.replicas import failures
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.tcp_events import server_closes
-from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Severity
-from pcapflow.model.text import printable
-from pcapflow.model.words import clock, count, listing
+from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Total
+from pcapflow.model.words import joined, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.bookies._clients import turned_away
 from pcapflow.rules.bookies._moves import TIMEOUT_S, fate
-from pcapflow.rules.parts import cite, connection_names, first_row, scope
+from pcapflow.rules.parts import cite, connections, endpoints, first_row, scope, total
+from pcapflow.rules.result import CLUSTER, Result
 
 
-def blocked_recovery(t: Tables) -> Iterator[Finding]:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BlockedRecovery(Result):
+    ledgers: Distinct
+    errors: Total
+    refusals: Total  # to clients
+    ledger_ids: Names[int]
+    bookies: Names[Endpoint]
+    topics: Names[str]
+
+    def title(self) -> str:
+        who = self.bookies or "a bookie that is down"
+        return f"The recovery of {self.ledgers.of('ledger')} does not finish, for want of answers from {who}."
+
+    def harm(self) -> str:
+        return joined(
+            f"From {self.onset}, the topic or cursor of ledger {listing(self.ledger_ids)} could not load.",
+            f"Clients were refused {self.refusals.of('time')}, on {listing(self.topics, 2)}." if self.topics else "",
+        )
+
+    def why(self) -> str:
+        return (
+            "A ledger that was left open must be recovered before its topic can load. That takes answers from (write "
+            "quorum - ack quorum + 1) of each entry's bookies. Timeouts and errors do not count, and a bookie that is "
+            "down is not even asked."
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now=f"Bring {self.bookies or 'the missing bookie'} back, with its data. Read-only is enough. "
+            f"`bookkeeper shell ledgermetadata -ledgerid {listing(self.ledger_ids[:1])}` lists the ledger's bookies.",
+            for_good="Use an ack quorum of 2 or more: with 1, recovery needs every bookie of a write set.",
+            test="`bookkeeper shell ledgermetadata` should show the ledger as CLOSED.",
+        )
+
+    def doubt(self) -> str:
+        return (
+            "The ledger's bookies and quorums are not on the wire, and another broker may have finished the recovery. "
+            "The ledger's metadata would tell."
+        )
+
+
+def blocked_recovery(t: Tables) -> Iterator[BlockedRecovery]:
     reads = recovery_reads(t)
     reads = reads[~reads["finished"]]
     if reads.empty:
@@ -28,7 +73,7 @@ def blocked_recovery(t: Tables) -> Iterator[Finding]:
     failed = failed[~failed["how"].isin((*DENIALS, "closed")) & _overdue(t, failed)]
     stuck = reads[reads["ledger"].isin({*failed["ledger"], *_only_fenced(t, reads)})]
     if len(stuck):
-        yield _finding(t, stuck, failed)
+        yield _result(t, stuck, failed)
 
 
 def _overdue(t: Tables, reads: pd.DataFrame) -> pd.Series:
@@ -58,48 +103,38 @@ def _gone(t: Tables, fence_ns: int) -> pd.DataFrame:
     return last[heard_ns[last["bookie"]].to_numpy() <= last["time_ns"].to_numpy()]
 
 
-def _finding(t: Tables, stuck: pd.DataFrame, failed: pd.DataFrame) -> Finding:
+def _result(t: Tables, stuck: pd.DataFrame, failed: pd.DataFrame) -> BlockedRecovery:
     first, ledgers = first_row(stuck), sorted(set(stuck["ledger"].dropna()))
-    bookies = sorted(set((failed if len(failed) else _gone(t, first.time_ns))["bookie"]))
-    who = listing(bookies) or "a bookie that is down"
+    bookies = endpoints((failed if len(failed) else _gone(t, first.time_ns))["bookie"])
     refused = turned_away(t, stuck)
     topics = sorted(set(refused["topic"]) - {""})
-    harm = f"From {clock(first.time_ns)} UTC, the topic or cursor of ledger {listing(ledgers)} could not load."
-    if topics:
-        harm += f" Clients were refused {count(len(refused), 'time')}, on {printable(listing(topics, 2))}."
-    return Finding(
+    return BlockedRecovery(
         severity=Severity.CRITICAL,
         confidence=Confidence.LIKELY,
-        title=f"The recovery of {count(len(ledgers), 'ledger')} does not finish, for want of answers from {who}.",
-        subjects=tuple(bookies),
-        metrics={"errors": len(failed), "ledgers": len(ledgers)},
+        variant="recovery",
+        subjects=bookies,
+        at_fault=bookies or Names([CLUSTER]),
         scope=scope(
             t,
             first.time_ns,
             t.end_ns,
             (failed if len(failed) else stuck)["stream"],
             topics,
-            sufferers=connection_names(t, refused["stream"]),
+            sufferers=connections(t, refused["stream"]),
         ),
-        harm=harm,
-        why="A ledger that was left open must be recovered before its topic can load. That takes answers from (write "
-        "quorum - ack quorum + 1) of each entry's bookies. Timeouts and errors do not count, and a bookie that is down "
-        "is not even asked.",
         evidence=tuple(_evidence(t, stuck, failed, refused)),
-        remedy=Remedy(
-            now=f"Bring {listing(bookies) or 'the missing bookie'} back, with its data. Read-only is enough. "
-            f"`bookkeeper shell ledgermetadata -ledgerid {listing(ledgers[:1])}` lists the ledger's bookies.",
-            for_good="Use an ack quorum of 2 or more: with 1, recovery needs every bookie of a write set.",
-            test="`bookkeeper shell ledgermetadata` should show the ledger as CLOSED.",
-        ),
-        doubt="The ledger's bookies and quorums are not on the wire, and another broker may have finished the "
-        "recovery. The ledger's metadata would tell.",
+        ledgers=Distinct.among(ledgers),
+        errors=total(t, failed),
+        refusals=total(t, refused),
+        ledger_ids=Names(ledgers),
+        bookies=bookies,
+        topics=Names(topics),
     )
 
 
 def _evidence(t: Tables, stuck: pd.DataFrame, failed: pd.DataFrame, refused: pd.DataFrame) -> Iterator[Evidence]:
     row = first_row(failed if len(failed) else stuck)
-    sequel = f"which {fate(row)}" if len(failed) else "and no read of its entries follows"
+    sequel = f"which {fate(row.how)}" if len(failed) else "and no read of its entries follows"
     if failed.empty and len(gone := _gone(t, row.time_ns)):
         close = first_row(gone)
         yield cite(t, close, f"{close.bookie} closes its last connection, and is not heard again.")

@@ -12,12 +12,14 @@ from pcapflow.rules.parts import cite, cite_packet
 TIMEOUT_S = 4.5
 
 
-def fate(row: Any) -> str:
-    """What the bookie did, for a row of `failures`."""
-    return {"silent": "did not answer", "closed": "was disconnected"}.get(row.how, f"answered {row.how}")
+def fate(how: str) -> str:
+    """What the bookie did, by the `how` of `failures`."""
+    return {"silent": "did not answer", "closed": "was disconnected"}.get(how, f"answered {how}")
 
 
 def proof(t: Tables, row: Any, verb: str, sequel: str) -> Iterator[Evidence]:
-    yield cite(t, row, f"Entry {row.ledger}:{row.entry} is {verb} {row.bookie}, which then {fate(row)}.", follow=True)
+    yield cite(
+        t, row, f"Entry {row.ledger}:{row.entry} is {verb} {row.bookie}, which then {fate(row.how)}.", follow=True
+    )
     note = f"{seconds(row.delay_s)} later {sequel} {row.bookie_next}."
     yield cite_packet(t, row.stream_next, row.serial_next, row.time_ns_next, note)

@@ -19,21 +19,26 @@ purpose. ENOENTRY, ENOLEDGER and EFENCED are ordinary answers during recovery.
 Free or add disk space, replace the failing disk, or add bookies. For a recovery, bring the missing bookies back.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.replicas import failures
 from pcapflow.analysis.requests import bookie_calls
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, listing
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Total
+from pcapflow.model.words import clock, joined
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.bookies._blocked_recovery import blocked_recovery
 from pcapflow.rules.bookies._clients import turned_away
 from pcapflow.rules.bookies._moves import TIMEOUT_S
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.harm import harm_on
+from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.links import OUTAGES, a_server, during
-from pcapflow.rules.parts import cite, cite_packet, connection_names, first_row, scope
+from pcapflow.rules.parts import cite, cite_packet, connections, endpoints, first_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(a_server, *OUTAGES)
 
@@ -55,6 +60,35 @@ _ERRORS = {
 _MIN_OVERLOADS = 5
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BookieErrors(Result):
+    errors: Total
+    ledgers: Distinct
+    cost: Harm
+    bookie: Endpoint
+    statuses: Names[str]  # the most frequent first
+    clients_were_refused: bool
+
+    def title(self) -> str:
+        return f"Bookie {self.bookie} {_ERRORS[self.statuses[0]][0]}, and refused {self.errors.of('request')}."
+
+    def harm(self) -> str:
+        refused = f"No bookie made up for it: until {clock(self.scope.end_ns)} UTC, clients got PersistenceError."
+        return joined(
+            f"From {self.onset} it refused requests for {self.ledgers.of('ledger')} with {self.statuses}.",
+            refused if self.clients_were_refused else "",
+            str(self.cost),
+            by="\n",
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now=_ERRORS[self.statuses[0]][1],
+            for_good="Alert on bookies' disks and state, and keep more writable bookies than the ensemble size.",
+            test="Capture again under the same load. The bookie should answer EOK.",
+        )
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "bookkeeper")
     calls = bookie_calls(t)
@@ -67,37 +101,29 @@ def check(t: Tables, case: Case) -> Results:
     yield from blocked_recovery(t)
 
 
-def _refusals(t: Tables, case: Case, refused: pd.DataFrame) -> Finding:
+def _refusals(t: Tables, case: Case, refused: pd.DataFrame) -> BookieErrors:
     counts = refused["how"].value_counts()
     first = first_row(refused[refused["how"] == counts.index[0]])
-    state, advice = _ERRORS[first.how]
     clients = turned_away(t, refused)
     start_ns, end_ns = refused["time_ns"].min(), max([refused["failed_ns"].max(), *clients["time_ns"]])
     onsets = pd.concat(rows.groupby("stream")["time_ns"].min() for rows in (refused, clients))
     harm = harm_on(t, onsets, case.others)
     passing = set(counts.index) == {"ETOOMANYREQUESTS"} and len(refused) < _MIN_OVERLOADS
-    tally = listing(f"{number:,} with {status}" for status, number in counts.items())
-    lines = [
-        f"From {clock(start_ns)} UTC it refused requests for {count(refused['ledger'].nunique(), 'ledger')}: {tally}."
-    ]
-    if len(clients):
-        lines.append(f"No bookie made up for it: until {clock(end_ns)} UTC, clients got PersistenceError.")
-    topics, sufferers = (*harm.topics, *filter(None, clients["topic"])), connection_names(t, clients["stream"])
-    return Finding(
-        severity=Severity.CRITICAL if harm.unconfirmed else Severity.INFO if passing else Severity.WARNING,
+    topics, sufferers = (*harm.topics, *filter(None, clients["topic"])), connections(t, clients["stream"])
+    return BookieErrors(
+        severity=Severity.CRITICAL if harm.publishes.unconfirmed else Severity.INFO if passing else Severity.WARNING,
         confidence=Confidence.CERTAIN,
-        title=f"Bookie {first.bookie} {state}, and refused {count(len(refused), 'request')}.",
-        subjects=(first.bookie,),
-        metrics={"errors": len(refused), "ledgers": refused["ledger"].nunique()},
-        scope=scope(t, start_ns, end_ns, refused["stream"], topics, sufferers=sorted({*harm.sufferers, *sufferers})),
-        harm="\n".join(filter(None, (*lines, harm.text))),
+        variant="refusals",
+        subjects=endpoints([first.bookie]),
+        scope=scope(t, start_ns, end_ns, refused["stream"], topics, sufferers=(*harm.sufferers, *sufferers)),
         evidence=(
             cite(t, first, f"{first.operation} for entry {first.ledger}:{first.entry} is sent to {first.bookie}."),
             cite_packet(t, first.stream, first.reply_serial, first.failed_ns, f"It answers {first.how}."),
         ),
-        remedy=Remedy(
-            now=advice,
-            for_good="Alert on bookies' disks and state, and keep more writable bookies than the ensemble size.",
-            test="Capture again while new ledgers are written. The bookie should answer EOK.",
-        ),
+        errors=total(t, refused),
+        ledgers=Distinct.among(refused["ledger"].dropna()),
+        cost=harm,
+        bookie=Endpoint.parse(first.bookie),
+        statuses=Names(counts.index),
+        clients_were_refused=len(clients) > 0,
     )

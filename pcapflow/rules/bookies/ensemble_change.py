@@ -20,20 +20,25 @@ Fix the bookie, or the path to it. A write quorum of 3 with an ack quorum of 2 l
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import pandas as pd
 
 from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.replicas import ensemble_changes
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, listing, seconds
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Largest, Total, longest
+from pcapflow.model.words import clock
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.bookies._moves import TIMEOUT_S, fate, proof
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.harm import harm_on
+from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.links import OUTAGES, a_server, during
-from pcapflow.rules.parts import first_row, scope, table
+from pcapflow.rules.parts import endpoints, first_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
+from pcapflow.rules.rows import Rows
 
 EXPLAINED_BY = during(a_server, *OUTAGES, "bookie-errors", "slow-bookie")
 
@@ -41,11 +46,39 @@ EXPLAINED_BY = during(a_server, *OUTAGES, "bookie-errors", "slow-bookie")
 _APART_S = 600
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class EnsembleChange(Result):
+    changes: Total
+    ledgers: Distinct
+    longest_delay_s: Largest
+    cost: Harm
+    bookies: Names[Endpoint]
+    how: str  # as in `failures`
+
+    def title(self) -> str:
+        delay = f" after {self.longest_delay_s}" if self.how == "silent" else ""
+        return f"Writes to {self.ledgers.of('ledger')} moved{delay} from {self.bookies}, which {fate(self.how)}."
+
+    def harm(self) -> str:
+        return str(self.cost) or f"From {self.onset}, {self.changes.of('ensemble change')}."
+
+    def remedy(self) -> Remedy:
+        if self.how == "closed":
+            return Remedy(
+                now="Nothing, if the bookie was stopped on purpose. A crash looks the same: its log would tell."
+            )
+        return Remedy(
+            now=f"Read the log of {self.bookies} from {self.onset}, and check the path to it.",
+            for_good="With a write quorum of 3 and an ack quorum of 2, topics do not wait for one silent bookie.",
+            test="The broker should log no further `New Ensemble` lines.",
+        )
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "bookkeeper")
     changes = ensemble_changes(t, TIMEOUT_S)
     if len(changes):
-        yield from (_finding(t, case, rows) for rows in _incidents(changes))
+        yield from (_result(t, case, rows) for rows in _incidents(changes))
 
 
 def _incidents(changes: pd.DataFrame) -> Iterator[pd.DataFrame]:
@@ -56,30 +89,24 @@ def _incidents(changes: pd.DataFrame) -> Iterator[pd.DataFrame]:
         yield from bouts(own, "origin", _APART_S)
 
 
-def _finding(t: Tables, case: Case, changes: pd.DataFrame) -> Finding:
-    first, bookies = first_row(changes), sorted(set(changes["bookie"]))
-    ledgers, orderly = changes["ledger"].nunique(), first.how == "closed"
+def _result(t: Tables, case: Case, changes: pd.DataFrame) -> EnsembleChange:
+    first, bookies = first_row(changes), endpoints(changes["bookie"])
+    orderly = first.how == "closed"
     onsets = changes.groupby("stream")["failed_ns" if orderly else "time_ns"].min()
     harm = harm_on(t, onsets, case.others)
-    delay = f" after {seconds(changes['delay_s'].max())}" if first.how == "silent" else ""
-    return Finding(
+    rows = ((str(r.ledger), r.bookie, r.bookie_next, clock(r.time_ns_next)) for r in changes.itertuples())
+    return EnsembleChange(
         severity=Severity.INFO if orderly else Severity.WARNING,
         confidence=Confidence.CERTAIN,
-        title=f"Writes to {count(ledgers, 'ledger')} moved{delay} from {listing(bookies)}, which {fate(first)}.",
-        subjects=tuple(bookies),
-        metrics={"changes": len(changes), "ledgers": ledgers},
+        variant="closed" if orderly else "failed",
+        subjects=bookies,
         scope=scope(t, onsets.min(), changes["time_ns_next"].max(), changes["stream"], harm.topics, (), harm.sufferers),
-        harm=harm.text or f"From {clock(onsets.min())} UTC, at least {count(len(changes), 'ensemble change')}.",
-        table=table(
-            ("Ledger", "From", "To", "UTC"),
-            ((str(r.ledger), r.bookie, r.bookie_next, clock(r.time_ns_next)) for r in changes.itertuples()),
-        ),
         evidence=tuple(proof(t, first, "written to", "the ledger's entries start going to")),
-        remedy=Remedy(now="Nothing, if the bookie was stopped on purpose. A crash looks the same: its log would tell.")
-        if orderly
-        else Remedy(
-            now=f"Read the log of {first.bookie} from {clock(first.time_ns)} UTC, and check the path to it.",
-            for_good="With a write quorum of 3 and an ack quorum of 2, topics do not wait for one silent bookie.",
-            test="The broker should log no further `New Ensemble` lines.",
-        ),
+        rows=Rows.of(("Ledger", "From", "To", "UTC"), rows, key_columns=3),
+        changes=total(t, changes, at_least=True),
+        ledgers=Distinct.among(changes["ledger"]),
+        longest_delay_s=longest(changes["delay_s"].max()),
+        cost=harm,
+        bookies=bookies,
+        how=first.how,
     )

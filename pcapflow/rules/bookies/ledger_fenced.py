@@ -4,7 +4,7 @@
 Bookies answered a broker's adds with EFENCED: another client had fenced those ledgers.
 
 ## Why it matters
-The broker has lost its topics, usually with its ZooKeeper session, and does not know yet. Its producers get
+The broker has lost its topics, usually with its metadata session, and does not know yet. Its producers get
 PersistenceError although the bookies are healthy, and what they send again may be stored twice.
 
 ## What else looks the same
@@ -12,30 +12,35 @@ Auto-recovery fences the open ledgers of a bookie that it takes for lost. The br
 new ledgers.
 
 ## How to confirm it
-ZooKeeper logs `Expiring session` for this broker shortly before. A capture that includes ZooKeeper's port, usually
-2181, shows it too.
+The broker logs a lost session with its metadata store shortly before. If that is ZooKeeper, it logs `Expiring session`,
+and a capture that includes its port, usually 2181, shows it too.
 
 ## What to change
-Find what kept the broker from ZooKeeper: a long pause, or the path between them.
+Find what kept the broker from its metadata store: a long pause, or the path between them.
 """
+
+from dataclasses import dataclass
 
 import pandas as pd
 
 from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.paths import with_path
 from pcapflow.analysis.requests import bookie_calls
-from pcapflow.model.finding import Confidence, Finding, Remedy, Scope, Severity
-from pcapflow.model.words import clock, count
+from pcapflow.model.finding import Confidence, Remedy, Scope, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.metrics import Distinct, Total
+from pcapflow.model.words import clock, joined
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
+from pcapflow.rules.advice import EXPIRY_LOG
 from pcapflow.rules.bookies._clients import turned_away
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.links import LAG_NS, a_server, a_sufferer, during
-from pcapflow.rules.parts import cite, connection_names, first_row, scope
+from pcapflow.rules.parts import cite, connections, endpoints, first_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
 
 
 def _its_broker_failed(symptom: Scope, cause: Scope) -> bool:
-    brokers = {connection.partition(">")[0].rpartition(":")[0] for connection in symptom.connections}
+    brokers = {connection.client.host for connection in symptom.connections}
     return brokers <= set(cause.hosts) and not a_server(symptom, cause)
 
 
@@ -43,42 +48,67 @@ EXPLAINED_BY = during(_its_broker_failed, "metadata-session-lost", "server-stall
 EXPLAINS = during(a_sufferer, "server-errors", "slow-publish") | during(a_server, "ledger-recovery")
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LedgerFenced(Result):
+    ledgers: Distinct
+    errors: Total
+    broker: Endpoint
+    clients_were_refused: bool
+
+    def title(self) -> str:
+        return f"Broker {self.broker} went on writing to {self.ledgers.of('ledger')} that it no longer owned."
+
+    def harm(self) -> str:
+        refused = f"Until {clock(self.scope.end_ns)} UTC, the broker's clients got PersistenceError."
+        return joined(
+            f"From {self.onset}, bookies refused {self.errors.of('write')}.",
+            refused if self.clients_were_refused else "",
+        )
+
+    def why(self) -> str:
+        return (
+            "When a broker's session with the metadata store expires, the next owner of its topics fences their "
+            "ledgers: it has the bookies refuse any more writes to them."
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now=f"Read the log of {self.broker} shortly before {self.onset} for a lost session or a pause. "
+            f"{EXPIRY_LOG} "
+            "The bookies are not at fault.",
+            for_good="Remove what kept the broker from its metadata store.",
+            test="Under the same load, the broker should log no lost session.",
+        )
+
+    def doubt(self) -> str:
+        return "Auto-recovery also fences ledgers, when it takes one of their bookies for lost. Its log would tell."
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "bookkeeper")
     calls = bookie_calls(t)
     if len(fenced := calls[calls["status"] == "EFENCED"]):
-        yield from (_finding(t, rows) for rows in bouts(with_path(t, fenced), "client_host", LAG_NS / 1e9))
+        yield from (_result(t, rows) for rows in bouts(with_path(t, fenced), "client_host", LAG_NS / 1e9))
 
 
-def _finding(t: Tables, fenced: pd.DataFrame) -> Finding:
-    first, ledgers, clients = first_row(fenced), fenced["ledger"].nunique(), turned_away(t, fenced)
+def _result(t: Tables, fenced: pd.DataFrame) -> LedgerFenced:
+    first, clients = first_row(fenced), turned_away(t, fenced)
     end_ns = max([fenced["time_ns"].max(), *clients["time_ns"]])
-    harm = f"From {clock(first.time_ns)} UTC, bookies refused {count(len(fenced), 'write')}."
-    if len(clients):
-        harm += f" Until {clock(end_ns)} UTC, the broker's clients got PersistenceError."
-    return Finding(
+    return LedgerFenced(
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY,
-        title=f"Broker {first.client_host} went on writing to {count(ledgers, 'ledger')} that it no longer owned.",
-        subjects=(first.client_host,),
-        metrics={"ledgers": ledgers, "errors": len(fenced)},
+        subjects=endpoints([first.client_host]),
         scope=scope(
             t,
             first.time_ns,
             end_ns,
             fenced["stream"],
             filter(None, clients["topic"]),
-            sufferers=connection_names(t, clients["stream"]),
+            sufferers=connections(t, clients["stream"]),
         ),
-        harm=harm,
-        why="When a broker's ZooKeeper session expires, the next owner of its topics fences their ledgers: "
-        "it has the bookies refuse any more writes to them.",
         evidence=(cite(t, first, f"{first.bookie} answers this write to ledger {first.ledger} with EFENCED."),),
-        remedy=Remedy(
-            now=f"Look in ZooKeeper's log for `Expiring session` shortly before {clock(first.time_ns)} UTC, and for a "
-            f"pause on {first.client_host}. The bookies are not at fault.",
-            for_good="Remove what kept the broker from ZooKeeper.",
-            test="Capture with ZooKeeper's port (usually 2181) in the filter. The broker's session should last.",
-        ),
-        doubt="Auto-recovery also fences ledgers, when it takes one of their bookies for lost. Its log would tell.",
+        ledgers=Distinct.among(fenced["ledger"].dropna()),
+        errors=total(t, fenced),
+        broker=Endpoint(first.client_host),
+        clients_were_refused=len(clients) > 0,
     )

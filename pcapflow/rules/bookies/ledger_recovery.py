@@ -4,7 +4,7 @@
 A broker fenced ledgers on their bookies, and read them to their end in order to close them.
 
 ## Why it matters
-An unload or an orderly stop closes a topic's ledgers. So the last owner died, or lost its ZooKeeper session. Entries
+An unload or an orderly stop closes a topic's ledgers. So the last owner died, or lost its metadata session. Entries
 that a recovery finds are kept, although their producer may have had no receipt and will send them again.
 
 ## What else looks the same
@@ -12,12 +12,14 @@ A topic that is loaded for the first time since a crash long ago. Auto-recovery 
 bookie; it serves no clients and writes no new ledgers, and is not reported.
 
 ## How to confirm it
-ZooKeeper logs `Expiring session` for the last owner shortly before. That broker's log ends abruptly, or tells of the
-lost session.
+The last owner's log ends abruptly shortly before, or tells of a lost session. If the metadata store is ZooKeeper, it
+logs `Expiring session`.
 
 ## What to change
 Find out what happened to the last owner. The recovery itself needs nothing, unless `bookie-errors` says that it hangs.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -27,15 +29,18 @@ from pcapflow.analysis.paths import paths, with_path
 from pcapflow.analysis.recoveries import recovery_reads
 from pcapflow.analysis.replicas import plain_calls
 from pcapflow.analysis.requests import requests
-from pcapflow.model.finding import Confidence, Finding, Remedy, Scope, Severity
-from pcapflow.model.text import printable
+from pcapflow.model.finding import Confidence, Remedy, Scope, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct
 from pcapflow.model.timers import BACKOFF_S
-from pcapflow.model.words import clock, count, listing, seconds
+from pcapflow.model.words import joined, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
+from pcapflow.rules.advice import EXPIRY_LOG
 from pcapflow.rules.links import a_server, a_topic, during
-from pcapflow.rules.parts import cite, first_row, last_row, scope
+from pcapflow.rules.parts import cite, endpoints, first_row, last_row, scope
+from pcapflow.rules.result import CLUSTER, Case, Result, Results
 
 
 def _not_its_bookies(symptom: Scope, cause: Scope) -> bool:
@@ -50,12 +55,50 @@ EXPLAINS = during(a_topic, "duplicate-messages")
 _APART_S = 2 * BACKOFF_S
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LedgerRecovery(Result):
+    ledgers: Distinct
+    recovered: Distinct
+    brokers: Names[Endpoint]
+    topics: Names[str]
+
+    def title(self) -> str:
+        return (
+            f"{self.brokers} took over {self.ledgers.of('ledger')} left open by a broker that died or lost its "
+            "metadata session."
+        )
+
+    def harm(self) -> str:
+        within = f" within {seconds(self.span_s)}" if self.recovered else ""
+        return joined(
+            f"From {self.onset}, recovery finished for {self.recovered} of {self.ledgers.of('ledger')}{within}.",
+            f"Clients waited for that on {listing(self.topics, 2)}." if self.topics else "",
+        )
+
+    def why(self) -> str:
+        return (
+            "A broker that hands a topic over closes its ledgers. One left open has to be fenced against further "
+            "writes and read to its end before the topic can load."
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now=f"Find the broker whose log ends, or tells of a lost session, shortly before {self.onset}. "
+            f"{EXPIRY_LOG}",
+            for_good="Remove what killed or paused that broker. Stop brokers with SIGTERM.",
+            test="Capture while a broker is stopped. No ledger should be fenced.",
+        )
+
+    def doubt(self) -> str:
+        return "A topic that is loaded for the first time since a crash long ago looks the same."
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "bookkeeper")
     reads = recovery_reads(t).dropna(subset="ledger")
     if len(reads):
         reads = reads[reads["client_host"].isin(_brokers(t))]
-        yield from (_finding(t, rows) for rows in bouts(reads.assign(all=0), "all", _APART_S))
+        yield from (_result(t, rows) for rows in bouts(reads.assign(all=0), "all", _APART_S))
 
 
 def _brokers(t: Tables) -> set[str]:
@@ -73,31 +116,17 @@ def _topics(t: Tables, reads: pd.DataFrame) -> list[str]:
     return sorted(set(asked["topic"][waited]))
 
 
-def _finding(t: Tables, reads: pd.DataFrame) -> Finding:
-    first, last, brokers = first_row(reads), last_row(reads), sorted(set(reads["client_host"]))
-    ledgers, finished = reads["ledger"].nunique(), reads["ledger"][reads["finished"]].nunique()
-    span, topics = seconds((last.time_ns - first.time_ns) / 1e9), _topics(t, reads)
-    harm = f"From {clock(first.time_ns)} UTC, recovery finished for {finished:,} of {count(ledgers, 'ledger')}"
-    harm += f" within {span}." if finished else "."
-    if topics:
-        harm += f" Clients waited for that on {printable(listing(topics, 2))}."
-    return Finding(
+def _result(t: Tables, reads: pd.DataFrame) -> LedgerRecovery:
+    first, topics = first_row(reads), _topics(t, reads)
+    return LedgerRecovery(
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY,
-        title=f"{listing(brokers)} took over {count(ledgers, 'ledger')} left open by a broker that died or lost its "
-        "ZooKeeper session.",
-        subjects=(),  # The last owner is at fault, and this wire does not name it.
-        metrics={"ledgers": ledgers, "recovered": finished},
-        scope=scope(t, first.time_ns, last.time_ns, reads["stream"], topics),
-        harm=harm,
-        why="A broker that hands a topic over closes its ledgers. One left open has to be fenced against further "
-        "writes and read to its end before the topic can load.",
+        subjects=Names(),  # The last owner is at fault, and this wire does not name it.
+        at_fault=Names([CLUSTER]),
+        scope=scope(t, first.time_ns, last_row(reads).time_ns, reads["stream"], topics),
         evidence=(cite(t, first, f"{first.client_host} fences ledger {first.ledger} on {first.bookie}."),),
-        remedy=Remedy(
-            now=f"Look in ZooKeeper's log for `Expiring session` shortly before {clock(first.time_ns)} UTC, and read "
-            "the log of the broker that it belonged to.",
-            for_good="Remove what killed or paused that broker. Stop brokers with SIGTERM.",
-            test="Capture while a broker is stopped. No ledger should be fenced.",
-        ),
-        doubt="A topic that is loaded for the first time since a crash long ago looks the same.",
+        ledgers=Distinct.among(reads["ledger"]),
+        recovered=Distinct.among(reads["ledger"][reads["finished"]]),
+        brokers=endpoints(reads["client_host"]),
+        topics=Names(topics),
     )

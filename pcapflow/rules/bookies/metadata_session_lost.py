@@ -18,6 +18,7 @@ ZooKeeper logs `Expiring session` with the session's id. The capture must includ
 ## What to change
 If the client fell silent, find what paused it. If ZooKeeper did, check its disk, its leader elections and the path.
 A longer `metadataStoreSessionTimeoutMillis` (broker) or `zkTimeout` (bookie) rides out more, and fails over later.
+A positive `zooKeeperSessionTimeoutMillis` overrides the former.
 """
 
 from collections.abc import Iterator
@@ -31,12 +32,16 @@ from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.derived import of_connection
 from pcapflow.analysis.metadata_sessions import handshakes, session_silences
 from pcapflow.analysis.quality import sight
-from pcapflow.model.finding import Confidence, Evidence, Finding, NotChecked, Remedy, Severity
-from pcapflow.model.words import clock, listing, seconds
+from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Largest, longest
+from pcapflow.model.words import seconds
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.links import OUTAGES, during, its_client_is_down
-from pcapflow.rules.parts import cite, connection_names, first_row, scope
+from pcapflow.rules.parts import cite, connection_count, connections, endpoints, first_row, scope
+from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(its_client_is_down, *OUTAGES)
 
@@ -50,6 +55,14 @@ _LEAST_S = 1.0
 _APART_S = 120
 _SIGN = ["serial", "time_ns", "stream", "client_host", "server", "unanswered"]
 
+_NO_TRAFFIC = Gap("no-zookeeper", Effect.NO_TRAFFIC, "no ZooKeeper traffic in this capture")
+_PART_MISSED = Gap(
+    "zookeeper-in-part",
+    Effect.HIDES,
+    "the capture lacks part of the ZooKeeper traffic",
+    "Capture whole packets in both directions, with ZooKeeper's port (usually 2181) in the filter.",
+)
+
 
 @dataclass(frozen=True)
 class _Outcome:
@@ -62,18 +75,70 @@ class _Outcome:
     end_ns: int
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MetadataSessionLost(Result):
+    connections: Distinct
+    longest_silence_s: Largest | None  # None where only the expiry shows
+    clients: Names[Endpoint]
+    silent_server: Endpoint | None  # None if it was the client that fell silent
+    kept: bool
+    lost: bool
+    renewed: bool
+
+    def title(self) -> str:
+        if self.longest_silence_s is None:
+            return f"The ZooKeeper session of {self.clients} expired."
+        what = f"{self.clients} sent nothing to ZooKeeper"
+        if self.silent_server:
+            what = f"ZooKeeper at {self.silent_server} did not answer {self.clients}"
+        end = ", but the session survived" if self.kept else ", and the session was lost" if self.lost else ""
+        return f"{what} for {self.longest_silence_s}{end}."
+
+    def harm(self) -> str:
+        if not self.kept and not self.renewed:
+            return f"From {self.onset} on, the capture shows no working session. It may be on another server."
+        return f"From {self.onset}, {seconds(self.span_s)} passed without a working session."
+
+    def why(self) -> str:
+        return (
+            "With its session a broker loses the ownership of its topics, and a bookie its registration."
+            if self.lost
+            else ""
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now="Read ZooKeeper's log for slow fsyncs and leader elections, and ask what changed on the path to it."
+            if self.silent_server
+            else f"Look for a pause on {self.clients} at that time: garbage collection, swapping or CPU throttling.",
+            for_good="Remove that cause. A longer metadataStoreSessionTimeoutMillis (broker) or zkTimeout (bookie) "
+            "rides out more, up to 20 of ZooKeeper's ticks, but delays failover as much. If the broker has a positive "
+            "zooKeeperSessionTimeoutMillis, as the Helm chart sets before 4.0, that overrides it.",
+            test="ZooKeeper should log no further `Expiring session` lines.",
+        )
+
+    def doubt(self) -> str:
+        if self.silent_server:
+            return "ZooKeeper itself or the path to it may be at fault. A capture on the ZooKeeper host would tell."
+        if self.longest_silence_s is None:
+            return ""
+        return (
+            f"The process may have paused, or its packets been lost. Its log, or a capture on {self.clients}, would "
+            "tell."
+        )
+
+
 def check(t: Tables, case: Case) -> Results:
     if t.zookeeper_frames.empty:
-        yield NotChecked("no ZooKeeper traffic in this capture", blind=False)
+        yield _NO_TRAFFIC
         return
     if not sight(t)["whole"][t.connections["protocol"] == "zookeeper"].all():
-        again = "Capture whole packets in both directions, with ZooKeeper's port (usually 2181) in the filter."
-        yield NotChecked("the capture lacks part of the ZooKeeper traffic", again)
+        yield _PART_MISSED
     silences, answers = _long_silences(t), handshakes(t)
     expiries = answers[answers["kind"] == "EXPIRED"].assign(unanswered=False)
     signs = pd.concat(part[_SIGN] for part in (silences, expiries))
     for rows in _incidents(t, signs) if len(signs) else ():
-        yield _finding(t, rows, silences[silences["serial"].isin(rows["serial"])])
+        yield _result(t, rows, silences[silences["serial"].isin(rows["serial"])])
 
 
 def _long_silences(t: Tables) -> pd.DataFrame:
@@ -123,61 +188,28 @@ def _answered_again(t: Tables, streams: pd.Series, after_ns: int) -> bool:
     return bool((closed_ns > after_ns + _LEAST_S * 1e9).fillna(True).any())
 
 
-def _finding(t: Tables, signs: pd.DataFrame, silences: pd.DataFrame) -> Finding:
+def _result(t: Tables, signs: pd.DataFrame, silences: pd.DataFrame) -> MetadataSessionLost:
     first, hosts, outcome = first_row(signs), sorted(set(signs["client_host"])), _outcome(t, signs, silences)
     silence = first_row(silences) if len(silences) else None
-    who, mute = listing(hosts), bool(silence and not silence.unanswered)
-    subjects, doubt = tuple(hosts), ""
-    now = f"Look for a pause on {who} at that time: garbage collection, swapping or CPU throttling."
-    if mute:
-        doubt = f"The process may have paused, or its packets been lost. Its log, or a capture on {who}, would tell."
-    elif silence:
-        subjects = (*hosts, first.server)
-        now = "Read ZooKeeper's log for slow fsyncs and leader elections, and ask what changed on the path to it."
-        doubt = "ZooKeeper itself or the path to it may be at fault. A capture on the ZooKeeper host would tell."
+    mute, clients = bool(silence and not silence.unanswered), endpoints(hosts)
+    server = Endpoint.parse(silence.server) if silence and silence.unanswered else None
     c = t.connections
     # A broker that stands still is a fault of its own, and its clients suffer from that.
     served = () if mute else c["stream"][c["server_host"].isin(hosts) & (c["protocol"] == "pulsar")]
-    return Finding(
+    return MetadataSessionLost(
         severity=Severity.CRITICAL if outcome.lost else Severity.WARNING,
         confidence=Confidence.CERTAIN if len(outcome.expiries) else Confidence.LIKELY,
-        title=_title(who, silences, outcome),
-        subjects=subjects,
-        metrics={"connections": signs["stream"].nunique()}
-        | ({"longest_silence_s": silences["silent_s"].max()} if silence else {}),
-        scope=scope(t, first.time_ns, outcome.end_ns, signs["stream"], sufferers=connection_names(t, served)),
-        harm=_harm(first.time_ns, outcome),
-        why="With its session a broker loses the ownership of its topics, and a bookie its registration."
-        if outcome.lost
-        else "",
+        subjects=Names((*clients, server)) if server else clients,
+        scope=scope(t, first.time_ns, outcome.end_ns, signs["stream"], sufferers=connections(t, served)),
         evidence=tuple(_evidence(t, silence, outcome)),
-        remedy=Remedy(
-            now=now,
-            for_good="Remove that cause. A longer metadataStoreSessionTimeoutMillis (broker) or zkTimeout (bookie) "
-            "rides out more, up to 20 of ZooKeeper's ticks, but delays failover as much.",
-            test="ZooKeeper should log no further `Expiring session` lines.",
-        ),
-        doubt=doubt,
+        connections=connection_count(t, signs["stream"]),
+        longest_silence_s=longest(silences["silent_s"].max(), at_least=not outcome.kept) if silence else None,
+        clients=clients,
+        silent_server=server,
+        kept=outcome.kept,
+        lost=outcome.lost,
+        renewed=len(outcome.grants) > 0,
     )
-
-
-def _title(who: str, silences: pd.DataFrame, outcome: _Outcome) -> str:
-    if silences.empty:
-        return f"The ZooKeeper session of {who} expired."
-    first, span = first_row(silences), seconds(silences["silent_s"].max())
-    what = (
-        f"ZooKeeper at {first.server} did not answer {who}" if first.unanswered else f"{who} sent nothing to ZooKeeper"
-    )
-    if outcome.kept:
-        return f"{what} for {span}, but the session survived."
-    return f"{what} for at least {span}{', and the session was lost' if outcome.lost else ''}."
-
-
-def _harm(start_ns: int, outcome: _Outcome) -> str:
-    if not outcome.kept and outcome.grants.empty:
-        return f"From {clock(start_ns)} UTC on, the capture shows no working session. It may be on another server."
-    span = seconds((outcome.end_ns - start_ns) / 1e9)
-    return f"From {clock(start_ns)} to {clock(outcome.end_ns)} UTC, {span} passed without a working session."
 
 
 def _evidence(t: Tables, silence: Any, outcome: _Outcome) -> Iterator[Evidence]:

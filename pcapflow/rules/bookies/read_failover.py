@@ -19,21 +19,25 @@ Fix the bookie. Set `bookkeeperClientSpeculativeReadTimeoutInMillis` in broker.c
 long before the timeout.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.replicas import read_failovers
 from pcapflow.analysis.sessions import producer_sessions
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.text import printable
-from pcapflow.model.words import clock, count, listing, seconds
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Largest, Total, longest
+from pcapflow.model.words import listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.bookies._moves import TIMEOUT_S, fate, proof
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.links import OUTAGES, a_server, during
 from pcapflow.rules.outcomes import SLOW_S
-from pcapflow.rules.parts import connection_names, first_row, scope
+from pcapflow.rules.parts import connections, endpoints, first_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(a_server, *OUTAGES, "bookie-errors", "slow-bookie")
 
@@ -41,40 +45,65 @@ EXPLAINED_BY = during(a_server, *OUTAGES, "bookie-errors", "slow-bookie")
 _RETRY_NS = 2 * 10**9
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ReadFailover(Result):
+    reads: Total
+    served_reads: Total  # by the next bookie
+    longest_wait_s: Largest
+    ledgers: Distinct
+    topics: Names[str]
+    bookies: Names[Endpoint]
+    how: str  # as in `failures`
+
+    def title(self) -> str:
+        return (
+            f"{self.reads.of('read')} went to another bookie after up to {self.longest_wait_s}, because {self.bookies} "
+            f"{fate(self.how)}."
+        )
+
+    def harm(self) -> str:
+        return (
+            f"From {self.onset}, readers of {listing(self.topics, 2) or self.ledgers.of('ledger')} waited up to "
+            f"{self.longest_wait_s}. The next bookie served {self.served_reads} of {self.reads.of('read')}."
+        )
+
+    def remedy(self) -> Remedy:
+        now = f"Read the log of {self.bookies} from {self.onset}."
+        if self.longest_wait_s.value < TIMEOUT_S:
+            return Remedy(now)
+        return Remedy(
+            now=now,
+            for_good="Have a second replica asked sooner. In broker.conf, then restart the broker:\n"
+            "  bookkeeperClientSpeculativeReadTimeoutInMillis=2000",
+            test="Pause one bookie while a consumer reads a backlog. Reads should move on after 2 s.",
+        )
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "bookkeeper")
     moved = read_failovers(t, SLOW_S)
     if len(moved):
         moved = moved[(moved["how"] == "silent") | (moved["time_ns_next"] - moved["failed_ns"] < _RETRY_NS)]
-        yield from (_finding(t, rows) for _, rows in moved.groupby("bookie", observed=True))
+        yield from (_result(t, rows) for _, rows in moved.groupby("bookie", observed=True))
 
 
-def _finding(t: Tables, moved: pd.DataFrame) -> Finding:
+def _result(t: Tables, moved: pd.DataFrame) -> ReadFailover:
     worst = first_row(moved.sort_values("delay_s", ascending=False, kind="stable"))
     sent, start_ns = publishes(t), moved["time_ns"].min()
     sessions = sent["session"][sent["ledger"].isin(moved["ledger"].unique())].unique()
     topics = sorted(set(producer_sessions(t)["topic"].reindex(sessions).dropna()))
-    readers = connection_names(t, t.deliveries["stream"][t.deliveries["ledger"].isin(moved["ledger"])].unique())
-    served = (moved["status_next"] == "EOK").sum()
-    what = printable(listing(topics, 2)) or count(moved["ledger"].nunique(), "ledger")
-    now = f"Read the log of {worst.bookie} from {clock(start_ns)} UTC."
-    return Finding(
+    readers = connections(t, t.deliveries["stream"][t.deliveries["ledger"].isin(moved["ledger"])].unique())
+    return ReadFailover(
         severity=Severity.WARNING if worst.delay_s >= SLOW_S else Severity.INFO,
         confidence=Confidence.CERTAIN,
-        title=f"{count(len(moved), 'read')} went to another bookie after up to {seconds(worst.delay_s)}, because "
-        f"{worst.bookie} {fate(worst)}.",
-        subjects=(worst.bookie,),
-        metrics={"reads": len(moved), "longest_wait_s": worst.delay_s},
+        subjects=endpoints([worst.bookie]),
         scope=scope(t, start_ns, moved["time_ns_next"].max(), moved["stream"], topics, sufferers=readers),
-        harm=f"From {clock(start_ns)} UTC, readers of {what} "
-        f"waited up to {seconds(worst.delay_s)}. The next bookie served {served:,} of {count(len(moved), 'read')}.",
         evidence=tuple(proof(t, worst, "asked of", "it is asked of")),
-        remedy=Remedy(now=now)
-        if worst.delay_s < TIMEOUT_S
-        else Remedy(
-            now=now,
-            for_good="Have a second replica asked sooner. In broker.conf, then restart the broker:\n"
-            "  bookkeeperClientSpeculativeReadTimeoutInMillis=2000",
-            test="Pause one bookie while a consumer reads a backlog. Reads should move on after 2 s.",
-        ),
+        reads=total(t, moved),
+        served_reads=total(t, moved[moved["status_next"] == "EOK"]),
+        longest_wait_s=longest(worst.delay_s),
+        ledgers=Distinct.among(moved["ledger"]),
+        topics=Names(topics),
+        bookies=endpoints([worst.bookie]),
+        how=worst.how,
     )

@@ -19,6 +19,7 @@ Give each bookie its zone as its rack, with `pulsar-admin bookies set-bookie-rac
 unless `bookkeeperClientEnforceMinNumRacksPerWriteQuorum=true`. Ledgers that exist stay where they are.
 """
 
+from dataclasses import dataclass
 from ipaddress import ip_address
 
 import numpy as np
@@ -26,17 +27,55 @@ import pandas as pd
 
 from pcapflow.analysis.derived import of_connection
 from pcapflow.analysis.replicas import plain_calls
-from pcapflow.model.finding import Confidence, Finding, NotChecked, Remedy, Severity
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Total
 from pcapflow.model.text import printable
-from pcapflow.model.words import count, listing
+from pcapflow.model.words import listing, sentence
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.parts import cite, first_row, scope, table
+from pcapflow.rules.parts import cite, endpoints, first_row, scope, total
+from pcapflow.rules.result import CLUSTER, Case, Result, Results
+from pcapflow.rules.rows import Rows
 
 TIMELESS = True
 
 _ENTRY = ["ledger", "entry"]
+
+_NEEDS_ZONES = Gap("needs-zones", Effect.NEEDS_OPTION, "needs --zone NAME=CIDR for each zone")
+_NO_ZONE = Gap("outside-the-zones", Effect.LIMITS, "no --zone holds {hosts}")
+_ONE_COPY = Gap("one-copy", Effect.LIMITS, "no entry is seen going to two bookies")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SingleZoneReplicas(Result):
+    ledgers: Distinct
+    written_ledgers: Distinct
+    entries: Total
+
+    def title(self) -> str:
+        return f"In {self.ledgers} of {self.written_ledgers.of('ledger')}, entries have every copy in one zone."
+
+    def harm(self) -> str:
+        return sentence(f"{self.entries.of('entry', 'entries')} would not survive the loss of a single zone.")
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now="Give each bookie its zone as its rack. Ledgers that exist stay where they are.\n"
+            "  pulsar-admin bookies set-bookie-rack --bookie ADDRESS:PORT --rack ZONE",
+            for_good="Forbid the fallback to one rack in broker.conf. With only one zone up, new ledgers then fail.\n"
+            "  bookkeeperClientEnforceMinNumRacksPerWriteQuorum=true",
+            test="Unload the topics so that they open new ledgers, capture again, and give the same --zone options.",
+        )
+
+    def doubt(self) -> str:
+        if self.confidence is Confidence.CERTAIN:
+            return ""
+        return (
+            "Other copies may have gone where this capture does not see. One of whole packets, taken on the broker, "
+            "would tell."
+        )
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -45,24 +84,24 @@ def check(t: Tables, case: Case) -> Results:
     if t.bookie_requests.empty and gaps:
         return
     if not case.options.zones:
-        yield NotChecked("needs --zone NAME=CIDR for each zone", blind=False)
+        yield _NEEDS_ZONES
         return
     adds = plain_calls(t, "ADD_ENTRY", ["serial", "time_ns", "stream", "bookie", *_ENTRY])
     hosts = pd.Series(of_connection(t, adds, "server_host"), adds.index)
     zones = {host: _zone(case, host) for host in hosts.unique()}
     if outside := sorted(host for host, zone in zones.items() if zone is None):
-        yield NotChecked(f"no --zone holds {listing(outside)}", blind=False)
+        yield _NO_ZONE.given(hosts=Names(outside))
     adds = adds.assign(zone=hosts.map(zones).astype("category")).drop_duplicates([*_ENTRY, "bookie"])
     by_entry = adds["zone"].cat.codes.groupby([adds[name] for name in _ENTRY])
     copies, lowest, highest = (by_entry.transform(how) for how in ("size", "min", "max"))
     if not (copies > 1).any():
-        yield NotChecked("no entry is seen going to two bookies", blind=False)
+        yield _ONE_COPY
         return
     # At the capture's edges and holes, an entry lacks some of the copies that its neighbours have.
     complete = copies >= np.maximum(copies.groupby(adds["ledger"]).transform("median"), 2)
     alone = adds[complete & (lowest == highest) & (lowest >= 0)]
     if len(alone):
-        yield _finding(t, adds, alone, sure=adds["zone"].nunique() > 1 and not gaps)
+        yield _result(t, adds, alone, sure=adds["zone"].nunique() > 1 and not gaps)
 
 
 def _zone(case: Case, host: str) -> str | None:
@@ -71,37 +110,28 @@ def _zone(case: Case, host: str) -> str | None:
     return max(holding)[1] if holding else None
 
 
-def _finding(t: Tables, adds: pd.DataFrame, alone: pd.DataFrame, sure: bool) -> Finding:
-    first, ledgers, entries = first_row(alone), alone["ledger"].nunique(), len(alone.drop_duplicates(_ENTRY))
+def _result(t: Tables, adds: pd.DataFrame, alone: pd.DataFrame, sure: bool) -> SingleZoneReplicas:
+    first = first_row(alone)
     copies = alone[(alone["ledger"] == first.ledger) & (alone["entry"] == first.entry)]
-    return Finding(
+    return SingleZoneReplicas(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN if sure else Confidence.POSSIBLE,
-        title=f"In {ledgers:,} of {count(adds['ledger'].nunique(), 'ledger')}, entries have every copy in one zone.",
-        subjects=tuple(sorted(set(alone["bookie"]))),
-        metrics={"ledgers": ledgers, "entries": entries},
+        subjects=endpoints(alone["bookie"]),
+        at_fault=Names([CLUSTER]),
         scope=scope(t, first.time_ns, alone["time_ns"].max(), alone["stream"]),
-        harm=f"At least {count(entries, 'entry', 'entries')} would not survive the loss of a single zone.",
-        table=table(
+        rows=Rows.of(
             ("Ledger", "Zone", "Entries", "Bookies"),
             (
                 (str(ledger), zone, own["entry"].nunique(), listing(sorted(set(own["bookie"]))))
                 for (ledger, zone), own in alone.groupby(["ledger", "zone"], observed=True)
             ),
+            key_columns=2,
         ),
         evidence=tuple(
             cite(t, row, f"Entry {row.ledger}:{row.entry} goes to {row.bookie}, in zone {printable(str(row.zone))}.")
             for row in copies.itertuples()
         ),
-        remedy=Remedy(
-            now="Give each bookie its zone as its rack. Ledgers that exist stay where they are.\n"
-            "  pulsar-admin bookies set-bookie-rack --bookie ADDRESS:PORT --rack ZONE",
-            for_good="Forbid the fallback to one rack in broker.conf. With only one zone up, new ledgers then fail.\n"
-            "  bookkeeperClientEnforceMinNumRacksPerWriteQuorum=true",
-            test="Unload the topics so that they open new ledgers, capture again, and give the same --zone options.",
-        ),
-        doubt=""
-        if sure
-        else "Other copies may have gone where this capture does not see. One of whole packets, "
-        "taken on the broker, would tell.",
+        ledgers=Distinct.among(alone["ledger"]),
+        written_ledgers=Distinct.among(adds["ledger"].unique()),
+        entries=total(t, alone.drop_duplicates(_ENTRY), at_least=True),
     )

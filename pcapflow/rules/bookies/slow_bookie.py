@@ -20,6 +20,7 @@ Give the journal a disk of its own, and remove the pauses or the CPU limit. Unti
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -30,13 +31,17 @@ from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.storage import send_of
 from pcapflow.analysis.tcp_events import events
-from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
-from pcapflow.model.words import clock, count, seconds
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.metrics import Largest, Total, Unit, longest
+from pcapflow.model.words import clock, joined, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.links import OUTAGES, a_server, during
-from pcapflow.rules.parts import cite, cite_packet, connection_names, first_row, scope, series, table
+from pcapflow.rules.parts import cite, cite_packet, connections, endpoints, first_row, scope, series, total
+from pcapflow.rules.result import Case, Result, Results
+from pcapflow.rules.rows import Rows
 
 EXPLAINED_BY = during(a_server, *OUTAGES)
 
@@ -55,13 +60,69 @@ _RESENT_SHARE = 0.05
 # More lines than this cannot be told apart in a chart.
 _MAX_LINES = 6
 
+_ONE_BOOKIE = Gap("one-bookie", Effect.NOTHING_TO_JUDGE, "fewer than two bookies in this capture")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SlowBookie(Result):
+    slow_requests: Total
+    requests: Total  # to it, from the first slow one to the last
+    p90_ms: Largest
+    peers_p90_ms: Largest
+    longest_wait_s: Largest
+    # Of the publishes in the slow writes: all, and those whose receipt came only after the slow reply.
+    messages: Total | None  # None where the capture does not show them
+    held_messages: Total
+    longest_receipt_s: Largest | None
+    bookie: Endpoint
+    noun: str  # write or read
+
+    def title(self) -> str:
+        return (
+            f"Bookie {self.bookie} is slow: a tenth of its {self.noun}s take {self.p90_ms} or more, against "
+            f"{self.peers_p90_ms} on its peers."
+        )
+
+    def harm(self) -> str:
+        if self.messages is None:
+            felt = "What clients felt is not in this capture."
+        elif not self.held_messages:
+            felt = "No receipt waited for them: the ack quorum hides this bookie from producers."
+        else:
+            felt = (
+                f"Of the {self.messages.of('message')} in them, {self.held_messages} got a receipt only after this "
+                f"bookie had answered, and waited up to {self.longest_receipt_s}."
+            )
+        return (
+            f"From {clock(self.scope.start_ns)} to {clock(self.scope.end_ns)} UTC, {self.slow_requests} of "
+            f"{self.requests.of(self.noun)} to it were slow, taking up to {self.longest_wait_s}. {felt}"
+        )
+
+    def remedy(self) -> Remedy:
+        read_only = "Making the bookie read-only moves writes to others, if enough are left for an ensemble."
+        return Remedy(
+            now=joined(
+                f"On {self.bookie.host}, look at the disks (`iostat -x 1`), the garbage collector's log and CPU "
+                "throttling for that time.",
+                read_only if self.noun == "write" else "",
+            ),
+            for_good="Remove the cause that you find. If the journal shares a disk, give it its own.",
+            test=f"Capture again under load. In `pcapflow bookies`, {self.noun}s should take about as long on every "
+            "bookie.",
+        )
+
+    def doubt(self) -> str:
+        resent = self.confidence is Confidence.POSSIBLE
+        lead = "Segments were resent on these connections, so the" if resent else "The"
+        return f"{lead} delay could lie on the path. A capture on the bookie would tell."
+
 
 def check(t: Tables, case: Case) -> Results:
     gaps = blind.unreadable(t, "bookkeeper")
     yield from gaps
     if bookie_calls(t)["bookie"].nunique() < 2:
         if not gaps:
-            yield NotChecked("fewer than two bookies in this capture", blind=False)
+            yield _ONE_BOOKIE
         return
     named: set[str] = set()
     for operation, margin_s in _MARGIN_S.items():
@@ -72,7 +133,7 @@ def check(t: Tables, case: Case) -> Results:
         for bookie, windows in _slow_windows(calls, margin_s):
             if bookie not in named:
                 named.add(bookie)
-                yield _finding(t, bookie, operation, calls, calls[calls["window"].isin(windows)])
+                yield _result(t, bookie, operation, calls, calls[calls["window"].isin(windows)])
 
 
 def _slow_windows(calls: pd.DataFrame, margin_s: float) -> Iterator[tuple[str, pd.Series]]:
@@ -104,36 +165,33 @@ def _round_trips_s(t: Tables) -> pd.Series:
     return trip_s.where(c["opened"].groupby(c["server"], observed=True).transform("any"), 0)
 
 
-def _finding(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, meanwhile: pd.DataFrame) -> Finding:
+def _result(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, meanwhile: pd.DataFrame) -> SlowBookie:
     noun, its = "write" if operation == "ADD_ENTRY" else "read", meanwhile["bookie"] == bookie
     own_s, peers_s = (meanwhile["wait_s"][rows].quantile(_QUANTILE) for rows in (its, ~its))
     late = bookie_calls(t).loc[
         meanwhile.index[its & (meanwhile["wait_s"] >= min(own_s, peers_s + _MARGIN_S[operation]))]
     ]
     worst = first_row(late.nlargest(1, "wait_s"))
-    start_ns, end_ns = late["time_ns"].min(), late["time_ns"].max() + int(worst.wait_s * 1e9)
-    felt, held = _felt(t, late)
+    start_ns, end_ns = late["time_ns"].min(), (late["time_ns"] + (late["wait_s"] * 1e9).astype("int64")).max()
+    sent, held = _publishes_in(t, late)
+    during = calls[calls["time_ns"].between(start_ns, end_ns)]
     repeats, needless = (events(t, kind)["stream"].isin(late["stream"]).sum() for kind in ("RETRANSMISSION", "DSACK"))
     resent = repeats - needless >= _RESENT_SHARE * len(late)
-    waits = meanwhile.groupby("bookie", observed=True)["wait_s"]
-    return Finding(
+    waits = during.groupby("bookie", observed=True)["wait_s"]
+    return SlowBookie(
         severity=Severity.WARNING,
         confidence=Confidence.POSSIBLE if resent else Confidence.LIKELY,
-        title=f"Bookie {bookie} is slow: a tenth of its {noun}s take {seconds(own_s)} or more, against "
-        f"{seconds(peers_s)} on its peers.",
-        subjects=(bookie,),
-        metrics={"p90_ms": own_s * 1000, "peers_p90_ms": peers_s * 1000, "slow_requests": len(late)},
+        variant=noun,
+        subjects=endpoints([bookie]),
         scope=scope(
             t,
             start_ns,
             end_ns,
             late["stream"],
             producer_sessions(t)["topic"].reindex(held["session"].unique()),
-            sufferers=connection_names(t, held["stream"]),
+            sufferers=connections(t, held["stream"]),
         ),
-        harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC, {len(late):,} of {count(its.sum(), noun)} to it were "
-        f"slow, taking up to {seconds(worst.wait_s)}. {felt}",
-        table=table(
+        rows=Rows.of(
             ("Bookie", f"{noun.capitalize()}s", "Median", "90th percentile", "Longest"),
             (
                 (name, len(w), seconds(w.median()), seconds(w.quantile(_QUANTILE)), seconds(w.max()))
@@ -150,16 +208,16 @@ def _finding(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, meanwh
                 f"It answers after {seconds(worst.wait_s)}.",
             ),
         ),
-        remedy=Remedy(
-            now=f"On {bookie.rpartition(':')[0]}, look at the disks (`iostat -x 1`), the garbage collector's log and "
-            "CPU throttling for that time."
-            + " Making the bookie read-only moves writes to others, if enough are left for an ensemble."
-            * (noun == "write"),
-            for_good="Remove the cause that you find. If the journal shares a disk, give it its own.",
-            test=f"Capture again under load. In `pcapflow bookies`, {noun}s should take about as long on every bookie.",
-        ),
-        doubt=f"{'Segments were resent on these connections, so the' if resent else 'The'} delay could lie on the "
-        "path. A capture on the bookie would tell.",
+        slow_requests=total(t, late),
+        requests=total(t, during[during["bookie"] == bookie]),
+        p90_ms=Largest(own_s * 1000, Unit.MILLISECONDS),
+        peers_p90_ms=Largest(peers_s * 1000, Unit.MILLISECONDS),
+        longest_wait_s=longest(worst.wait_s),
+        messages=total(t, sent, "messages") if sent["wait_s"].notna().any() else None,
+        held_messages=total(t, held, "messages"),
+        longest_receipt_s=longest(held["wait_s"].max()) if len(held) else None,
+        bookie=Endpoint.parse(bookie),
+        noun=noun,
         charts=(_chart(noun, calls, waits.quantile(_QUANTILE).nlargest(_MAX_LINES).index),),
     )
 
@@ -171,15 +229,9 @@ def _chart(noun: str, calls: pd.DataFrame, bookies: pd.Index) -> Chart:
     return Chart(title, Mark.LINES, CAPTURE_TIME, "Time to answer (ms)", lines, log=True)
 
 
-def _felt(t: Tables, late: pd.DataFrame) -> tuple[str, pd.DataFrame]:
-    """A sentence on the publishes behind those adds, and those whose receipt came only after the slow reply."""
+def _publishes_in(t: Tables, late: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The publishes behind those adds, and those whose receipt came only after the slow reply."""
     rows = send_of(t, late)
     sent = publishes(t).loc[rows[rows >= 0]]
     after = sent["reply_serial"].to_numpy(float, na_value=0) > late["reply_serial"].to_numpy(float)[rows >= 0]
-    held = sent[after]
-    if sent["wait_s"].isna().all():
-        return "What clients felt is not in this capture.", held
-    if held.empty:
-        return "No receipt waited for them: the ack quorum hides this bookie from producers.", held
-    text = f"Of the {count(sent['messages'].sum(), 'message')} in them, {held['messages'].sum():,} got a receipt"
-    return f"{text} only after this bookie had answered, and waited up to {seconds(held['wait_s'].max())}.", held
+    return sent, sent[after]

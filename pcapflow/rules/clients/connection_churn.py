@@ -18,19 +18,24 @@ The broker logs a new connection and a new producer from that address for each m
 Create one client and one producer for each process, and reuse them.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.bouts import with_bouts
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.usage import hung_up, usage
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, duration, seconds
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Largest, Total, longest
+from pcapflow.model.words import count, duration, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._habits import MIN_CLIENTS, ONE_CLIENT, by_host, one_address, pile
 from pcapflow.rules.links import during, most_connections
-from pcapflow.rules.parts import cite, cite_packet, first_row, last_row, scope
+from pcapflow.rules.parts import cite, cite_packet, connection_count, first_row, last_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(most_connections, "reconnect-loop")
 TIMELESS = True
@@ -40,6 +45,31 @@ _MAX_ENTRIES = 10
 _MAX_LIFE_S = 20
 # A job that runs once a minute costs nobody anything.
 _MAX_GAP_S = 30
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ConnectionChurn(Result):
+    connections: Distinct
+    entries: Total
+    median_life_s: Largest
+    usual_entries: int
+    host: Endpoint
+
+    def title(self) -> str:
+        each = count(self.usual_entries, "entry", "entries")
+        return f"{self.host} opened and closed {self.connections.of('client')}, typically for {each} each."
+
+    def harm(self) -> str:
+        return (
+            f"From {self.onset}, {self.entries.of('entry', 'entries')} cost {self.connections.of('handshake')} in "
+            f"{duration(self.span_s)}. A connection typically lasted {self.median_life_s}."
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(for_good=ONE_CLIENT, test="A capture of the same work should show one connection to each broker.")
+
+    def doubt(self) -> str:
+        return f"Short jobs that cannot keep a client would look the same. {one_address(self.host)}"
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -53,30 +83,26 @@ def check(t: Tables, case: Case) -> Results:
     brief = with_bouts(brief, ["client_host"], _MAX_GAP_S)
     # Clients that all live at the same time are a batch of workers, not a habit.
     in_turn = brief["span_s"] > 2 * brief.groupby("bout")["life_s"].transform("median")
-    yield from by_host(t, brief[(brief["times"] >= MIN_CLIENTS) & in_turn], _finding)
+    yield from by_host(t, brief[(brief["times"] >= MIN_CLIENTS) & in_turn], _result)
 
 
-def _finding(t: Tables, own: pd.DataFrame) -> Finding:
+def _result(t: Tables, own: pd.DataFrame) -> ConnectionChurn:
     first, last = first_row(own), last_row(own)
-    life, each = seconds(own["life_s"].median()), count(round(own["entries"].median()), "entry", "entries")
-    return Finding(
+    host = Endpoint(first.client_host)
+    return ConnectionChurn(
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY,
-        title=f"{first.client_host} opened and closed {count(len(own), 'client')}, typically for {each} each.",
-        subjects=(first.client_host,),
-        metrics={"connections": len(own), "entries": own["entries"].sum(), "median_life_s": own["life_s"].median()},
+        subjects=Names([host]),
         scope=scope(t, first.time_ns, own["last_ns"].max(), own["stream"]),
-        harm=f"From {clock(first.time_ns)} UTC, {count(own['entries'].sum(), 'entry', 'entries')} cost "
-        f"{count(len(own), 'handshake')} in {duration((last.time_ns - first.time_ns) / 1e9)}. A connection "
-        f"typically lasted {life}.",
         evidence=(
             cite(t, first, "The first of these clients connects.", follow=True),
             cite_packet(t, first.stream, first.last_serial, first.last_ns, f"Closed after {seconds(first.life_s)}."),
             cite(t, last, f"Number {len(own):,} connects."),
         ),
-        remedy=Remedy(
-            for_good=ONE_CLIENT, test="A capture of the same work should show one connection to each broker."
-        ),
-        doubt=f"Short jobs that cannot keep a client would look the same. {one_address(first.client_host)}",
+        connections=connection_count(t, own["stream"]),
+        entries=total(t, own, "entries"),
+        median_life_s=longest(own["life_s"].median()),
+        usual_entries=round(own["entries"].median()),
+        host=host,
         charts=(pile(t, own, f"Connections that {first.client_host} has opened"),),
     )

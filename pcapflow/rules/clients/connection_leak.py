@@ -21,18 +21,24 @@ On the host, `ss -tnp dport = :6650` shows which process owns the sockets, and t
 Create one client for each process and reuse it. Closing a producer does not close its client.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.usage import usage
-from pcapflow.model.finding import Confidence, Finding, NotChecked, Remedy, Severity
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Largest, Metric, Total, Unit, longest
 from pcapflow.model.timers import PING_S
-from pcapflow.model.words import clock, count, duration, listing
+from pcapflow.model.words import duration
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._habits import MIN_CLIENTS, ONE_CLIENT, by_host, one_address, pile
-from pcapflow.rules.parts import cite, first_row, last_row, scope
+from pcapflow.rules.parts import cite, connection_count, endpoints, first_row, last_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
 
 TIMELESS = True
 
@@ -44,6 +50,50 @@ _ALIVE_S = 3 * PING_S
 _MIN_GROWTH_S = 3
 # Of connections older than the capture only the number is known, so it must be beyond any pool.
 _MIN_OLD = 100
+
+_ONLY_PINGS = Gap(
+    "only-pings",
+    Effect.HIDES,
+    "many connections from {hosts} only ping, and what they are for was said before the capture",
+    "On {hosts}, `ss -tnp` shows which process owns them, and whether their number grows.",
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ConnectionLeak(Result):
+    connections: Distinct
+    entries: Total
+    growth_s: Largest
+    host: Endpoint
+    servers: Names[Endpoint]
+
+    def metrics(self) -> dict[str, Metric]:
+        return super().metrics() | {
+            "per_minute": Largest(60 * (self.connections.value - 1) / self.growth_s.value, Unit.RATE)
+        }
+
+    def title(self) -> str:
+        return f"{self.host} opened {self.connections.of('client')}, used each briefly, and left them connected."
+
+    def harm(self) -> str:
+        return (
+            f"From {self.onset}, at least {self.connections.of('unused connection')} to {self.servers} piled up in "
+            f"{self.growth_s.roughly}. They carried {self.entries.of('entry', 'entries')} in all."
+        )
+
+    def why(self) -> str:
+        return "The broker keeps a connection for as long as it answers pings."
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now=f"Find the process on {self.host}, and restart it to free the sockets.\n"
+            f"  ss -tnp dport = :{self.servers[0].port}",
+            for_good=f"{ONE_CLIENT} Closing a producer does not close its client.",
+            test="Under steady work, the number of that host's connections should stay level.",
+        )
+
+    def doubt(self) -> str:
+        return f"Many processes that rarely publish would look the same. {one_address(self.host)}"
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -57,38 +107,29 @@ def check(t: Tables, case: Case) -> Results:
     left = idle[idle["new_client"]]
     starts = left.groupby("client_host")["time_ns"]
     left = left[starts.transform("max") - starts.transform("min") >= _MIN_GROWTH_S * 1e9]
-    yield from by_host(t, left, _finding)
+    yield from by_host(t, left, _result)
     old = idle["client_host"][~idle["opened"] & (idle["entries"] == 0)].value_counts()
     if hosts := sorted(old.index[old >= _MIN_OLD]):
-        reason = f"many connections from {listing(hosts)} only ping, and what they are for was said before the capture"
-        yield NotChecked(reason, blind.capture_again(t))
+        yield _ONLY_PINGS.given(hosts=Names(hosts))
 
 
-def _finding(t: Tables, own: pd.DataFrame) -> Finding:
+def _result(t: Tables, own: pd.DataFrame) -> ConnectionLeak:
     first, last = first_row(own), last_row(own)
-    growth_s = (last.time_ns - first.time_ns) / 1e9
+    host = Endpoint(first.client_host)
     unused = duration((t.end_ns - first.used_ns) / 1e9)
-    return Finding(
+    return ConnectionLeak(
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY,
-        title=f"{first.client_host} opened {count(len(own), 'client')}, used each briefly, and left them connected.",
-        subjects=(first.client_host,),
-        metrics={"connections": len(own), "per_minute": 60 * (len(own) - 1) / growth_s},
+        subjects=Names([host]),
         scope=scope(t, first.time_ns, t.end_ns, own["stream"]),
-        harm=f"From {clock(first.time_ns)} UTC, at least {count(len(own), 'unused connection')} to "
-        f"{listing(own['server'].unique())} piled up in {duration(growth_s)}. They carried "
-        f"{count(own['entries'].sum(), 'entry', 'entries')} in all.",
-        why="The broker keeps a connection for as long as it answers pings.",
         evidence=(
             cite(t, first, f"The first connects. When the capture ends it has been unused for {unused}.", follow=True),
             cite(t, last, f"Number {len(own):,} connects, while all the others are still open."),
         ),
-        remedy=Remedy(
-            now=f"Find the process on {first.client_host}, and restart it to free the sockets.\n"
-            f"  ss -tnp dport = :{first.server.rpartition(':')[2]}",
-            for_good=f"{ONE_CLIENT} Closing a producer does not close its client.",
-            test="Under steady work, the number of that host's connections should stay level.",
-        ),
-        doubt=f"Many processes that rarely publish would look the same. {one_address(first.client_host)}",
+        connections=connection_count(t, own["stream"]),
+        entries=total(t, own, "entries"),
+        growth_s=longest((last.time_ns - first.time_ns) / 1e9),
+        host=host,
+        servers=endpoints(own["server"]),
         charts=(pile(t, own, f"Connections that {first.client_host} left open"),),
     )

@@ -19,53 +19,90 @@ A producer or replicator must send again what it has no receipt for. Turn dedupl
 target cluster for a replicator, or make the consumers idempotent.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.copies import resends, stored_again
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct
 from pcapflow.model.text import printable
-from pcapflow.model.words import clock, count, listing
+from pcapflow.model.words import clock, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._unseen import unseen_producers
 from pcapflow.rules.links import OUTAGES, a_topic, during
 from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(a_topic, *OUTAGES, "reconnect-loop")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DuplicateMessages(Result):
+    messages: Distinct
+    producers: Names[str]
+    topics: Names[str]
+    since_ns: int
+    resends_seen: bool
+    replicated: bool
+
+    def title(self) -> str:
+        stored = "was stored again under a new id" if self.messages.value == 1 else "were stored again under new ids"
+        return f"{self.messages.of('message')} from producer {listing(self.producers, 2)} {stored}."
+
+    def harm(self) -> str:
+        return (
+            f"From {clock(self.since_ns)} UTC, every subscription of {listing(self.topics, 2) or 'the topic'} gets at "
+            f"least {self.messages.of('message')} too many."
+        )
+
+    def why(self) -> str:
+        if self.replicated:
+            return "A replicator sent again what it had no receipt for, and this cluster does not deduplicate."
+        if self.resends_seen:
+            return "The producer sent again what it had no receipt for, and the topic does not deduplicate."
+        return "The SENDs are not in this capture. The usual cause is a resend after a lost connection."
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now="Check what the consumers did with the second copies.",
+            for_good=f"Make consumers idempotent, or deduplicate{' in the target cluster' if self.replicated else ''}:"
+            "\n  pulsar-admin namespaces set-deduplication TENANT/NAMESPACE --enable",
+            test="Cut the connection while publishing. Repeats should get receipts with the id -1:-1.",
+        )
+
+    def doubt(self) -> str:
+        if self.confidence is Confidence.CERTAIN:
+            return ""
+        return "First copies are inferred from ids that the receipts skip. A consumer would show them."
 
 
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "pulsar") if len(t.deliveries) else unseen_producers(t)
     if len(copies := stored_again(t)):
-        yield _finding(t, copies)
+        yield _result(t, copies)
 
 
-def _finding(t: Tables, copies: pd.DataFrame) -> Finding:
-    first, messages = first_row(copies), copies["messages"].fillna(1).sum()
+def _result(t: Tables, copies: pd.DataFrame) -> DuplicateMessages:
+    first = first_row(copies)
     sent = resends(t)[resends(t)["checksum"].isin(copies["checksum"])]
     names, topics = sorted(copies["origin"].unique()), sorted({*copies["topic"].dropna(), *sent["topic"].dropna()})
     inferred = copies["proof"] == "counted"
-    if replicated := sent.index.isin(t.replicated["send"]).any():
-        why = "A replicator sent again what it had no receipt for, and this cluster does not deduplicate."
-    elif len(sent):
-        why = "The producer sent again what it had no receipt for, and the topic does not deduplicate."
-    else:
-        why = "The SENDs are not in this capture. The usual cause is a resend after a lost connection."
     was = f"is {first.proof} as {first.first_ledger}:{first.first_entry}"
     if first.proof == "counted":
         was = "gets no receipt"
     note = f"Sequence id {first.sequence_id} of {printable(first.origin)} {was}."
-    start_ns = copies["first_time_ns"].min()
+    # By id, since the producer's capture and a consumer's show the same copies on different connections.
+    sizes = zip(copies["ledger"], copies["entry"], copies["messages"].fillna(1), strict=True)
+    messages = Distinct.among((ledger, entry, n) for ledger, entry, size in sizes for n in range(size))
     # It is the producers' connections whose trouble can explain it.
     seen = sent if len(sent) else copies
-    return Finding(
+    return DuplicateMessages(
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY if inferred.any() else Confidence.CERTAIN,
-        title=f"{count(messages, 'message')} from producer {printable(listing(names, 2))} "
-        f"{'was' if messages == 1 else 'were'} stored again under {'a new id' if messages == 1 else 'new ids'}.",
-        subjects=(*names, *topics),
-        metrics={"messages": messages},
+        subjects=Names((*names, *topics)),
         scope=scope(
             t,
             seen.drop_duplicates("checksum", keep="last")["time_ns"].min(),
@@ -73,19 +110,14 @@ def _finding(t: Tables, copies: pd.DataFrame) -> Finding:
             seen["stream"],
             topics,
         ),
-        harm=f"From {clock(start_ns)} UTC, every subscription of {printable(listing(topics, 2)) or 'the topic'} gets "
-        f"at least {count(messages, 'message')} too many.",
-        why=why,
         evidence=(
             cite_packet(t, first.first_stream, first.first_serial, first.first_time_ns, note),
             cite(t, first, f"The same entry again, stored as {first.ledger}:{first.entry}."),
         ),
-        remedy=Remedy(
-            now="Check what the consumers did with the second copies.",
-            for_good=f"Make consumers idempotent, or deduplicate{' in the target cluster' * bool(replicated)}:"
-            "\n  pulsar-admin namespaces set-deduplication TENANT/NAMESPACE --enable",
-            test="Cut the connection while publishing. Repeats should get receipts with the id -1:-1.",
-        ),
-        doubt="First copies are inferred from ids that the receipts skip. A consumer would show them."
-        * bool(inferred.any()),
+        messages=messages,
+        producers=Names(names),
+        topics=Names(topics),
+        since_ns=copies["first_time_ns"].min(),
+        resends_seen=len(sent) > 0,
+        replicated=sent.index.isin(t.replicated["send"]).any(),
     )

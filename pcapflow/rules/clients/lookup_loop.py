@@ -20,17 +20,23 @@ Give each broker an advertised address of its own, never that of a load balancer
 or the owner, check their sessions with the metadata store.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.bouts import with_bouts
 from pcapflow.analysis.lookups import lookups
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Largest, Total, longest
 from pcapflow.model.text import printable
-from pcapflow.model.words import clock, count, duration, listing
+from pcapflow.model.words import duration, listing
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._unseen import unseen_lookups
-from pcapflow.rules.parts import cite, first_row, last_row, scope, table
+from pcapflow.rules.parts import cite, endpoints, first_row, last_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
+from pcapflow.rules.rows import Rows
 
 # Clients stop at 20, of which one broker in a circle of three sees six. A healthy lookup takes two at most.
 _MIN_REDIRECTS = 6
@@ -41,13 +47,52 @@ _SETTLES_S = 10
 _WHO = ["client_host", "topic"]
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LookupLoop(Result):
+    redirects: Total
+    most_in_a_row: Largest
+    longest_search_s: Largest | None  # None if some found no broker
+    topics: Names[str]
+    clients: Names[Endpoint]
+
+    def title(self) -> str:
+        return (
+            f"Lookups of {listing(self.topics, 2)} were redirected in a circle, up to {self.most_in_a_row} times in a "
+            "row."
+        )
+
+    def harm(self) -> str:
+        fate = {
+            Severity.CRITICAL: "Those lookups found no broker.",
+            Severity.WARNING: f"It took up to {self.longest_search_s} to find the broker.",
+            Severity.INFO: "Each then found its broker.",
+        }[self.severity]
+        return (
+            f"From {self.onset}, {self.clients} followed {self.redirects.of('redirect')} in {duration(self.span_s)}. "
+            f"{fate}"
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now="Ask each of these brokers who leads. If one disagrees, check its metadata session, and restart it.\n"
+            "  pulsar-admin brokers leader-broker",
+            for_good="Give each broker an advertisedAddress of its own, never that of a load balancer.",
+            test="A lookup should end after two redirects at most, whichever broker is asked first.",
+        )
+
+    def doubt(self) -> str:
+        if self.confidence is Confidence.CERTAIN:
+            return ""
+        return "Part of the circle is not in this capture, or goes by name. The client's log has it all."
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from unseen_lookups(t)
     told = lookups(t).sort_values("serial", kind="stable")
     if told["redirect"].sum() < _MIN_REDIRECTS:
         return
     if len(hops := _circles(told)):
-        yield _finding(t, hops)
+        yield _result(t, hops)
 
 
 def _circles(told: pd.DataFrame) -> pd.DataFrame:
@@ -60,36 +105,23 @@ def _circles(told: pd.DataFrame) -> pd.DataFrame:
     return hops[(hops["times"] >= _MIN_REDIRECTS) & (again.groupby(hops["bout"]).transform("mean") >= 0.5)]
 
 
-def _finding(t: Tables, hops: pd.DataFrame) -> Finding:
+def _result(t: Tables, hops: pd.DataFrame) -> LookupLoop:
     first, last = first_row(hops), last_row(hops)
     steps, topics = hops.groupby(["server", "target"]).size(), hops["topic"].unique()
     closed = set(hops["target"]) <= set(hops["server"])
-    search_s = (hops["found_ns"] - hops["time_ns"]) / 1e9
-    if search_s.isna().any():
-        severity, fate = Severity.CRITICAL, "Those lookups found no broker."
-    elif search_s.max() > _SETTLES_S:
-        severity, fate = Severity.WARNING, f"It took up to {duration(search_s.max())} to find the broker."
-    else:
-        severity, fate = Severity.INFO, "Each then found its broker."
-    return Finding(
-        severity=severity,
+    search_s = ((hops["found_ns"] - hops["time_ns"]) / 1e9).astype(float)
+    found = search_s.notna().all()
+    settling = Severity.WARNING if search_s.max() > _SETTLES_S else Severity.INFO
+    return LookupLoop(
+        severity=settling if found else Severity.CRITICAL,
         confidence=Confidence.CERTAIN if closed else Confidence.LIKELY,
-        title=f"Lookups of {printable(listing(topics, 2))} were redirected in a circle, up to "
-        f"{hops['times'].max():,} times in a row.",
-        subjects=tuple(sorted({*hops["server"], *hops["target"]})),
-        metrics={"redirects": len(hops)},
+        subjects=endpoints({*hops["server"], *hops["target"]}),
         scope=scope(t, first.time_ns, last.time_ns, hops["stream"], topics),
-        harm=f"From {clock(first.time_ns)} UTC, {listing(hops['client_host'].unique())} followed "
-        f"{count(len(hops), 'redirect')} in {duration((last.time_ns - first.time_ns) / 1e9)}. {fate}",
-        table=table(("Asked", "Redirects to", "Times"), steps.reset_index().itertuples(index=False)),
+        rows=Rows.of(("Asked", "Redirects to", "Times"), steps.reset_index().itertuples(index=False), key_columns=2),
         evidence=tuple(cite(t, row, f"{row.server} redirects to {printable(row.target)}.") for row in (first, last)),
-        remedy=Remedy(
-            now="Ask each of these brokers who leads. If one disagrees, check its metadata session, and restart it.\n"
-            "  pulsar-admin brokers leader-broker",
-            for_good="Give each broker an advertisedAddress of its own, never that of a load balancer.",
-            test="A lookup should end after two redirects at most, whichever broker is asked first.",
-        ),
-        doubt=""
-        if closed
-        else "Part of the circle is not in this capture, or goes by name. The client's log has it all.",
+        redirects=total(t, hops),
+        most_in_a_row=Largest(hops["times"].max()),
+        longest_search_s=longest(search_s.max()) if found else None,
+        topics=Names(topics),
+        clients=endpoints(hops["client_host"]),
     )

@@ -22,6 +22,7 @@ Set `advertisedAddress` to an address that clients can reach. If clients in diff
 """
 
 import re
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -29,14 +30,18 @@ from pcapflow.analysis.lookups import lookups
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import requests
-from pcapflow.model.finding import Confidence, Finding, NotChecked, Remedy, Severity
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Total
 from pcapflow.model.text import printable
-from pcapflow.model.words import clock, duration, listing
+from pcapflow.model.words import duration, listing
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._unseen import unseen_lookups
 from pcapflow.rules.links import a_server, whenever
-from pcapflow.rules.parts import cite, first_row, last_row, scope
+from pcapflow.rules.parts import cite, endpoints, first_row, last_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINS = whenever(a_server, "peer-unreachable")
 TIMELESS = True
@@ -47,6 +52,56 @@ _MIN_TRYING_S = 3
 _MIN_ASKED = 3
 _LOCAL = re.compile(r"(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\]):")
 _NUMERIC = re.compile(r"([\d.]+|\[.*\]):\d+$")
+
+_DIALS_UNSEEN = Gap(
+    "dials-unseen",
+    Effect.HIDES,
+    "clients keep being sent to {targets}, and this capture does not show them dial it",
+    "Capture on the client's host, on all interfaces and with no filter on addresses.",
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LookupUnreachable(Result):
+    lookups: Total
+    attempts: Total
+    target: Endpoint
+    clients: Names[Endpoint]
+    topics: Names[str]
+    means_the_client: bool  # it is a local address, named by a broker on another host
+
+    def title(self) -> str:
+        return f"Lookups send {listing(self.clients, 2)} to {self.target}, which is never reached."
+
+    def harm(self) -> str:
+        tried = {0: "No producer or consumer followed.", 1: "Its one attempt failed."}
+        return (
+            f"From {self.onset}, for at least {duration(self.span_s)}, {listing(self.topics, 2)} could not be used. "
+            + tried.get(int(self.attempts.value), f"All {self.attempts} attempts to connect failed.")
+        )
+
+    def why(self) -> str:
+        return "A client uses the service URL only to ask. It then connects to the address that the owner advertises."
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now=f"{self.target} means the client's own host. Correct advertisedAddress, and restart the broker."
+            if self.means_the_client
+            else f"Check that the broker that advertises {self.target} is up, and that the clients can route to it.",
+            for_good="Set advertisedAddress in broker.conf to an address that clients can reach. From another "
+            "network, use advertisedListeners with a listener name in the client, or a Pulsar proxy.",
+            test="From the client's host, connect to the address that `pulsar-admin topics lookup TOPIC` prints.",
+        )
+
+    def doubt(self) -> str:
+        if self.confidence is Confidence.CERTAIN:
+            return ""
+        if self.attempts:
+            return "A host name cannot be matched to an address, so the failed attempts may be for another broker."
+        return (
+            "The capture shows no attempt to connect: the name may not resolve, or the attempts were not captured. "
+            f"Try {self.target} from {self.clients[0]}."
+        )
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -62,17 +117,22 @@ def check(t: Tables, case: Case) -> Results:
         if len(dials) and _NUMERIC.match(target):
             if dials["last_ns"].max() - dials["time_ns"].min() >= _MIN_TRYING_S * 1e9:
                 dialled = told["client_host"].isin(dials["client_host"]) | bool(_LOCAL.match(target))
-                yield _finding(t, told[dialled], dials, Confidence.CERTAIN)
+                yield _result(t, told[dialled], dials, Confidence.CERTAIN)
         elif insists and (len(dials) or _LOCAL.match(target)):
-            yield _finding(t, told, dials, Confidence.LIKELY)
+            yield _result(t, told, dials, Confidence.LIKELY)
         elif insists and not _NUMERIC.match(target) and c["client_host"].nunique() == 1:
             # The capture seems to be the client's own, and it dials nowhere: the name does not resolve.
-            yield _finding(t, told, dials, Confidence.POSSIBLE)
-        elif insists:
+            yield _result(t, told, dials, Confidence.POSSIBLE)
+        elif insists and not any(_reached_in(other, told, target) for other in case.others):
             unexplained.append(printable(target))
     if unexplained:
-        reason = f"clients keep being sent to {listing(unexplained)}, and this capture does not show them dial it"
-        yield NotChecked(reason, "Capture on the client's host, on all interfaces and with no filter on addresses.")
+        yield _DIALS_UNSEEN.given(targets=Names(unexplained))
+
+
+def _reached_in(other: Tables, told: pd.DataFrame, target: str) -> bool:
+    """Whether that capture shows each of those clients connected to the target."""
+    there = paths(other)[other.connections["established"]]
+    return bool(told["client_host"].isin(there["client_host"][there["server"] == target]).all())
 
 
 def _in_vain(t: Tables, reached: pd.DataFrame) -> pd.DataFrame:
@@ -95,48 +155,33 @@ def _keeps_asking(told: pd.DataFrame) -> bool:
 def _dials(failed: pd.DataFrame, told: pd.DataFrame, target: str) -> pd.DataFrame:
     """The failed connections that may be attempts to reach the target. Of a host name, only the port can be matched."""
     failed = failed[failed["time_ns"] >= told["time_ns"].min()]
-    same_port = failed["server"].str.endswith(":" + target.rpartition(":")[2])
+    same_port = failed["server"].str.endswith(f":{Endpoint.parse(target).port}")
     if _LOCAL.match(target):
         return failed[same_port & failed["server"].str.match(_LOCAL.pattern)]
     there = failed["server"] == target if _NUMERIC.match(target) else same_port
     return failed[there & failed["client_host"].isin(told["client_host"])]
 
 
-def _finding(t: Tables, told: pd.DataFrame, dials: pd.DataFrame, confidence: Confidence) -> Finding:
-    first, hosts = first_row(told), sorted(told["client_host"].unique())
+def _result(t: Tables, told: pd.DataFrame, dials: pd.DataFrame, confidence: Confidence) -> LookupUnreachable:
+    first = first_row(told)
     target, end_ns = printable(first.target), max([told["time_ns"].max(), *dials["last_ns"]])
     evidence = [cite(t, first, f"{first.server} says that {printable(first.topic)} is at {target}.")]
     if len(dials):
         dial = first_row(dials)
         fate = "is refused" if dial.closed_by == "RST" else "gets no answer"
         evidence.append(cite(t, dial, f"The client dials {dial.server}, and {fate}.", follow=True))
-        tried = f"All {len(dials):,} attempts to connect failed." if len(dials) > 1 else "Its one attempt failed."
-        doubt = "A host name cannot be matched to an address, so the failed attempts may be for another broker."
     else:
         evidence.append(cite(t, last_row(told), "It has asked again, and gets the same answer."))
-        tried = "No producer or consumer followed."
-        doubt = (
-            "The capture shows no attempt to connect: the name may not resolve, or the attempts were not captured. "
-            f"Try {target} from {hosts[0]}."
-        )
-    return Finding(
+    return LookupUnreachable(
         severity=Severity.CRITICAL,
         confidence=confidence,
-        title=f"Lookups send {listing(hosts, 2)} to {target}, which is never reached.",
-        subjects=tuple(dict.fromkeys((first.target, *dials["server"]))),
-        metrics={"lookups": len(told), "attempts": len(dials)},
+        subjects=endpoints([first.target], dials["server"]),
         scope=scope(t, first.time_ns, end_ns, dials["stream"] if len(dials) else told["stream"], told["topic"]),
-        harm=f"From {clock(first.time_ns)} UTC, for at least {duration((end_ns - first.time_ns) / 1e9)}, "
-        f"{printable(listing(told['topic'].unique(), 2))} could not be used. {tried}",
-        why="A client uses the service URL only to ask. It then connects to the address that the owner advertises.",
         evidence=tuple(evidence),
-        remedy=Remedy(
-            now=f"{target} means the client's own host. Correct advertisedAddress, and restart the broker."
-            if _LOCAL.match(first.target) and not _LOCAL.match(first.server)
-            else f"Check that the broker that advertises {target} is up, and that the clients can route to it.",
-            for_good="Set advertisedAddress in broker.conf to an address that clients can reach. From another "
-            "network, use advertisedListeners with a listener name in the client, or a Pulsar proxy.",
-            test="From the client's host, connect to the address that `pulsar-admin topics lookup TOPIC` prints.",
-        ),
-        doubt="" if confidence is Confidence.CERTAIN else doubt,
+        lookups=total(t, told),
+        attempts=total(t, dials),
+        target=Endpoint.parse(first.target),
+        clients=endpoints(told["client_host"]),
+        topics=Names(told["topic"].unique()),
+        means_the_client=bool(_LOCAL.match(first.target) and not _LOCAL.match(first.server)),
     )

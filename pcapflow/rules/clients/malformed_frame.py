@@ -21,16 +21,23 @@ If it leaves damaged, upgrade the sender's library, and check that the applicati
 send completes. Otherwise test the proxies and network cards on the path.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.paths import with_path
 from pcapflow.analysis.quality import sight
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, listing
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Total
+from pcapflow.model.words import joined, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.parts import cite, first_row, scope
+from pcapflow.rules.parts import cite, connection_count, endpoints, first_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
+
+TIMELESS = True
 
 # A receiver that chokes on a frame closes at once.
 _REACTS_S = 1
@@ -41,6 +48,46 @@ _WORDS = {
     "CHECKSUM": "a wrong checksum",
     "BATCH": "a batch that does not unpack",
 }
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MalformedFrames(Result):
+    frames: Total
+    refused_sends: Total
+    closed_connections: Distinct
+    sender: Endpoint
+    receivers: Names[Endpoint]
+    flaws: Names[str]
+    passed_on: bool
+
+    def title(self) -> str:
+        return f"{self.frames.of('frame')} from {self.sender} had {listing(_WORDS[flaw] for flaw in self.flaws)}."
+
+    def harm(self) -> str:
+        effects = joined(
+            f"The broker refused {self.refused_sends.of('SEND')} for it." if self.refused_sends else "",
+            f"{self.closed_connections.of('connection')} closed right afterwards." if self.closed_connections else "",
+        )
+        sent = f"From {self.onset}, {self.frames.of('damaged frame')} went to {self.receivers}."
+        return f"{sent} {effects or 'No reaction to that shows.'}"
+
+    def why(self) -> str:
+        return (
+            "A broker does not open batches, so these were most likely damaged when published."
+            if self.passed_on
+            else ""
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now="Capture at both ends, to learn whether the frames leave damaged or are damaged on the way.",
+            for_good="If they leave damaged, upgrade the sender's library, and check that no buffer is reused before "
+            "its send completes. Otherwise test the proxies and network cards on the path.",
+            test="A new capture at the receiver should hold no such frame.",
+        )
+
+    def doubt(self) -> str:
+        return "" if self.refused_sends else "The capture alone may be damaged. The receiver's log would tell."
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -57,33 +104,25 @@ def check(t: Tables, case: Case) -> Results:
     passed_on = (flaws["command"] == "MESSAGE") & (flaws["kind"] == "BATCH")
     flaws["sender"] = flaws["client_host"].where(flaws["from_client"], flaws["server"])
     for (_, stored), own in flaws.groupby(["sender", passed_on]):
-        yield _finding(t, own, bool(stored))
+        yield _result(t, own, bool(stored))
 
 
-def _finding(t: Tables, own: pd.DataFrame, passed_on: bool) -> Finding:
+def _result(t: Tables, own: pd.DataFrame, passed_on: bool) -> MalformedFrames:
     first, commands = first_row(own), t.commands
-    refused = ((commands["error"] == "ChecksumError") & commands["stream"].isin(own["stream"])).sum()
-    closed = own["stream"][own["fatal"]].nunique()
-    effects = [f"The broker refused {count(refused, 'SEND')} for it."] * bool(refused)
-    effects += [f"{count(closed, 'connection')} closed right afterwards."] * bool(closed)
-    kinds = own.drop_duplicates("kind")
-    receivers = own["server"].where(own["from_client"], own["client_host"]).unique()
-    return Finding(
+    refused = commands[(commands["error"] == "ChecksumError") & commands["stream"].isin(own["stream"])]
+    closed, kinds, sender = own["stream"][own["fatal"]], own.drop_duplicates("kind"), Endpoint.parse(first.sender)
+    return MalformedFrames(
         severity=Severity.WARNING,
-        confidence=Confidence.CERTAIN if refused else Confidence.LIKELY if closed else Confidence.POSSIBLE,
-        title=f"{count(len(own), 'frame')} from {first.sender} had {listing(_WORDS[kind] for kind in kinds['kind'])}.",
-        subjects=(first.sender,),
-        metrics={"frames": len(own)},
+        confidence=Confidence.CERTAIN if len(refused) else Confidence.LIKELY if len(closed) else Confidence.POSSIBLE,
+        variant="passed on" if passed_on else "sent",
+        subjects=Names([sender]),
         scope=scope(t, own["time_ns"].min(), own["time_ns"].max(), own["stream"]),
-        harm=f"From {clock(first.time_ns)} UTC, {count(len(own), 'damaged frame')} went to {listing(receivers)}. "
-        + (" ".join(effects) or "No reaction to that shows."),
-        why="A broker does not open batches, so these were most likely damaged when published." * passed_on,
         evidence=tuple(cite(t, row, f"A frame with {_WORDS[row.kind]}.") for row in kinds.itertuples()),
-        remedy=Remedy(
-            now="Capture at both ends, to learn whether the frames leave damaged or are damaged on the way.",
-            for_good="If they leave damaged, upgrade the sender's library, and check that no buffer is reused before "
-            "its send completes. Otherwise test the proxies and network cards on the path.",
-            test="A new capture at the receiver should hold no such frame.",
-        ),
-        doubt="" if refused else "The capture alone may be damaged. The receiver's log would tell.",
+        frames=total(t, own),
+        refused_sends=total(t, refused),
+        closed_connections=connection_count(t, closed),
+        sender=sender,
+        receivers=endpoints(own["server"].where(own["from_client"], own["client_host"])),
+        flaws=Names(kinds["kind"]),
+        passed_on=passed_on,
     )

@@ -20,6 +20,8 @@ It is usually a symptom: mend the finding that it stands under. Otherwise look f
 the topic's bundle, a proxy's timeout, or a client that stalls and misses its pings.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.bouts import with_bouts
@@ -27,15 +29,19 @@ from pcapflow.analysis.requests import ids
 from pcapflow.analysis.sessions import consumer_of, consumer_sessions
 from pcapflow.analysis.usage import hung_up, sessions
 from pcapflow.columns.wire import mix
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Largest, Total, longest
 from pcapflow.model.text import printable
 from pcapflow.model.timers import PING_S
-from pcapflow.model.words import clock, count, duration, listing, seconds
+from pcapflow.model.words import duration, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.links import OUTAGES, a_connection, during
-from pcapflow.rules.parts import cite, first_row, last_row, scope, table
+from pcapflow.rules.parts import cite, endpoints, first_row, last_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
+from pcapflow.rules.rows import Rows
 
 EXPLAINED_BY = during(a_connection, *OUTAGES, "malformed-frame", "version-skew", "server-errors")
 
@@ -52,6 +58,48 @@ _WHO = ["role", "host", "id", "label", "topic"]
 _CLOSES = ("CLOSE_PRODUCER", "CLOSE_CONSUMER")
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ReconnectLoop(Result):
+    reconnects: Total
+    most_reconnects: Largest  # of one producer or consumer
+    longest_away_s: Largest
+    producers: Distinct
+    consumers: Distinct
+    hosts: Names[Endpoint]
+    brokers: Names[Endpoint]
+    evicted: bool
+
+    def title(self) -> str:
+        who = listing(own.of(role) for role, own in (("consumer", self.consumers), ("producer", self.producers)) if own)
+        up_to = "up to " if self.producers.value + self.consumers.value > 1 else ""
+        how = "closed by the broker" if self.evicted else f"cut off from {self.brokers}"
+        return f"{who} on {listing(self.hosts, 2)} reconnected {up_to}{self.most_reconnects} times after being {how}."
+
+    def harm(self) -> str:
+        return (
+            f"From {self.onset}, {self.reconnects.of('reconnect')} in {duration(self.span_s)}, with gaps of up to "
+            f"{self.longest_away_s}."
+        )
+
+    def remedy(self) -> Remedy:
+        if self.evicted:
+            now = "Read the broker's log for why it closes them: unloads of the bundle, a backlog quota, or a script."
+            for_good = "If the load balancer keeps moving the bundle, split the bundle or make shedding less eager."
+        else:
+            now = "Read both sides' logs at these times: the side that closes says why."
+            for_good = (
+                "Look for a proxy that limits a connection's life, and for pauses that make a client miss its pings."
+            )
+        return Remedy(now, for_good, "Over ten minutes, each producer and consumer should be created once.")
+
+    def doubt(self) -> str:
+        return (
+            ""
+            if self.evicted
+            else "A process that keeps crashing and restarting would look the same. Its log would tell."
+        )
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "pulsar")
     s = sessions(t)
@@ -60,7 +108,7 @@ def check(t: Tables, case: Case) -> Results:
         return
     rounds = with_bouts(_returns(t, s), _WHO, _MAX_ROUND_S)
     for (evicted, _), own in rounds[rounds["times"] >= _MIN_RECONNECTS].groupby(["evicted", "blamed"]):
-        yield _finding(t, own, bool(evicted))
+        yield _result(t, own, bool(evicted))
 
 
 def _returns(t: Tables, s: pd.DataFrame) -> pd.DataFrame:
@@ -107,38 +155,33 @@ def _named_by(s: pd.DataFrame, commands: pd.DataFrame, *names: str) -> pd.Series
     return pd.Series(mix(s["stream"], s["role"] == "consumer", s["id"]), s.index).isin(keys)
 
 
-def _finding(t: Tables, own: pd.DataFrame, evicted: bool) -> Finding:
+def _result(t: Tables, own: pd.DataFrame, evicted: bool) -> ReconnectLoop:
     each = own.groupby(_WHO, dropna=False)["away_s"].agg(["size", "sum"]).sort_values("size", ascending=False)
     roles = each.index.to_frame(index=False)
-    who = listing(count(len(some), str(role)) for role, some in roles.groupby("role"))
-    first, last, most = first_row(own), last_row(own), each["size"].max()
-    brokers, hosts, topics = (sorted(own[column].dropna().unique()) for column in ("broker", "host", "topic"))
-    how = "closed by the broker" if evicted else f"cut off from {listing(brokers)}"
-    if evicted:
-        now = "Read the broker's log for why it closes them: unloads of the bundle, a backlog quota, or a script."
-        for_good = "If the load balancer keeps moving the bundle, split the bundle or make shedding less eager."
-    else:
-        now = "Read both sides' logs at these times: the side that closes says why."
-        for_good = "Look for a proxy that limits a connection's life, and for pauses that make a client miss its pings."
-    return Finding(
+    first, last, topics = first_row(own), last_row(own), sorted(own["topic"].dropna().unique())
+    brokers, hosts = endpoints(own["broker"]), endpoints(own["host"])
+    how = "closed by the broker" if evicted else f"cut off from {first.broker}"
+    return ReconnectLoop(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN if evicted else Confidence.LIKELY,
-        title=f"{who} on {listing(hosts, 2)} reconnected {'up to ' * (len(each) > 1)}{most:,} times after being {how}.",
-        subjects=(*brokers, *(topics if evicted else hosts)),
-        metrics={"reconnects": len(own), "longest_away_s": own["away_s"].max()},
+        variant="evicted" if evicted else "cut off",
+        subjects=Names((*brokers, *(topics if evicted else hosts))),
         scope=scope(t, first.end_ns, last.time_ns, [*own["stream"], *own["old_stream"]], topics),
-        harm=f"From {clock(first.end_ns)} UTC, {count(len(own), 'reconnect')} in "
-        f"{duration((last.time_ns - first.end_ns) / 1e9)}, with gaps of up to {seconds(own['away_s'].max())}.",
-        table=table(
+        rows=Rows.of(
             ("Name", "Topic", "Reconnects", "Time away"),
-            zip(roles["label"], roles["topic"], each["size"], map(seconds, each["sum"]), strict=True),
+            zip(roles["label"], roles["topic"], each["size"], map(longest, each["sum"]), strict=True),
+            key_columns=2,
         ),
         evidence=(
             cite(t, first, f"The {first.role} {printable(first.label)} comes back, having been {how}.", follow=True),
             cite(t, last, "The last reconnect."),
         ),
-        remedy=Remedy(now, for_good, "Over ten minutes, each producer and consumer should be created once."),
-        doubt=""
-        if evicted
-        else "A process that keeps crashing and restarting would look the same. Its log would tell.",
+        reconnects=total(t, own),
+        most_reconnects=Largest(each["size"].max()),
+        longest_away_s=longest(own["away_s"].max()),
+        producers=Distinct.among(each.index[roles["role"] == "producer"]),
+        consumers=Distinct.among(each.index[roles["role"] == "consumer"]),
+        hosts=hosts,
+        brokers=brokers,
+        evicted=evicted,
     )

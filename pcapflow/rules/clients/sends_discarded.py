@@ -20,22 +20,76 @@ Let the client number the messages, or go on from the producer's last sequence i
 producer name between instances that count on their own.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.copies import resends
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.sessions import producer_of, producer_sessions
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.text import printable
-from pcapflow.model.words import clock, count, listing
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Total
+from pcapflow.model.words import joined, listing
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._unseen import unseen_producers
-from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+from pcapflow.rules.parts import cite, cite_packet, first_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
+
+TIMELESS = True
 
 # A producer that has reconnected sends all that is pending at once.
 _RESENT_WITHIN_S = 1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SendsDiscarded(Result):
+    messages: Total
+    producers: Names[str]
+    topics: Names[str]
+    sequence_ids: tuple[int, int]  # the lowest and highest
+    volatile: bool  # the topic is not persistent
+
+    def title(self) -> str:
+        return (
+            f"The broker acknowledged {self.messages.of('message')} from producer {listing(self.producers, 2)} and "
+            "stored none of them."
+        )
+
+    def harm(self) -> str:
+        where = f" to {listing(self.topics, 2)}" if self.topics else ""
+        lowest, highest = self.sequence_ids
+        return (
+            f"From {self.onset}, {self.messages.of('message')}{where} vanished while the application saw success. "
+            f"Their SENDs have sequence ids {lowest} to {highest}."
+        )
+
+    def why(self) -> str:
+        if self.volatile:
+            return "A non-persistent topic drops what it cannot handle at once."
+        return (
+            "Deduplication drops every sequence id up to the highest stored for a producer's name, whatever it holds."
+        )
+
+    def remedy(self) -> Remedy:
+        if self.volatile:
+            return Remedy(for_good="Publish more slowly, or use a persistent topic for messages that must arrive.")
+        return Remedy(
+            now="Publish those messages again, with higher sequence ids or under a new producer name.",
+            for_good="Let the client number the messages, or go on from the producer's last sequence id after a "
+            "restart. Give each instance its own producer name.",
+            test="Restart the producer and publish. No send should return the id -1:-1.",
+        )
+
+    def doubt(self) -> str:
+        if self.volatile:
+            return ""
+        return joined(
+            "If the application replays the same messages on purpose, nothing is lost.",
+            "" if self.topics else "The topic is unknown: an overloaded non-persistent one answers the same way.",
+        )
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -45,7 +99,7 @@ def check(t: Tables, case: Case) -> Results:
     gone = _discarded(t)
     gone = gone.assign(name=gone["origin"].astype("str").fillna(gone["label"]))
     for (_, volatile), own in gone.groupby(["host", gone["topic"].str.startswith("non-persistent:")]):
-        yield _finding(t, own, bool(volatile))
+        yield _result(t, own, bool(volatile))
 
 
 def _discarded(t: Tables) -> pd.DataFrame:
@@ -61,39 +115,22 @@ def _discarded(t: Tables) -> pd.DataFrame:
     return gone[~(early & gone["session"].isin(producer_of(t, returns)))]
 
 
-def _finding(t: Tables, own: pd.DataFrame, volatile: bool) -> Finding:
-    first, messages = first_row(own), own["messages"].fillna(1).sum()
-    names, topics = sorted(own["name"].unique()), own["topic"].dropna().unique()
-    where = f" to {printable(listing(topics, 2))}" if len(topics) else ""
+def _result(t: Tables, own: pd.DataFrame, volatile: bool) -> SendsDiscarded:
+    first, names, topics = first_row(own), sorted(own["name"].unique()), own["topic"].dropna().unique()
     receipt_ns = first.time_ns + round(first.wait_s * 1e9)
-    if volatile:
-        why, doubt = "A non-persistent topic drops what it cannot handle at once.", ""
-        remedy = Remedy(for_good="Publish more slowly, or use a persistent topic for messages that must arrive.")
-    else:
-        why = "Deduplication drops every sequence id up to the highest stored for a producer's name, whatever it holds."
-        doubt = "If the application replays the same messages on purpose, nothing is lost."
-        doubt += "" if len(topics) else " The topic is unknown: an overloaded non-persistent one answers the same way."
-        remedy = Remedy(
-            now="Publish those messages again, with higher sequence ids or under a new producer name.",
-            for_good="Let the client number the messages, or go on from the producer's last sequence id after a "
-            "restart. Give each instance its own producer name.",
-            test="Restart the producer and publish. No send should return the id -1:-1.",
-        )
-    return Finding(
-        severity=Severity.WARNING if volatile else Severity.CRITICAL,
+    return SendsDiscarded(
+        severity=Severity.CRITICAL,
         confidence=Confidence.CERTAIN if volatile else Confidence.LIKELY,
-        title=f"The broker acknowledged {count(messages, 'message')} from producer {printable(listing(names, 2))} "
-        "and stored none of them.",
-        subjects=tuple(topics) if volatile else (first.host, *names),
-        metrics={"messages": messages},
+        variant="overload" if volatile else "deduplication",
+        subjects=Names(topics if volatile else (Endpoint(first.host), *names)),
         scope=scope(t, first.time_ns, own["time_ns"].max(), own["stream"], topics),
-        harm=f"From {clock(first.time_ns)} UTC, {count(messages, 'message')}{where} vanished while the application "
-        f"saw success. Their SENDs have sequence ids {own['sequence_id'].min()} to {own['sequence_id'].max()}.",
-        why=why,
         evidence=(
             cite(t, first, f"{first.host} sends sequence id {first.sequence_id}."),
             cite_packet(t, first.stream, first.reply_serial, receipt_ns, "Its receipt has the id -1:-1."),
         ),
-        remedy=remedy,
-        doubt=doubt,
+        messages=total(t, own.fillna({"messages": 1}), "messages"),
+        producers=Names(names),
+        topics=Names(topics),
+        sequence_ids=(own["sequence_id"].min(), own["sequence_id"].max()),
+        volatile=volatile,
     )

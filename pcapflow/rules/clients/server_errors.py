@@ -21,22 +21,27 @@ credentials, a permission, a smaller backlog, or a compatible schema.
 """
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from pcapflow.analysis.bouts import with_bouts
 from pcapflow.analysis.refusals import UNLOADING, WISH, holder, refusals
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.finding import Confidence, Remedy, Severity, Table
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Total
 from pcapflow.model.text import printable
 from pcapflow.model.timers import BACKOFF_S, REQUEST_TIMEOUT_S
-from pcapflow.model.words import clock, count, duration, listing
+from pcapflow.model.words import duration, joined, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._errors import BUSY, OF_THE_BROKER, advice
 from pcapflow.rules.links import CUTS, a_connection, a_topic, during
-from pcapflow.rules.parts import cite, first_row, last_row, scope, table
+from pcapflow.rules.parts import cite, endpoints, first_row, last_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
+from pcapflow.rules.rows import Rows
 
 EXPLAINED_BY = during(a_topic, *CUTS, "fin-lost", "bookie-errors", "metadata-session-lost") | during(
     a_connection, "malformed-frame", "version-skew"
@@ -57,12 +62,50 @@ _JAVA_PACKAGE = re.compile(r"\b(?:org|java|io|com)\.(?:[a-z0-9]+\.)+(?=[A-Z])")
 _MAX_HOLDERS = 8
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ServerErrors(Result):
+    refusals: Total
+    error: str
+    wishes: Names[str]
+    hosts: Names[Endpoint]
+    brokers: Names[Endpoint]
+    holders: Names[Endpoint]  # of what a busy error refuses
+    granted: bool | None  # in the end. None for SENDs
+
+    def title(self) -> str:
+        what = self.wishes[0] if len(self.wishes) == 1 else "requests"
+        return (
+            f"{listing(self.brokers, 2)} refused {what} from {listing(self.hosts, 2)} {self.refusals} times with "
+            f"{self.error}."
+        )
+
+    def harm(self) -> str:
+        end = {True: "They were granted in the end.", False: "The capture does not show the refusals end.", None: ""}
+        return joined(
+            f"From {self.onset}, {self.refusals.of('request')} failed in {duration(self.span_s)}.", end[self.granted]
+        )
+
+    def table(self) -> Table | None:
+        return super().table() if self.rows and len(self.rows.cells) > 1 else None
+
+    def why(self) -> str:
+        if self.error not in BUSY:
+            return ""
+        place = "producer name or topic" if self.error == "ProducerBusy" else "subscription"
+        if self.holders:
+            return f"The {place} is already held from {self.holders}."
+        return f"The capture does not show who holds the {place}. `pulsar-admin topics stats` does."
+
+    def remedy(self) -> Remedy:
+        return Remedy(now=advice(self.error), test="The same request should then succeed the first time.")
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "pulsar")
     if t.commands["error"].count() < _MIN_REFUSALS:
         return
     for _, own in _lasting(_without_questions(t, refusals(t))).groupby("error"):
-        yield _finding(t, own)
+        yield _result(t, own)
 
 
 def _without_questions(t: Tables, r: pd.DataFrame) -> pd.DataFrame:
@@ -91,39 +134,32 @@ def _wanted(row: Any) -> str:
     return printable(f"{what} on {row.topic}" if row.topic else what)
 
 
-def _finding(t: Tables, own: pd.DataFrame) -> Finding:
+def _result(t: Tables, own: pd.DataFrame) -> ServerErrors:
     first, last = first_row(own), last_row(own)
-    hosts, brokers, topics = (sorted(set(own[column]) - {""}) for column in ("client_host", "server", "topic"))
+    hosts, brokers, topics = endpoints(own["client_host"]), endpoints(own["server"]), set(own["topic"]) - {""}
     wishes = own.assign(total=own.groupby(WISH)["serial"].transform("size")).drop_duplicates(WISH)
     reason = _JAVA_PACKAGE.sub("", first.reason) if isinstance(first.reason, str) else ""
     said = f": {printable(reason[:_MAX_REASON])}" if reason else "."
     evidence = [cite(t, first, f"{first.server} answers {first.error}{said}"), cite(t, last, "The last refusal.")]
-    subjects, streams, why = brokers if first.error in OF_THE_BROKER else hosts, [*own["stream"]], ""
+    streams, holders = [*own["stream"]], Names[Endpoint]()
     if first.error in BUSY:
         held = pd.concat(holder(t, row) for row in wishes.head(_MAX_HOLDERS).itertuples()).drop_duplicates("client")
-        subjects, streams = [*held["client"], *hosts], [*streams, *held["stream"]]
-        place = "producer name or topic" if first.error == "ProducerBusy" else "subscription"
-        why = f"The capture does not show who holds the {place}. `pulsar-admin topics stats` does."
-        if len(held):
-            why = f"The {place} is already held from {listing(held['client'])}."
-            evidence.insert(0, cite(t, first_row(held), f"{first_row(held).client} is the holder."))
-    what = _wanted(first) if len(wishes) == 1 else "requests"
-    ended = "They were granted in the end." if own["cleared"].all() else "The capture does not show the refusals end."
-    return Finding(
+        streams, holders = [*streams, *held["stream"]], endpoints(held["client"])
+        evidence[:0] = (cite(t, row, f"{row.client} is the holder.") for row in held.head(1).itertuples())
+    rows = ((wish.client_host, _wanted(wish), wish.total) for wish in wishes.itertuples())
+    return ServerErrors(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN,
-        title=f"{listing(brokers, 2)} refused {what} from {listing(hosts, 2)} {len(own):,} times with {first.error}.",
-        subjects=tuple(subjects),
-        metrics={"refusals": len(own)},
+        variant=first.error,
+        subjects=brokers if first.error in OF_THE_BROKER else Names((*holders, *hosts)),
         scope=scope(t, first.time_ns, last.time_ns, streams, topics),
-        harm=f"From {clock(first.time_ns)} UTC, {count(len(own), 'request')} failed in "
-        f"{duration((last.time_ns - first.time_ns) / 1e9)}. {ended * (first.command != 'SEND')}".strip(),
-        table=table(
-            ("Host", "Request", "Refusals"), ((w.client_host, _wanted(w), w.total) for w in wishes.itertuples())
-        )
-        if len(wishes) > 1
-        else None,
-        why=why,
         evidence=tuple(evidence),
-        remedy=Remedy(now=advice(first.error), test="The same request should then succeed the first time."),
+        rows=Rows.of(("Host", "Request", "Refusals"), rows, key_columns=2),
+        refusals=total(t, own),
+        error=first.error,
+        wishes=Names(map(_wanted, wishes.itertuples())),
+        hosts=hosts,
+        brokers=brokers,
+        holders=holders,
+        granted=None if first.command == "SEND" else bool(own["cleared"].all()),
     )

@@ -19,6 +19,8 @@ it. A publish rate limit delays receipts on purpose.
 Cure the cause. A longer send timeout only hides it.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -29,15 +31,18 @@ from pcapflow.analysis.requests import ids
 from pcapflow.analysis.tcp_events import events
 from pcapflow.analysis.waits import long_waits
 from pcapflow.columns.wire import mix
-from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Largest, Metric, longest
 from pcapflow.model.timers import REQUEST_TIMEOUT_S
-from pcapflow.model.words import count, seconds
+from pcapflow.model.words import seconds, sentence
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.clients._unseen import unseen_producers
 from pcapflow.rules.links import OUTAGES, a_topic, during
-from pcapflow.rules.outcomes import SLOW_S, account_of, outcomes
-from pcapflow.rules.parts import cite, first_row, scope, series
+from pcapflow.rules.outcomes import SLOW_S, Publishes, outcomes
+from pcapflow.rules.parts import cite, endpoints, first_row, scope, series
+from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(a_topic, *OUTAGES, "bookie-errors", "slow-bookie", "metadata-session-lost", "zero-window")
 
@@ -45,6 +50,50 @@ EXPLAINED_BY = during(a_topic, *OUTAGES, "bookie-errors", "slow-bookie", "metada
 _LONG_S, _OFTEN, _OFTEN_OVER_S = 3, 10, 10
 # Waits further apart than this may have different causes.
 _BOUT_GAP_S = 30
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SlowPublish(Result):
+    longest_wait_s: Largest
+    publishes: Publishes
+    brokers: Names[Endpoint]
+    delivered: bool  # by TCP, mostly at once
+    held_back: bool  # more waited in the client, where no capture sees them
+    sees_bookies: bool
+
+    def metrics(self) -> dict[str, Metric]:
+        lost, late = self.publishes.unconfirmed, self.publishes.delayed
+        return {
+            "messages": Largest(lost.value + late.value, at_least=self.held_back),
+            "unconfirmed": lost,
+        } | super().metrics()
+
+    def title(self) -> str:
+        messages, never = self.metrics()["messages"], self.publishes.unconfirmed
+        unanswered = ", in vain" if never.value == messages.value else f"; {never} got none" if never else ""
+        waited = f"{messages.of('message')} waited up to {self.longest_wait_s}"
+        return sentence(f"{waited} for a receipt from {self.brokers}{unanswered}.")
+
+    def harm(self) -> str:
+        return str(self.publishes)
+
+    def why(self) -> str:
+        if self.delivered:
+            return f"TCP delivered most of them at once, so the time was spent in {self.brokers} or behind it."
+        return "TCP was slow to deliver most of them, or never did: the path failed, or the server did not read."
+
+    def remedy(self) -> Remedy:
+        if not self.delivered:
+            now = f"Capture on {self.brokers[0]} and on the client at once, and give both files to `analyze`."
+        elif self.sees_bookies:
+            now = "Compare the bookies with `pcapflow bookies`, and check the broker's publish rate limits."
+        else:
+            now = "What lies behind that address is not in this capture. Capture on the broker, with its bookies' port."
+        return Remedy(
+            now=now,
+            for_good="Cure what holds the publishes up. A longer send timeout only hides it.",
+            test="Capture under the same load. `pcapflow producers` should show receipts within milliseconds.",
+        )
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -65,7 +114,7 @@ def check(t: Tables, case: Case) -> Results:
     for rows in bouts(slow, "place", _BOUT_GAP_S, end="until_ns"):
         lasting = len(rows) >= _OFTEN and np.ptp(rows["time_ns"].to_numpy()) >= _OFTEN_OVER_S * 1e9
         if lasting or rows["waited_s"].max() >= _LONG_S:
-            yield _finding(t, rows)
+            yield _result(t, rows)
 
 
 def _delivered(slow: pd.DataFrame) -> bool:
@@ -86,45 +135,22 @@ def _sent_away(t: Tables, slow: pd.DataFrame) -> pd.Series:
     return near["closed"].notna().set_axis(ours.index).reindex(slow.index) & slow["wait_s"].isna()
 
 
-def _finding(t: Tables, slow: pd.DataFrame) -> Finding:
-    worst, messages = first_row(slow.nlargest(1, "waited_s")), int(slow["messages"].sum())
-    never = int(slow["messages"][slow["unconfirmed"]].sum())
+def _result(t: Tables, slow: pd.DataFrame) -> SlowPublish:
+    worst, p = first_row(slow.nlargest(1, "waited_s")), paths(t)
     failed = (slow["unconfirmed"] & (slow["ended"] | (slow["waited_s"] >= REQUEST_TIMEOUT_S))).any()
     fate = "gets no receipt in" if worst.unconfirmed else "gets its receipt after"
-    unanswered = ", in vain" if never == messages else f"; {never:,} got none" if never else ""
     line = series("publishes", (slow["time_ns"] - t.start_ns) / 1e9, slow["waited_s"])
-    why, now = _where(t, slow)
-    # What TCP could not send yet waited in the client, where no capture sees it.
-    held_back = not _delivered(slow) or bool(events(t, "ZERO_WINDOW")["stream"].isin(slow["stream"]).any())
-    return Finding(
+    return SlowPublish(
         severity=Severity.CRITICAL if failed else Severity.WARNING,
         confidence=Confidence.CERTAIN,
-        title=f"{'At least ' * held_back}{count(messages, 'message')} waited up to "
-        f"{seconds(worst.waited_s)} for a receipt from {worst.server_host}{unanswered}.",
-        subjects=(worst.server,),
-        metrics={"messages": messages, "unconfirmed": never, "longest_wait_s": round(worst.waited_s, 2)},
+        subjects=endpoints([worst.server]),
         scope=scope(t, slow["time_ns"].min(), slow["until_ns"].max(), slow["stream"], slow["topic"]),
-        harm="\n".join(account_of(t, slow)),
-        why=why,
         evidence=(cite(t, worst, f"This SEND {fate} {seconds(worst.waited_s)}."),),
-        remedy=Remedy(
-            now=now,
-            for_good="Cure what holds the publishes up. A longer send timeout only hides it.",
-            test="Capture under the same load. `pcapflow producers` should show receipts within milliseconds.",
-        ),
         charts=(Chart("Slow publishes", Mark.POINTS, CAPTURE_TIME, "Wait for the receipt (s)", (line,)),),
+        longest_wait_s=longest(round(worst.waited_s, 2)),
+        publishes=Publishes.of(t, slow),
+        brokers=endpoints([worst.server_host]),
+        delivered=_delivered(slow),
+        held_back=not _delivered(slow) or bool(events(t, "ZERO_WINDOW")["stream"].isin(slow["stream"]).any()),
+        sees_bookies=((p["client_host"] == worst.server_host) & (p["service"] == "bookkeeper")).any(),
     )
-
-
-def _where(t: Tables, slow: pd.DataFrame) -> tuple[str, str]:
-    """Where the time went, and where to look next."""
-    host = slow["server_host"].iat[0]
-    if not _delivered(slow):
-        return (
-            "TCP was slow to deliver most of them, or never did: the path failed, or the server did not read.",
-            f"Capture on {host} and on the client at once, and give both files to `analyze`.",
-        )
-    why = f"TCP delivered most of them at once, so the time was spent in {host} or behind it."
-    if ((paths(t)["client_host"] == host) & (paths(t)["service"] == "bookkeeper")).any():
-        return why, "Compare the bookies with `pcapflow bookies`, and check the broker's publish rate limits."
-    return why, "What lies behind that address is not in this capture. Capture on the broker, with its bookies' port."

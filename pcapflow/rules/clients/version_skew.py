@@ -20,20 +20,22 @@ not reported. A client that connected before the capture has no known version.
 Upgrade the client library, or turn the feature off until then.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from pcapflow.analysis.paths import with_path
 from pcapflow.analysis.sessions import consumer_sessions, producer_of, producer_sessions, versions
 from pcapflow.analysis.tcp_events import server_closes
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.text import printable
-from pcapflow.model.words import clock, count, listing
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Total
+from pcapflow.model.words import listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.parts import cite, first_row, scope
+from pcapflow.rules.parts import cite, endpoints, first_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
 
 TIMELESS = True
 
@@ -45,16 +47,55 @@ _FEATURES = {
 }
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class VersionSkew(Result):
+    frames: Total
+    feature: str  # empty where the broker says that the client is too old
+    hosts: Names[Endpoint]
+    libraries: Names[str]
+    hung_up: bool = False  # in place of sending it a batch
+
+    def title(self) -> str:
+        known = f" ({listing(self.libraries, 2)})" if self.libraries else ""
+        client = f"client{known} on {listing(self.hosts, 2)}"
+        if self.hung_up:
+            return f"The broker hung up on the {client}, which is too old for batches."
+        what = f"the {self.feature} that it is sent" if self.feature else "what it asks of the broker"
+        return f"The {client} {'may be' if self.feature == 'chunks' else 'is'} too old for {what}."
+
+    def harm(self) -> str:
+        if self.hung_up:
+            return f"From {self.onset}, {self.frames.of('connection')} with a consumer ended."
+        cost = f"it was sent {self.frames.of('such frame')}" if self.feature else f"{self.frames.of('request')} failed"
+        return f"From {self.onset}, {cost}."
+
+    def why(self) -> str:
+        return (
+            "A broker closes such a consumer's connection when it comes to a batch, and sends no error."
+            if self.hung_up
+            else ""
+        )
+
+    def remedy(self) -> Remedy:
+        meanwhile = _FEATURES[self.feature][1] if self.feature else ""
+        return Remedy(meanwhile, "Upgrade the client library.", "Consume the same topic with the new version.")
+
+    def doubt(self) -> str:
+        if self.hung_up:
+            return "The wire gives no reason. The broker would have logged `Consumer doesn't support batch messages`."
+        return "The library may implement more than it declares. Its release notes would tell." if self.feature else ""
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "pulsar")
     commands = t.commands
     if len(refused := commands[commands["error"] == "UnsupportedVersionError"]):
-        yield _finding(t, refused, "")
+        yield _result(t, refused, "")
     hellos = commands[commands["command"] == "CONNECT"]
     for feature in _FEATURES:
         old = _older(hellos, feature)
         if len(old) and len(frames := _uses(t, feature, old)):
-            yield _finding(t, frames, feature)
+            yield _result(t, frames, feature)
     if len(dropped := _dropped_consumers(t, _older(hellos, "batches"))):
         yield _hung_up(t, dropped)
 
@@ -73,27 +114,18 @@ def _dropped_consumers(t: Tables, streams: pd.Series) -> pd.DataFrame:
     return dropped[dropped["end_ns"] >= dropped["time_ns"]].drop_duplicates("stream")
 
 
-def _hung_up(t: Tables, dropped: pd.DataFrame) -> Finding:
+def _hung_up(t: Tables, dropped: pd.DataFrame) -> VersionSkew:
     p = producer_sessions(t)
     on_topic = p["topic"].isin(dropped["topic"].dropna()).to_numpy()[producer_of(t, t.sends)]
     batches, first = t.sends[on_topic & t.sends["batched"]], first_row(dropped)
-    finding, seen = _finding(t, dropped, "batches"), len(batches) > 0
-    published = (cite(t, first_row(batches), "A batch is published to its topic."),) if seen else ()
+    published = (cite(t, row, "A batch is published to its topic.") for row in batches.head(1).itertuples())
     return replace(
-        finding,
-        confidence=Confidence.LIKELY if seen else Confidence.POSSIBLE,
-        title=f"The broker hung up on the {_client(t, dropped)}, which is too old for batches.",
-        harm=f"From {clock(first.time_ns)} UTC, {count(len(dropped), 'connection')} with a consumer ended.",
-        why="A broker closes such a consumer's connection when it comes to a batch, and sends no error.",
+        _result(t, dropped, "batches"),
+        confidence=Confidence.LIKELY if len(batches) else Confidence.POSSIBLE,
+        variant="hung up",
         evidence=(*published, cite(t, first, "The broker closes the connection.", follow=True)),
-        doubt="The wire gives no reason. The broker would have logged `Consumer doesn't support batch messages`.",
+        hung_up=True,
     )
-
-
-def _client(t: Tables, frames: pd.DataFrame) -> str:
-    known = printable(listing(versions(t)["client"][frames["stream"].unique()].dropna().unique(), 2))
-    hosts = sorted(with_path(t, frames)["client_host"].unique())
-    return f"client{f' ({known})' if known else ''} on {listing(hosts, 2)}"
 
 
 def _uses(t: Tables, feature: str, streams: pd.Series) -> pd.DataFrame:
@@ -106,25 +138,23 @@ def _uses(t: Tables, feature: str, streams: pd.Series) -> pd.DataFrame:
     return frames[used & frames["stream"].isin(streams)]
 
 
-def _finding(t: Tables, frames: pd.DataFrame, feature: str) -> Finding:
+def _result(t: Tables, frames: pd.DataFrame, feature: str) -> VersionSkew:
     """With no `feature`, the frames are the broker's refusals."""
     own = with_path(t, frames)
-    first, hosts = first_row(own), sorted(own["client_host"].unique())
-    since, meanwhile = _FEATURES.get(feature, (0, ""))
-    what = f"the {feature} that it is sent" if feature else "what it asks of the broker"
+    first, hosts = first_row(own), endpoints(own["client_host"])
+    since, _ = _FEATURES.get(feature, (0, ""))
     note = f"{feature.capitalize()} need protocol version {since}." if feature else "UnsupportedVersionError."
     if guess := feature == "chunks":
         note = f"A chunk goes to a client below protocol version {since}, which may not join it."
-    cost = f"it was sent {count(len(own), 'such frame')}" if feature else f"{count(len(own), 'request')} failed"
-    return Finding(
+    return VersionSkew(
         severity=Severity.WARNING,
         confidence=Confidence.POSSIBLE if guess else Confidence.LIKELY if feature else Confidence.CERTAIN,
-        title=f"The {_client(t, frames)} {'may be' if guess else 'is'} too old for {what}.",
-        subjects=tuple(hosts),
-        metrics={"frames": len(own)},
+        variant=feature or "refused",
+        subjects=hosts,
         scope=scope(t, first.time_ns, own["time_ns"].max(), own["stream"]),
-        harm=f"From {clock(first.time_ns)} UTC, {cost}.",
         evidence=(cite(t, first, note, follow=True),),
-        remedy=Remedy(meanwhile, "Upgrade the client library.", "Consume the same topic with the new version."),
-        doubt="The library may implement more than it declares. Its release notes would tell." * bool(feature),
+        frames=total(t, own),
+        feature=feature,
+        hosts=hosts,
+        libraries=Names(versions(t)["client"][frames["stream"].unique()].dropna()),
     )

@@ -19,16 +19,21 @@ Make the scheme and the port agree. By default they are `pulsar://` on 6650 and 
 usually on 6651, and off until configured.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.quality import sight
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, duration, listing
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct
+from pcapflow.model.words import duration, joined, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+from pcapflow.rules.parts import cite, cite_packet, connection_count, endpoints, first_row, scope
+from pcapflow.rules.result import Case, Result, Results
 
 TIMELESS = True
 
@@ -44,6 +49,35 @@ _FIXES = {
     "pulsar": "Point pulsar:// at the broker's brokerServicePort (6650 by default), or use pulsar+ssl:// with its "
     "brokerServicePortTls.",
 }
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class WrongProtocol(Result):
+    connections: Distinct
+    hosts: Names[Endpoint]
+    servers: Names[Endpoint]
+    spoke: str
+    serves: str
+
+    def title(self) -> str:
+        return (
+            f"{self.hosts} spoke {_NAMES[self.spoke]} to {listing(self.servers, 2)}, where {_NAMES[self.serves]} is "
+            "expected."
+        )
+
+    def harm(self) -> str:
+        return joined(
+            f"From {self.onset}, {self.connections.of('connection')} failed in {duration(self.span_s)}.",
+            "Any credentials in them went unencrypted." if (self.spoke, self.serves) == ("pulsar", "tls") else "",
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(now=_FIXES[self.spoke], test="The next connection should be answered, and stay open.")
+
+    def doubt(self) -> str:
+        if self.confidence is Confidence.CERTAIN:
+            return ""
+        return "What the port serves is judged by its number. A load balancer with no backend would close them too."
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -63,7 +97,7 @@ def check(t: Tables, case: Case) -> Results:
     # A server that answers this protocol on any connection does serve it.
     served = (~unanswered).groupby([p["server"], spoke.fillna("")]).transform("any")
     wrong = rows[tried & ours & ~served & rows["serves"].isin(_NAMES) & (rows["serves"] != spoke)]
-    yield from (_finding(t, own) for _, own in wrong.groupby(["spoke", "serves"]))
+    yield from (_result(t, own) for _, own in wrong.groupby(["spoke", "serves"]))
 
 
 def _unanswered(t: Tables) -> pd.Series:
@@ -74,25 +108,22 @@ def _unanswered(t: Tables) -> pd.Series:
     return (greeted & (c["frames"] == 1) & sight(t)["whole"]) | (c["server_bytes"] <= _MAX_ALERT_BYTES)
 
 
-def _finding(t: Tables, own: pd.DataFrame) -> Finding:
-    first, hosts, end_ns = first_row(own), sorted(own["client_host"].unique()), own["last_ns"].max()
-    spoke, serves, seen = _NAMES[first.spoke], _NAMES[first.serves], own["seen"].any()
-    exposed = (first.spoke, first.serves) == ("pulsar", "tls")
-    return Finding(
+def _result(t: Tables, own: pd.DataFrame) -> WrongProtocol:
+    first, hosts = first_row(own), endpoints(own["client_host"])
+    spoke = _NAMES[first.spoke]
+    return WrongProtocol(
         severity=Severity.WARNING if len(own) >= _MIN_CONNECTIONS else Severity.INFO,
-        confidence=Confidence.CERTAIN if seen else Confidence.LIKELY,
-        title=f"{listing(hosts, 3)} spoke {spoke} to {listing(own['server'].unique(), 2)}, where {serves} is expected.",
-        subjects=tuple(hosts),
-        metrics={"connections": len(own)},
-        scope=scope(t, first.time_ns, end_ns, own["stream"]),
-        harm=f"From {clock(first.time_ns)} UTC, {count(len(own), 'connection')} failed in "
-        f"{duration((end_ns - first.time_ns) / 1e9)}." + " Any credentials in them went unencrypted." * exposed,
+        confidence=Confidence.CERTAIN if own["seen"].any() else Confidence.LIKELY,
+        variant=f"{first.spoke} to {first.serves}",
+        subjects=hosts,
+        scope=scope(t, first.time_ns, own["last_ns"].max(), own["stream"]),
         evidence=(
             cite(t, first, f"{first.client_host} connects to {first.server}, and opens with {spoke}.", follow=True),
             cite_packet(t, first.stream, first.last_serial, first.last_ns, "The connection ends with nothing agreed."),
         ),
-        remedy=Remedy(now=_FIXES[first.spoke], test="The next connection should be answered, and stay open."),
-        doubt=""
-        if seen
-        else "What the port serves is judged by its number. A load balancer with no backend would close them too.",
+        connections=connection_count(t, own["stream"]),
+        hosts=hosts,
+        servers=endpoints(own["server"]),
+        spoke=first.spoke,
+        serves=first.serves,
     )

@@ -1,59 +1,31 @@
-"""Whether it was an open transaction that stopped a subscription's deliveries, and what to say then."""
+"""Whether it was an open transaction that stopped a subscription's deliveries."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import pandas as pd
 
 from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.transactions import transaction_ends, transaction_starts
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import duration
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.consumers._subscription import Subscription, in_order
 
 # Even a busy broker resumes within this time of a transaction's end.
 _RESUMES_NS = 5 * 10**9
-# A transaction's default timeout. One that its producer ends sooner is ordinary.
-_ORDINARY_S = 60
 
 
-def blame_transaction(
-    sub: Subscription, stop: Finding, who: str, waiting: pd.DataFrame, sent: pd.DataFrame, end_ns: int
-) -> Finding | None:
-    """`stop`, told anew. `waiting` are the rows of `publishes` that it held until `end_ns`, and `sent` its lane's."""
-    t, passed = sub.t, sent[sent["time_ns"] < end_ns]
-    opener, ends = _first_in_the_way(t, waiting, passed, end_ns), transaction_ends(t)
-    if len(opener):
-        end = ends[ends["transaction"].isin(opener["transaction"])]
-        producer, confidence = tuple(opener["label"]), Confidence.CERTAIN
-    else:
-        # One from before the capture shows only by its end, with which the first deliveries come.
-        end = ends[ends["old"] & ends["time_ns"].between(end_ns - _RESUMES_NS, end_ns)]
-        producer, confidence = (), Confidence.LIKELY
-        if end.empty or len(passed) or end_ns >= t.end_ns:
-            return None
-    length_s, lasting = stop.metrics["stalled_s"], end_ns >= t.end_ns
-    return replace(
-        stop,
-        severity=Severity.INFO if len(end) and length_s <= _ORDINARY_S else Severity.WARNING,
-        confidence=confidence,
-        title=f"An open transaction{f' of producer {producer[0]}' if producer else ''} held back all deliveries to "
-        f"{who} for {'at least ' * lasting}{duration(length_s)}.",
-        subjects=(*producer, *filter(None, [sub.topic])),
-        why="A broker delivers nothing that it stored after the first message of an open transaction, whoever "
-        "published it.",
-        evidence=in_order(
-            sub.cite(opener, "The transaction's first message."),
-            sub.cite(end, "The transaction ends."),
-            list(stop.evidence),
-        ),
-        remedy=Remedy(
-            now="`pulsar-admin transactions slow-transactions --time 10s` lists those that are open." * lasting,
-            for_good="Keep transactions short, and give them a short timeout: a dead producer's stays open until then.",
-            test="In `pulsar-admin topics stats`, ongoingTxnCount should come back to 0 within moments.",
-        ),
-        doubt="" if producer else "It began before the capture, and may have been on another topic.",
-    )
+@dataclass(frozen=True)
+class OpenTransaction:
+    first: pd.DataFrame  # its row of `transaction_starts`; none if it began before the capture
+    end: pd.DataFrame  # its row of `transaction_ends`, if it has one
+
+
+def open_transaction(t: Tables, waiting: pd.DataFrame, sent: pd.DataFrame, end_ns: int) -> OpenTransaction | None:
+    """`waiting` are the rows of `publishes` that were held until `end_ns`, and `sent` their lane's deliveries."""
+    passed, ends = sent[sent["time_ns"] < end_ns], transaction_ends(t)
+    if len(first := _first_in_the_way(t, waiting, passed, end_ns)):
+        return OpenTransaction(first, ends[ends["transaction"].isin(first["transaction"])])
+    # One from before the capture shows only by its end, with which the first deliveries come.
+    end = ends[ends["old"] & ends["time_ns"].between(end_ns - _RESUMES_NS, end_ns)]
+    return OpenTransaction(first, end) if len(end) and passed.empty and end_ns < t.end_ns else None
 
 
 def _first_in_the_way(t: Tables, waiting: pd.DataFrame, passed: pd.DataFrame, end_ns: int) -> pd.DataFrame:

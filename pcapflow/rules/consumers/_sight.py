@@ -9,7 +9,8 @@ from pcapflow.analysis.groups import groups, key_loyalty
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.quality import sight
 from pcapflow.columns.wire import Array
-from pcapflow.model.finding import NotChecked
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.metrics import longest
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 
@@ -20,21 +21,48 @@ _KEYS_STAY, _KEYS_MOVE = 0.98, 0.7
 # Where no more than this share of the entries have a key, keys cannot be what deals them.
 _MOSTLY_KEYED = 0.5
 
+_NO_CONSUMERS = Gap("no-consumers", Effect.NOTHING_TO_JUDGE, "no consumers in this capture")
+_NO_IDS = Gap("no-message-ids", Effect.NOTHING_TO_JUDGE, "topics that are not persistent have no message ids to follow")
+_TOO_SHORT = Gap(
+    "too-short-for-consumers",
+    Effect.LIMITS,
+    "{length} is too short to see consumers wait",
+    "Capture for a minute or more.",
+)
+_LATE_START = Gap(
+    "late-start",
+    Effect.HIDES,
+    "consumers subscribed before the capture, so those that get nothing do not show",
+    "Add `--stats TOPIC=FILE`, with the output of `pulsar-admin topics stats TOPIC`.",
+)
+_JOINS_MISSED = Gap(
+    "joins-missed",
+    Effect.HIDES,
+    "consumers subscribed before the capture, so their permits and hash ranges are unknown",
+    "Compare msgBacklog with each consumer's msgRateOut in `pulsar-admin topics stats`.",
+)
 
-def not_checked(t: Tables, needs_s: float = 0) -> Iterator[NotChecked]:
+
+def not_checked(t: Tables, needs_s: float = 0) -> Iterator[Gap]:
     """`needs_s` is how long the rule's fault takes to show."""
     hidden = blind.unreadable(t, "pulsar")
     yield from hidden
-    if peers(t).empty:
-        if not hidden:
-            yield NotChecked("no consumers in this capture", blind=False)
-    elif (legible(t) & ~groups(t)["named"]).any():
-        reason = "SUBSCRIBE was missed, which hides names, permits and every consumer that got nothing"
-        yield NotChecked(reason, blind.capture_again(t))
+    if peers(t).empty and not hidden:
+        yield _NO_CONSUMERS
     if peers(t)["fleeting"].any():
-        yield NotChecked("topics that are not persistent have no message ids to follow", blind=False)
+        yield _NO_IDS
     if len(t.deliveries) and t.duration_s < needs_s:
-        yield NotChecked(f"the capture is shorter than {needs_s:.0f} s", "Capture for a minute or more.", blind=False)
+        yield _TOO_SHORT.given(length=longest(t.duration_s))
+
+
+def late_start(t: Tables, stats_will_do: bool = False) -> Iterator[Gap]:
+    """For a rule that needs to know of every consumer, or its subscription's type."""
+    s = peers(t)
+    s = s[legible(t).to_numpy(bool)[s["group"]]]
+    if s["subscription_type"].isna().any():
+        yield _LATE_START
+    elif not stats_will_do and not s["announced"].all():
+        yield _JOINS_MISSED
 
 
 @derived

@@ -1,24 +1,28 @@
 """A consumer that stopped before the capture began is sent nothing and says nothing. Only the stats show it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.sessions import acks
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.finding import Confidence, Severity
+from pcapflow.model.ids import Consumer, SubscriptionId
 from pcapflow.model.listed import Listed
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import longest
 from pcapflow.model.selection import whole_topic
-from pcapflow.model.words import clock, count, duration, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
+from pcapflow.rules.consumers._result import Consumers, Place
+from pcapflow.rules.consumers._stuck_results import StuckBefore
 
 _Stuck = list[tuple[int, Listed]]  # each with its stream
 
 
-def stuck_before(t: Tables, least_s: float, times_usual: float, remedy: Callable[[str], Remedy]) -> Iterator[Finding]:
+def stuck_before(t: Tables, least_s: float, times_usual: float) -> Iterator[StuckBefore]:
     suspects = [
         (stream, one)
         for stream, one in t.unserved
@@ -30,13 +34,13 @@ def stuck_before(t: Tables, least_s: float, times_usual: float, remedy: Callable
     alive = set(_keepalives(t)["stream"])
     working = peers(t).loc[acks(t)["session"].unique()]
     busy = set(zip(working["host"], working["name"].astype("str").fillna(""), strict=True))
-    by_subscription: defaultdict[str, _Stuck] = defaultdict(list)
+    by_subscription: defaultdict[SubscriptionId, _Stuck] = defaultdict(list)
     for stream, one in suspects:
         host = t.connections.at[stream, "client_host"]
         if stream in alive and busy.isdisjoint({(host, one.name), (host, "")}):
-            name = f"{whole_topic(one.topic)} {one.subscription}" if one.topic else f"? {one.subscription}"
+            name = SubscriptionId(one.topic and whole_topic(one.topic), str(one.subscription))
             by_subscription[name].append((stream, one))
-    yield from (_finding(t, name, stuck, remedy) for name, stuck in by_subscription.items())
+    yield from (_result(t, name, stuck) for name, stuck in by_subscription.items())
 
 
 @derived
@@ -59,26 +63,29 @@ def _usual_s(one: Listed) -> float:
     return ((one.last_ack_ns or 0) - (one.connected_ns or 0)) / 1e9 / max(finished, 1)
 
 
-def _finding(t: Tables, subscription: str, stuck: _Stuck, remedy: Callable[[str], Remedy]) -> Finding:
+def _result(t: Tables, subscription: SubscriptionId, stuck: _Stuck) -> StuckBefore:
     stream, first = max(stuck, key=lambda pair: _silent_s(pair[1]))
-    names = tuple(dict.fromkeys(one.name or t.connections.at[own, "client"] for own, one in stuck))
-    held, silent_s = sum(one.unacked or 0 for _, one in stuck), _silent_s(first)
-    name, host = first.name or "it", t.connections.at[stream, "client_host"]
-    who = f"{names[0]} ({host})" if len(names) == 1 else listing(names, most=3)
+    consumers = Consumers(_consumer(t, own, one) for own, one in stuck)
+    held = pd.DataFrame([(own, one.unacked) for own, one in stuck], columns=["stream", "messages"])
     ping = parts.last_row(_keepalives(t)[_keepalives(t)["stream"] == stream])
-    topics = [one.topic for _, one in stuck]
-    return Finding(
-        severity=Severity.WARNING,
+    topics = Names(one.topic for _, one in stuck if one.topic)
+    return StuckBefore(
+        severity=Severity.CRITICAL,
         confidence=Confidence.POSSIBLE,
-        title=f"{who} stopped acknowledging before the capture began, while holding {count(held, 'message')}.",
-        subjects=names,
-        metrics={"messages": held, "silent_s": silent_s, "consumers": len(names)},
-        scope=parts.scope(t, t.start_ns, t.end_ns, [own for own, _ in stuck], topics, [subscription]),
-        harm=f"By the broker's stats, {name} last acknowledged at {clock(first.last_ack_ns or 0)} UTC, is out of "
-        f"permits, and has kept {count(first.unacked or 0, 'message')} of subscription {first.subscription} from being "
-        f"processed for at least {duration(silent_s)}. Until then it averaged {seconds(_usual_s(first))} a message.",
-        evidence=(parts.cite(t, ping, f"The client of {name} still keeps its connection alive."),),
-        remedy=remedy(name),
-        doubt="This rests on the stats; the packets show only its silence. One very long task, a pause on purpose, or "
-        f"work on another broker's partitions would look the same. A thread dump or the log of {name} would tell.",
+        subjects=consumers,
+        scope=parts.scope(t, t.start_ns, t.end_ns, held["stream"], topics, [subscription]),
+        evidence=(parts.cite(t, ping, f"The client of {first.name or 'it'} still keeps its connection alive."),),
+        place=Place(named=Names([subscription] if subscription.topic else ()), partitions=topics),
+        messages=parts.total(t, held, "messages"),
+        silent_s=longest(_silent_s(first), at_least=True),
+        stuck=consumers,
+        usual_s=_usual_s(first),
+        last_ack_ns=first.last_ack_ns or 0,
+    )
+
+
+def _consumer(t: Tables, stream: int, one: Listed) -> Consumer:
+    ends = parts.connection(t, stream)
+    return Consumer(
+        one.name or str(ends.client), ends.client.machine, bool(one.name), (ends,), host_is_one_process=False
     )

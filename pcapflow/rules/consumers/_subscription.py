@@ -12,10 +12,15 @@ from pcapflow.analysis.groups import groups, idle, members
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.sessions import flows, producer_sessions
 from pcapflow.analysis.spans import TICK_NS, Axis
+from pcapflow.analysis.usage import usage
 from pcapflow.model.finding import Evidence, Scope
-from pcapflow.model.words import count, listing, seconds
+from pcapflow.model.ids import Consumer, Endpoint, Subject, SubscriptionId
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Largest, Total, longest
+from pcapflow.model.words import count, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
+from pcapflow.rules.consumers._result import Consumers, Place
 
 Source = Callable[[Tables], pd.DataFrame]  # a derived table that has a `session`
 
@@ -30,6 +35,20 @@ def _rows_by_group(t: Tables, source: Source) -> dict[int, Any]:
 def _records(t: Tables) -> tuple[dict[int, Any], dict[int, Any]]:
     """The rows of `groups` and `members`. To take one row from a table costs as much as to take a thousand."""
     return {row.Index: row for row in groups(t).itertuples()}, {row.Index: row for row in members(t).itertuples()}
+
+
+@derived
+def _proxies(t: Tables) -> set[str]:
+    u = usage(t)
+    return set(u["client_host"][u["relayed"]])
+
+
+@derived
+def _hosts_of_several_clients(t: Tables) -> set[str]:
+    """A client has one connection to each broker, unless it is told otherwise."""
+    s = peers(t)
+    connections = s[~s["ended"]].groupby(["host", "broker"])["stream"].nunique()
+    return {host for host, _ in connections.index[connections > 1]} | _proxies(t)
 
 
 def known(value: Any) -> Any:
@@ -74,41 +93,57 @@ class Subscription:
     def member(self, member: int) -> Any:
         return self._members[member]
 
-    def labels(self, these: Iterable[int]) -> tuple[str, ...]:
-        """Those members as subjects of a finding."""
-        return tuple(dict.fromkeys(self.member(member).label for member in these))
+    def consumer(self, member: int) -> Consumer:
+        own, sessions = self.member(member), self.sessions[self.sessions["member"] == member]
+        named = bool(sessions["name"].notna().any())
+        # Without names, two connections of one host are more likely a pool than two processes at fault alike.
+        alone = own.host not in _hosts_of_several_clients(self.t) if named else own.host not in _proxies(self.t)
+        alone &= (self.members["host"] == own.host).sum() == 1
+        return Consumer(
+            own.label, Endpoint(own.host), named, parts.connections(self.t, sessions["stream"]), bool(alone)
+        )
+
+    def consumers(self, these: Iterable[int]) -> Consumers:
+        return Consumers(map(self.consumer, these))
+
+    def subjects(self, these: Iterable[int] = (), *others: str | None) -> Names[Subject]:
+        return Names((*self.consumers(these), *filter(None, others)))
 
     def names(self, these: Iterable[int]) -> str:
         return listing((self.member(member).label for member in these), most=3)
 
-    def who(self, member: int) -> str:
-        own = self.member(member)
-        return f"{own.label} ({own.host})" if own.announced or own.host not in own.label else f"Consumer {own.label}"
+    def row_heading(self, member: int) -> tuple[str, str]:
+        """The first two cells of its row in a table, which are the same on every partition."""
+        consumer = self.consumer(member)
+        return "(no name)" if consumer.worker == consumer.host.host else consumer.label, consumer.host.host
 
     @property
     def topic(self) -> str | None:
         return None if pd.isna(self.facts.whole_topic) else str(self.facts.whole_topic)
-
-    @property
-    def where(self) -> str:
-        """A line that places the finding, and owns up to what was passed over."""
-        more = f" {count(self._passed_over, 'more suspect')} went unexamined, so the true counts may be higher."
-        return self._place() + more * bool(self._passed_over)
 
     def first(self, most: int, suspects: pd.DataFrame) -> pd.DataFrame:
         """Those to look at closely, of suspects that come worst first. Each costs milliseconds."""
         self._passed_over = max(0, len(suspects) - most)
         return suspects.head(most)
 
-    def _place(self) -> str:
-        facts = self.facts
+    @property
+    def id(self) -> SubscriptionId:
+        return SubscriptionId(self.topic, self.facts.subscription if self.topic else self.facts.label)
+
+    @property
+    def place(self) -> Place:
+        unexamined, s = Largest(self._passed_over), self.sessions
         if self.topic is None:
-            ledgers = listing(self.t.deliveries["ledger"][self.sent.index].unique(), most=3)
-            return f"Topic and subscription are unknown: these consumers share the entries of ledger {ledgers}."
-        partitions = f", {facts.partitions} partitions" if facts.partitions > 1 else ""
-        clients = listing(self.members["version"].dropna().unique(), most=2)
-        said = f"{self.topic}{partitions}; subscription {facts.subscription}, {facts.subscription_type}", clients
-        return "; ".join(filter(None, said)) + "."
+            ledger = self.t.deliveries["ledger"][self.sent.index[:1]]
+            return Place(ledgers=Names(ledger.tolist()), unexamined=unexamined, inferred=True)
+        return Place(
+            named=Names([self.id]),
+            types=Names(s["subscription_type"].dropna()),
+            partitions=Names(s["topic"].dropna()),
+            libraries=Names(self.members["version"].dropna()),
+            unexamined=unexamined,
+            inferred=bool(s["subscription_type"].isna().any()),
+        )
 
     def during(self, start_ns: int, end_ns: int) -> pd.DataFrame:
         return self.sent[self.sent["time_ns"].between(start_ns, end_ns)]
@@ -145,16 +180,18 @@ class Subscription:
         p = producer_sessions(self.t)
         return next(iter(p["version"][p["name"].isin(list(names))].dropna()), None)
 
-    def ack_times(self, start_ns: int, end_ns: int) -> dict[int, str]:
+    def ack_times(self, start_ns: int, end_ns: int) -> dict[int, Largest]:
         """For each member, the median time from delivery to acknowledgement."""
         sent = self.during(start_ns, end_ns)
         acked = sent[sent["fate"] == Fate.ACKED]
         medians = ((acked["settled_ns"] - acked["time_ns"]) / 1e9).groupby(acked["member"]).median()
-        return {member: seconds(value) for member, value in medians.items()}
+        return {member: longest(value) for member, value in medians.items()}
 
     def scope(self, start_ns: int, end_ns: int) -> Scope:
-        name = f"{self.topic} {self.facts.subscription}" if self.topic else f"? {self.facts.label}"
-        return parts.scope(self.t, start_ns, end_ns, self.sessions["stream"], self.sessions["topic"], [name])
+        return parts.scope(self.t, start_ns, end_ns, self.sessions["stream"], self.sessions["topic"], [self.id])
+
+    def messages(self, rows: pd.DataFrame, at_least: bool = False) -> Total:
+        return parts.total(self.t, rows, "messages", at_least=at_least)
 
     def cite(self, rows: pd.DataFrame, note: str) -> list[Evidence]:
         """The first of the rows, if there is one."""

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pcapflow.model.pulsar_tables import SOLE_TYPES
-from pcapflow.model.words import count
 from pcapflow.rules.consumers._subscription import Subscription
 
-_PER_CONSUMER, _PER_SUBSCRIPTION = "maxUnackedMessagesPerConsumer", "maxUnackedMessagesPerSubscription"
+PER_CONSUMER, PER_SUBSCRIPTION = "maxUnackedMessagesPerConsumer", "maxUnackedMessagesPerSubscription"
 # Nobody sets a limit lower.
 _LEAST = 10
 # The dispatch that crosses a limit is completed. Allow for one entry for each consumer, or this share.
@@ -17,10 +16,9 @@ _OVERSHOOT = 0.05
 
 @dataclass(frozen=True)
 class Limit:
-    words: str  # for a title
-    why: str
-    holders: tuple[str, ...]
-    metrics: dict[str, float]
+    held: pd.DataFrame  # rows of `fates`
+    counted: bool  # false if more may have been sent before the capture
+    settings: dict[str, int]  # those that the count fits
 
 
 def unacked_limit(sub: Subscription, sessions: pd.DataFrame, time_ns: int) -> Limit | None:
@@ -31,24 +29,12 @@ def unacked_limit(sub: Subscription, sessions: pd.DataFrame, time_ns: int) -> Li
     total = int(held.sum())
     if sub.facts.subscription_type in SOLE_TYPES or total < _LEAST:
         return None
-    holders, batch = tuple(dict.fromkeys(sessions["label"][held.index])), int(sent["messages"].max())
+    batch = int(sent["messages"].max())
     counted = sessions["announced"].all()
     each = {_setting(int(own), batch - 1) for own in held.reindex(sessions.index, fill_value=0)}
-    limits = {_PER_CONSUMER: each.pop() if len(each) == 1 else None}
-    limits[_PER_SUBSCRIPTION] = _setting(total, batch * len(held) - 1)
-    fitting = {name: value for name, value in limits.items() if value and counted}
-    holding = f"{'' if counted else 'at least '}{count(total, 'unacknowledged message')}"
-    if not fitting:
-        why = f"The broker stops at {_PER_CONSUMER} or {_PER_SUBSCRIPTION}, which may be what happened."
-        return Limit(f"with {holding} out", why, holders, {"unacked": total})
-    settings = " or ".join(f"{name}={value}" for name, value in fitting.items())
-    why = f"The count fits {settings}. At that limit the broker stops delivering, and tells nobody."
-    return Limit(
-        f"having hit a limit with {holding}",
-        why,
-        holders,
-        {"unacked": total, "limit": next(iter(fitting.values()))},
-    )
+    limits = {PER_CONSUMER: each.pop() if len(each) == 1 else None}
+    limits[PER_SUBSCRIPTION] = _setting(total, batch * len(held) - 1)
+    return Limit(sent, bool(counted), {name: value for name, value in limits.items() if value and counted})
 
 
 def _setting(held: int, slack: int) -> int | None:

@@ -21,7 +21,7 @@ Restart the consumer to have the entry redelivered. Make every path through the 
 acknowledgement or a negative one. On a compacted topic, acknowledge cumulatively.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -31,15 +31,17 @@ from pcapflow.analysis.peers import peers
 from pcapflow.analysis.quality import touches_a_gap
 from pcapflow.analysis.spans import Axis
 from pcapflow.columns.wire import Array
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, duration, seconds
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.metrics import Largest, Total, Unit, longest
+from pcapflow.model.words import joined, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._charts import tally_chart
+from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
 from pcapflow.rules.consumers._sight import not_checked, owing
 from pcapflow.rules.consumers._subscription import Subscription, entry_id, in_order
 from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
+from pcapflow.rules.result import Case, Results
 
 EXPLAINED_BY = whenever(a_subscription, *HELD_BACK)
 
@@ -53,6 +55,73 @@ _TIMES_USUAL, _TIMES_LONGEST = 10, 2
 _LEAST_LATER = 10
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AckHole(SubscriptionResult):
+    entries: Total
+    age_s: Largest
+    later_messages: Total
+    later_bytes: Total
+    holders: Consumers
+    entry: str  # the first
+    is_a_batch: bool
+    usual_s: float
+    may_be_nack: bool
+    compacted: bool
+
+    def title(self) -> str:
+        more = f" and {self.entries.value - 1:,} more" if self.entries.value > 1 else ""
+        return (
+            f"{self.holders} left entry {self.entry}{more} unacknowledged for {self.age_s.roughly}, while "
+            "acknowledging later ones."
+        )
+
+    def cost(self) -> str:
+        return (
+            f"From {self.onset} {'onwards' if self.age_s.at_least else 'until its consumer left'}, "
+            f"{self.later_messages.of('later message')} ({self.later_bytes.value / 1e3:,.0f} kB) were acknowledged, "
+            "but "
+            f"stay in storage. An ack usually takes {seconds(self.usual_s)}."
+        )
+
+    def why(self) -> str:
+        if self.compacted:
+            return (
+                "The consumer reads a compacted topic. Its application never sees the messages that compaction "
+                "removed, "
+                "so acknowledging one by one leaves them open. Storage is freed only up to the oldest open one."
+            )
+        return joined(
+            "Storage is freed only up to the oldest unacknowledged entry, and the broker has no timer that would "
+            "redeliver it.",
+            "It is a batch: one unacknowledged member holds all of it." if self.is_a_batch else "",
+        )
+
+    def remedy(self) -> Remedy:
+        if self.compacted:
+            return Remedy(
+                for_good="Acknowledge cumulatively, or use a reader or a table view.",
+                test="In `pulsar-admin topics stats`, the subscription's msgBacklog should fall to 0.",
+            )
+        restart = "A restart has it redelivered." if self.age_s.at_least else ""
+        return Remedy(
+            now=joined(f"Look for {self.entry} in the consumer's log.", restart),
+            for_good="Make every path through the handler, exceptions included, end in an acknowledgement or a "
+            "negative one.",
+            test=f"In `pulsar-admin topics stats-internal`, markDeletePosition should move past {self.entry}.",
+        )
+
+    def doubt(self) -> str:
+        if self.compacted:
+            return (
+                "A message that the handler forgot would look the same, and cumulative acknowledgements would hide it."
+            )
+        nack = ", as would a negative acknowledgement, which the client holds for 60 to 80 s by default"
+        return (
+            "The wire shows the wait, but not that the entry was forgotten. One very long task would look the same"
+            f"{nack if self.may_be_nack else ''}. A longer capture would tell."
+        )
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t, _LEAST_S)
     f = fates(t)
@@ -61,24 +130,24 @@ def check(t: Tables, case: Case) -> Results:
         return
     left = left[owing(t)[left["group"]] & ~_ack_may_be_missed(t, left)]
     for (group, thinned), own in left.groupby(["group", _may_be_thinned(t, left)]):
-        if found := _judge(Subscription(t, group), own):
-            yield _blame_compaction(found) if thinned else found
+        if found := _judge(Subscription(t, group), own, bool(thinned)):
+            yield found
 
 
-def _judge(sub: Subscription, left: pd.DataFrame) -> Finding | None:
+def _judge(sub: Subscription, left: pd.DataFrame, compacted: bool) -> AckHole | None:
     settled = sub.sent[sub.sent["fate"].isin((Fate.ACKED, Fate.RETURNED))]
     took = settled["settled_ns"] - settled["time_ns"]
     # A wait in the receiver queue is shared with the neighbours, so only time after being overtaken counts.
-    longest = (settled["settled_ns"] - settled["done_ns"]).max()
+    overtaken_ns = (settled["settled_ns"] - settled["done_ns"]).max()
     age = left["settled_ns"] - left["done_ns"]
     usual = min(took.median(), settled["settled_ns"].sort_values().diff().quantile(0.9))
-    holes = left[(age >= _TIMES_USUAL * usual) & (age >= _TIMES_LONGEST * longest)]
+    holes = left[(age >= _TIMES_USUAL * usual) & (age >= _TIMES_LONGEST * overtaken_ns)]
     if holes.empty:
         return None
     first = parts.first_row(holes)
     on_lane, _ = sub.lane(sub.sessions["lane"][first.session])
     later = on_lane[(on_lane["fate"] == Fate.ACKED) & (on_lane.index > first.Index)]
-    return _finding(sub, holes, later, took / 1e9) if len(later) >= _LEAST_LATER else None
+    return _result(sub, holes, later, took / 1e9, compacted) if len(later) >= _LEAST_LATER else None
 
 
 def _may_be_thinned(t: Tables, left: pd.DataFrame) -> Array:
@@ -101,55 +170,34 @@ def _ack_may_be_missed(t: Tables, left: pd.DataFrame) -> Array:
     return missed
 
 
-def _finding(sub: Subscription, holes: pd.DataFrame, later: pd.DataFrame, took_s: pd.Series) -> Finding:
+def _result(sub: Subscription, holes: pd.DataFrame, later: pd.DataFrame, took_s: pd.Series, compacted: bool) -> AckHole:
     t, first = sub.t, parts.first_row(holes)
     name, holders = entry_id(t, first.Index), list(holes["member"].unique())
     age_s, lasting = (first.settled_ns - first.time_ns) / 1e9, first.fate == Fate.OPEN
     later = later[later["settled_ns"] <= first.settled_ns].sort_values("settled_ns", kind="stable")
     # That delay starts when the handler fails, which may be as late as any other message was settled.
     may_be_nack = age_s <= _NACK_HELD_S + min(took_s.max(), _LEAST_S)
-    what = f"entry {name}" + (f" and {len(holes) - 1:,} more" if len(holes) > 1 else "")
-    return Finding(
+    return AckHole(
         severity=Severity.WARNING,
-        confidence=Confidence.POSSIBLE if may_be_nack else Confidence.LIKELY,
-        title=f"{sub.names(holders)} left {what} unacknowledged for {'at least ' * lasting}{duration(age_s)}, while "
-        "acknowledging later ones.",
-        subjects=sub.labels(holders),
-        metrics={"entries": len(holes), "age_s": age_s, "later_messages": later["messages"].sum()},
+        confidence=Confidence.POSSIBLE if may_be_nack and not compacted else Confidence.LIKELY,
+        variant="compaction" if compacted else "handler",
+        subjects=sub.subjects(holders),
         scope=sub.scope(first.time_ns, holes["settled_ns"].max()),
-        harm=f"From {clock(first.time_ns)} UTC {'onwards' if lasting else 'until its consumer left'}, "
-        f"{count(later['messages'].sum(), 'later message')} ({t.deliveries['size'][later.index].sum() / 1e3:,.0f} kB) "
-        f"were acknowledged, but stay in storage. An ack usually takes {seconds(took_s.median())}."
-        f"\n{sub.where}",
-        why="Storage is freed only up to the oldest unacknowledged entry, and the broker has no timer that would "
-        "redeliver it." + " It is a batch: one unacknowledged member holds all of it." * (first.messages > 1),
         evidence=in_order(
             sub.cite(holes, f"{name} goes to {sub.names([first.member])}."),
             sub.cite(t.acks.iloc[later["ack"].head(1)], "A later entry is acknowledged."),
             sub.cite(t.acks.iloc[later["ack"].tail(1)], f"Later ones still are, and {name} is not."),
         ),
-        remedy=Remedy(
-            now=f"Look for {name} in the consumer's log." + " A restart has it redelivered." * lasting,
-            for_good="Make every path through the handler, exceptions included, end in an acknowledgement or a "
-            "negative one.",
-            test=f"In `pulsar-admin topics stats-internal`, markDeletePosition should move past {name}.",
-        ),
-        doubt="The wire shows the wait, but not that the entry was forgotten. One very long task would look the same"
-        + ", as would a negative acknowledgement, which the client holds for 60 to 80 s by default" * bool(may_be_nack)
-        + ". A longer capture would tell.",
         charts=(tally_chart(t, f"Acknowledged behind {name}", "Entries", {"Not trimmed": later["settled_ns"]}),),
-    )
-
-
-def _blame_compaction(hole: Finding) -> Finding:
-    return replace(
-        hole,
-        confidence=Confidence.LIKELY,
-        why="The consumer reads a compacted topic. Its application never sees the messages that compaction removed, "
-        "so acknowledging one by one leaves them open. Storage is freed only up to the oldest open one.",
-        remedy=Remedy(
-            for_good="Acknowledge cumulatively, or use a reader or a table view.",
-            test="In `pulsar-admin topics stats`, the subscription's msgBacklog should fall to 0.",
-        ),
-        doubt="A message that the handler forgot would look the same, and cumulative acknowledgements would hide it.",
+        place=sub.place,
+        entries=parts.total(t, holes),
+        age_s=longest(age_s, at_least=lasting),
+        later_messages=sub.messages(later),
+        later_bytes=parts.total(t, t.deliveries.loc[later.index], "size", Unit.BYTES),
+        holders=sub.consumers(holders),
+        entry=name,
+        is_a_batch=first.messages > 1,
+        usual_s=took_s.median(),
+        may_be_nack=may_be_nack,
+        compacted=compacted,
     )

@@ -20,23 +20,67 @@ itself when a dead-letter policy is given.
 Turn the ack timeout off and acknowledge failures negatively, or set it well above the longest task.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.fates import is_kind
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.repeats import completions, repeats
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.metrics import Largest, Smallest, Total, Unit, longest
 from pcapflow.model.pulsar_tables import AckKind
-from pcapflow.model.words import clock, count, seconds
+from pcapflow.model.words import joined, seconds, sentence
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._charts import tally_chart
+from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
 from pcapflow.rules.consumers._sight import not_checked, owing
 from pcapflow.rules.consumers._subscription import Subscription, entry_id, in_order
+from pcapflow.rules.result import Case, Results
 
 # No client allows a timeout under 1 s, and its timer ticks a little unevenly.
 _LEAST_S = 0.9
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AckTimeout(SubscriptionResult):
+    messages: Total
+    deliveries: Total
+    messages_acknowledged_twice: Total
+    timeout_s: Smallest
+    longest_task_s: Largest
+    usual_task_s: float
+    consumers: Consumers
+
+    def title(self) -> str:
+        return (
+            f"An ack timeout of at most {self.timeout_s} at {self.consumers} had {self.messages.of('message')} "
+            "redelivered while still being processed."
+        )
+
+    def cost(self) -> str:
+        twice = self.messages_acknowledged_twice
+        return joined(
+            f"From {self.onset}, {self.messages.of('message')} took {self.deliveries} deliveries.",
+            sentence(f"{twice.of('message')} got more than one acknowledgement.") if twice else "",
+            f"The consumer typically needed {seconds(self.usual_task_s)} to acknowledge, and at most "
+            f"{self.longest_task_s}.",
+        )
+
+    def why(self) -> str:
+        return "The timeout is a timer in the client. It asks for redelivery, but does not stop the work in hand."
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now="Look for side effects of processing these messages more than once.",
+            for_good="Turn the ack timeout off (Java: ackTimeout, Python: unacked_messages_timeout_ms) and acknowledge "
+            f"failures negatively, or set it well above {self.longest_task_s}.",
+            test="Run the longest task: msgRateRedeliver in `pulsar-admin topics stats` should stay 0.",
+        )
+
+    def doubt(self) -> str:
+        return "An application that acknowledges a message after a negative acknowledgement would look the same."
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -46,7 +90,7 @@ def check(t: Tables, case: Case) -> Results:
         return
     late = _acknowledged_after_all(t, _given_up(t, again))
     for group, own in late.groupby("group"):
-        yield _finding(Subscription(t, group), own, again[again["key"].isin(own["key"])])
+        yield _result(Subscription(t, group), own, again[again["key"].isin(own["key"])])
 
 
 def _given_up(t: Tables, again: pd.DataFrame) -> pd.DataFrame:
@@ -82,35 +126,21 @@ def _acknowledged_after_all(t: Tables, given_up: pd.DataFrame) -> pd.DataFrame:
     return late[late["twice"] | (late["acked_ns"] < late["own_until_ns"])].drop_duplicates("key")
 
 
-def _finding(sub: Subscription, late: pd.DataFrame, sent: pd.DataFrame) -> Finding:
+def _result(sub: Subscription, late: pd.DataFrame, sent: pd.DataFrame) -> AckTimeout:
     t, first = sub.t, parts.first_row(late.sort_values("twice", ascending=False, kind="stable"))
     done = completions(t)[completions(t)["key"].isin(late["key"])]
     own_acks, name = done[done["key"] == first.key], sub.names([first.member])
-    slow, messages = sorted(late["member"].unique()), late["messages"].sum()
+    slow = sorted(late["member"].unique())
     # Time in the receiver queue adds to both, so the shortest wait is nearest to the setting.
     timeout_s = (late["settled_ns"] - late["time_ns"]).min() / 1e9
     took_s = (late["acked_ns"] - late["time_ns"]) / 1e9
     start_ns, end_ns = late["time_ns"].min(), done["time_ns"].max()
-    twice = late["messages"][late["twice"]].sum()
     taker = sub.names(by_session(t, sent.loc[[first.back]], "member"))
-    return Finding(
+    return AckTimeout(
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY if len(late) > 1 else Confidence.POSSIBLE,
-        title=f"An ack timeout of at most {seconds(timeout_s)} at {sub.names(slow)} had "
-        f"{count(messages, 'message')} redelivered while still being processed.",
-        subjects=sub.labels(slow),
-        metrics={
-            "messages": messages,
-            "deliveries": sent["messages"].sum(),
-            "timeout_s": timeout_s,
-            "longest_task_s": took_s.max(),
-        },
+        subjects=sub.subjects(slow),
         scope=sub.scope(start_ns, end_ns),
-        harm=f"From {clock(start_ns)} UTC, {count(messages, 'message')} took {sent['messages'].sum():,} deliveries. "
-        + f"At least {count(twice, 'message')} got more than one acknowledgement. " * bool(twice)
-        + f"The consumer typically needed {seconds(took_s.median())} to acknowledge, and at most "
-        f"{seconds(took_s.max())}.\n{sub.where}",
-        why="The timeout is a timer in the client. It asks for redelivery, but does not stop the work in hand.",
         evidence=in_order(
             sub.cite(sent.loc[[first.delivery]], f"{entry_id(t, first.delivery)} goes to {name}."),
             sub.cite(
@@ -121,13 +151,14 @@ def _finding(sub: Subscription, late: pd.DataFrame, sent: pd.DataFrame) -> Findi
             sub.cite(t.acks.iloc[[first.late]], f"{name} acknowledges it after all."),
             sub.cite(own_acks.drop(first.late).tail(1), "Another copy of it is acknowledged."),
         ),
-        remedy=Remedy(
-            now="Look for side effects of processing these messages more than once.",
-            for_good="Turn the ack timeout off (Java: ackTimeout, Python: unacked_messages_timeout_ms) and acknowledge "
-            f"failures negatively, or set it well above {seconds(took_s.max())}.",
-            test="Run the longest task: msgRateRedeliver in `pulsar-admin topics stats` should stay 0.",
-        ),
-        doubt="An application that acknowledges a message after a negative acknowledgement would look the same.",
+        place=sub.place,
+        messages=sub.messages(late),
+        deliveries=sub.messages(sent),
+        messages_acknowledged_twice=sub.messages(late[late["twice"]], at_least=True),
+        timeout_s=Smallest(timeout_s, Unit.SECONDS),
+        longest_task_s=longest(took_s.max()),
+        usual_task_s=took_s.median(),
+        consumers=sub.consumers(slow),
         charts=(
             tally_chart(
                 t, "Entries that timed out", "Count", {"Entries": late["time_ns"], "Their deliveries": sent["time_ns"]}

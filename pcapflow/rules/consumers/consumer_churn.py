@@ -20,6 +20,8 @@ Find why the consumers leave: a crash, a failing liveness probe, an eager autosc
 task. Keep one consumer open for the life of the process.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -27,14 +29,19 @@ from pcapflow.analysis.fates import Fate
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.sessions import consumer_of
 from pcapflow.analysis.spans import level
-from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
-from pcapflow.model.words import count, duration, listing
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Largest, Total
+from pcapflow.model.words import duration, joined
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
-from pcapflow.rules.case import Case, Results
+from pcapflow.rules.consumers._result import SubscriptionResult
 from pcapflow.rules.consumers._sight import legible, not_checked
 from pcapflow.rules.consumers._subscription import Subscription, in_order
 from pcapflow.rules.links import OUTAGES, a_connection, during
+from pcapflow.rules.result import Case, Results
+from pcapflow.rules.rows import Rows
 
 EXPLAINED_BY = during(a_connection, *OUTAGES, "reconnect-loop", "connection-churn")
 
@@ -44,6 +51,46 @@ _VISIT_S = 120
 _LEAST_ROUNDS = 4
 # Visits further apart than this are separate events. It is the longest that Kubernetes waits to restart a crashed pod.
 _APART_S = 300
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ConsumerChurn(SubscriptionResult):
+    joins: Largest  # on one partition: a consumer of several visits them all at once
+    key_moves: Total
+    moved_keys: Distinct
+    abandoned_messages: Total
+    usual_stay_s: float
+    hosts: Names[Endpoint]
+
+    def title(self) -> str:
+        return (
+            f"Consumers on {self.hosts} joined and left a Key_Shared subscription {self.joins} times in "
+            f"{duration(self.span_s)}, staying about {duration(self.usual_stay_s)}."
+        )
+
+    def cost(self) -> str:
+        left = self.abandoned_messages
+        return joined(
+            f"{self.moved_keys.of('key')} changed hands {self.key_moves.of('time')}.",
+            f"Consumers left with {left.of('message')} unacknowledged." if left else "",
+        )
+
+    def why(self) -> str:
+        return (
+            "Every join and leave moves keys. Their new owner waits for the old one's acknowledgements, and what a "
+            "leaver held is delivered again."
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now=f"Read the logs and restart counts on {self.hosts}: look for a crash, a failing liveness probe or an "
+            "autoscaler.",
+            for_good="Keep one consumer open for the life of the process, and let it finish its work before closing.",
+            test="In `pulsar-admin topics stats`, connectedSince should stop changing.",
+        )
+
+    def doubt(self) -> str:
+        return "Several deployments in quick succession would look the same."
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -84,7 +131,7 @@ def _rounds(visits: pd.DataFrame) -> int:
     return rounds
 
 
-def _judge(sub: Subscription, visits: pd.DataFrame) -> Finding | None:
+def _judge(sub: Subscription, visits: pd.DataFrame) -> ConsumerChurn | None:
     start_ns, end_ns = int(visits["time_ns"].min()), int(visits["end_ns"].max())
     sent = sub.during(start_ns, end_ns).assign(key_hash=sub.t.deliveries["key_hash"])
     keyed = sent.dropna(subset="key_hash")
@@ -102,25 +149,16 @@ def _judge(sub: Subscription, visits: pd.DataFrame) -> Finding | None:
     times, connected = level(everyone["time_ns"].to_numpy(), everyone["end_ns"].to_numpy())
     line = parts.series("Consumers", (times - sub.t.start_ns) / 1e9, np.append(connected[:-1], connected[-2]))
     shown = visits.iloc[[0, 1, -1]].itertuples()
-    return Finding(
+    hosts = Names(map(Endpoint, by_host.index))
+    return ConsumerChurn(
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY,
-        title=f"Consumers on {listing(by_host.index, most=3)} joined and left a Key_Shared subscription "
-        f"{len(visits):,} times in {duration((end_ns - start_ns) / 1e9)}, staying about {duration(stay_s.median())}.",
-        subjects=(*by_host.index, *visits["label"].unique()),
-        metrics={"joins": len(visits), "key_moves": len(moves), "abandoned_messages": dropped["messages"].sum()},
-        scope=parts.scope(
-            sub.t, start_ns, end_ns, visits["stream"], sub.sessions["topic"], sub.scope(start_ns, end_ns).subscriptions
-        ),
-        harm=f"{count(moves['key_hash'].nunique(), 'key')} changed "
-        f"hands at least {count(len(moves), 'time')}."
-        + f" Consumers left with {count(dropped['messages'].sum(), 'message')} unacknowledged." * bool(len(dropped))
-        + f"\n{sub.where}",
-        table=parts.table(
+        subjects=Names((*hosts, *visits["label"].unique())),
+        at_fault=hosts,
+        scope=parts.scope(sub.t, start_ns, end_ns, visits["stream"], sub.sessions["topic"], [sub.id]),
+        rows=Rows.of(
             ("Host", "Joins", "Median stay"), ((host, n, duration(stay)) for host, n, stay in by_host.itertuples())
         ),
-        why="Every join and leave moves keys. Their new owner waits for the old one's acknowledgements, and what a "
-        "leaver held is delivered again.",
         evidence=in_order(
             *(
                 [parts.cite(sub.t, v, f"{v.label} subscribes, and stays {duration((v.end_ns - v.time_ns) / 1e9)}.")]
@@ -129,12 +167,12 @@ def _judge(sub: Subscription, visits: pd.DataFrame) -> Finding | None:
             sub.cite(moves, "A key reaches a new owner."),
             sub.cite(dropped, "Its consumer leaves without acknowledging this."),
         ),
-        remedy=Remedy(
-            now=f"Read the logs and restart counts on {listing(by_host.index, most=3)}: look for a crash, a failing "
-            "liveness probe or an autoscaler.",
-            for_good="Keep one consumer open for the life of the process, and let it finish its work before closing.",
-            test="In `pulsar-admin topics stats`, connectedSince should stop changing.",
-        ),
-        doubt="Several deployments in quick succession would look the same.",
+        place=sub.place,
+        joins=Largest(len(visits)),
+        key_moves=parts.total(sub.t, moves, at_least=True),
+        moved_keys=Distinct.among(moves["key_hash"]),
+        abandoned_messages=sub.messages(dropped),
+        usual_stay_s=stay_s.median(),
+        hosts=hosts,
         charts=(Chart("Consumers connected", Mark.STEPS, CAPTURE_TIME, "Consumers", (line,)),),
     )

@@ -19,23 +19,67 @@ In `pulsar-admin topics stats`, the consumer's `unackedMessages` rises although 
 Acknowledge each message individually, or use an Exclusive or Failover subscription.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.fates import is_kind
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session
 from pcapflow.analysis.sessions import acks
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.metrics import Total
 from pcapflow.model.pulsar_tables import SHARED_TYPES, AckKind
-from pcapflow.model.words import clock, count
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.case import Case, Results
+from pcapflow.rules import parts
 from pcapflow.rules.consumers._charts import tally_chart
+from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
 from pcapflow.rules.consumers._sight import not_checked
-from pcapflow.rules.consumers._subscription import Subscription, in_order
+from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order
+from pcapflow.rules.result import Case, Results
 
 # A Failover subscription comes back to an earlier consumer now and then, but not this often within one ledger.
-_TURNS = 10
+_TURNS = 5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CumulativeAckOnShared(SubscriptionResult):
+    acks: Total
+    messages: Total
+    senders: Consumers
+    said_type: str | None  # by the senders' own SUBSCRIBE, or the stats
+
+    def title(self) -> str:
+        return (
+            f"{self.senders} sent {self.acks.of('cumulative acknowledgement')} on a {self.said_type or 'shared'} "
+            "subscription, where the broker ignores them."
+        )
+
+    def cost(self) -> str:
+        return (
+            f"From {self.onset}, {self.messages.of('message')} stayed unacknowledged. They remain in the backlog, and "
+            "come again after a reconnect."
+        )
+
+    def why(self) -> str:
+        return (
+            "A cumulative acknowledgement would cover other consumers' messages, so the broker drops it. The client "
+            "sees no error."
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now="Expect everything since the last individual acknowledgement to be delivered again at a restart.",
+            for_good="Acknowledge each message individually, or use an Exclusive or Failover subscription.",
+            test="In `pulsar-admin topics stats`, unackedMessages and msgBacklog should fall.",
+        )
+
+    def doubt(self) -> str:
+        return (
+            ""
+            if self.said_type
+            else "SUBSCRIBE was missed. The type is inferred from entries dealt to consumers in turn."
+        )
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -47,47 +91,45 @@ def check(t: Tables, case: Case) -> Results:
     a = a[shares.to_numpy(bool)[by_session(t, a, "group")]]
     for group, own in a.groupby(by_session(t, a, "group")):
         sub = Subscription(t, group)
-        if pd.notna(sub.facts.subscription_type) or _dealt_in_turn(sub):
-            yield _finding(sub, own)
+        # What a peer's SUBSCRIBE says holds for the sender only if it is a peer, which may be a guess.
+        said = pd.Series(by_session(t, own, "subscription_type"), own.index)
+        if (sure := said.isin(SHARED_TYPES)).any():
+            yield _result(sub, own[sure], said[sure].iloc[0])
+        elif _dealt_in_turn(sub, own["session"][said.isna()]):
+            yield _result(sub, own[said.isna()], None)
 
 
-def _dealt_in_turn(sub: Subscription) -> bool:
+def _dealt_in_turn(sub: Subscription, senders: pd.Series) -> bool:
+    """Whether entries keep passing between those sessions and others."""
     sent = sub.sent[["session"]].join(sub.t.deliveries[["ledger", "entry"]]).drop_duplicates(["ledger", "entry"])
-    takers = sent.sort_values(["ledger", "entry"]).groupby("ledger")["session"]
-    turns = (takers.diff() != 0).groupby(sent["ledger"]).sum() - takers.nunique()
+    sent = sent.sort_values(["ledger", "entry"])
+    taken_over = (sent.groupby("ledger")["session"].diff().fillna(0) != 0) & sent["session"].isin(senders)
+    turns = taken_over.groupby(sent["ledger"]).sum()
     return bool((turns >= _TURNS).any())
 
 
-def _finding(sub: Subscription, ignored: pd.DataFrame) -> Finding:
-    t, said = sub.t, pd.notna(sub.facts.subscription_type)
+def _result(sub: Subscription, ignored: pd.DataFrame, said_type: str | None) -> CumulativeAckOnShared:
+    t = sub.t
     senders = list(dict.fromkeys(by_session(t, ignored, "member")))
     sent = sub.sent[sub.sent["member"].isin(senders)]
     individually = (sent["ack"] >= 0) & is_kind(t.acks, AckKind.INDIVIDUAL)[sent["ack"]]
     left = sent[~individually].join(t.deliveries[["ledger", "entry"]]).drop_duplicates(["ledger", "entry"])
-    start_ns, end_ns, messages = ignored["time_ns"].min(), ignored["time_ns"].max(), left["messages"].sum()
-    return Finding(
-        severity=Severity.CRITICAL if messages else Severity.WARNING,
-        confidence=Confidence.CERTAIN if said else Confidence.LIKELY,
-        title=f"{sub.names(senders)} sent {count(len(ignored), 'cumulative acknowledgement')} on a "
-        f"{sub.facts.subscription_type if said else 'shared'} subscription, where the broker ignores them.",
-        subjects=sub.labels(senders),
-        metrics={"acks": len(ignored), "messages": messages},
-        scope=sub.scope(start_ns, end_ns),
-        harm=f"From {clock(start_ns)} UTC, {count(messages, 'message')} stayed unacknowledged. They remain in the "
-        f"backlog, and come again after a reconnect.\n{sub.where}",
-        why="A cumulative acknowledgement would cover other consumers' messages, so the broker drops it. The client "
-        "sees no error.",
+    own = sub.sessions[sub.sessions["announced"] & sub.sessions["member"].isin(senders)]
+    chart = tally_chart(t, "Messages left unacknowledged", "Entries", {"Delivered": left["time_ns"]})
+    return CumulativeAckOnShared(
+        severity=Severity.CRITICAL if len(left) else Severity.WARNING,
+        confidence=Confidence.CERTAIN if said_type else Confidence.LIKELY,
+        subjects=sub.subjects(senders),
+        scope=sub.scope(*first_and_last_ns(ignored)),
         evidence=in_order(
-            sub.cite(sub.sessions[sub.sessions["announced"]], f"SUBSCRIBE asks for {sub.facts.subscription_type}."),
+            sub.cite(own, f"SUBSCRIBE asks for {said_type}."),
             sub.cite(ignored, "The first cumulative acknowledgement."),
             sub.cite(ignored.tail(1), "The last one."),
         ),
-        remedy=Remedy(
-            now="Expect everything since the last individual acknowledgement to be delivered again at a restart.",
-            for_good="Acknowledge each message individually, or use an Exclusive or Failover subscription.",
-            test="In `pulsar-admin topics stats`, unackedMessages and msgBacklog should fall.",
-        ),
-        doubt="" if said else "SUBSCRIBE was missed. The type is inferred from entries dealt to consumers in turn.",
-        charts=(tally_chart(t, "Messages left unacknowledged", "Entries", {"Delivered": left["time_ns"]}),)
-        * bool(messages),
+        charts=(chart,) if len(left) else (),
+        place=sub.place,
+        acks=parts.total(t, ignored),
+        messages=sub.messages(left),
+        senders=sub.consumers(senders),
+        said_type=said_type,
     )

@@ -30,26 +30,35 @@ from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.sessions import deliveries
 from pcapflow.analysis.spans import NEVER, Axis, level
-from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, NotChecked, Remedy, Severity
-from pcapflow.model.words import clock, count, duration, listing, percent
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.metrics import Distinct, Largest, Total, Unit, longest
+from pcapflow.model.words import listing, sentence
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules import blind, parts
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._sight import legible, not_checked
+from pcapflow.rules import parts
+from pcapflow.rules.consumers._result import SubscriptionResult
+from pcapflow.rules.consumers._sight import late_start, legible, not_checked
 from pcapflow.rules.consumers._subscription import Subscription, in_order, lasts_to_the_end
+from pcapflow.rules.result import Case, Results
+from pcapflow.rules.rows import Rows
 
 # Consumers start and stop one by one. A range that nobody ever claims is a gap sooner than one whose owner restarts.
 _NEVER_CLAIMED_S, _RESTART_S = 2, 30
 # A restart that has not finished when the capture ends may never do so.
 _UNFINISHED_S = 10
-# Longer than a deployment takes to bring up the missing consumer.
-_CRITICAL_S = 60
 # A bound on the time spent on one subscription.
 _MOST_STRETCHES = 32
 
+_ONE_HOST = Gap(
+    "one-client-host",
+    Effect.HIDES,
+    "the capture shows one client host, and other hosts may own the remaining hash ranges",
+    "Capture at the broker, from before the consumers connect.",
+)
+
 
 @dataclass(frozen=True)
-class _Gap:
+class _Stretch:
     start_ns: int
     end_ns: int
     ranges: pd.DataFrame  # those declared at the time
@@ -57,8 +66,63 @@ class _Gap:
     waiting: pd.DataFrame  # rows of `stored`
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class HashRangeGap(SubscriptionResult):
+    messages: Total | None  # None where none is seen to wait
+    stuck_messages: Total | None
+    keys: Distinct | None
+    passed_over_entries: Largest | None  # where their keys were not captured
+    uncovered_share: Largest
+    gap_s: Largest
+    free: tuple[tuple[int, int], ...]  # the first and last slot of each range
+
+    @property
+    def _missing(self) -> str:
+        return listing(f"{first} to {last}" for first, last in self.free)
+
+    def title(self) -> str:
+        return (
+            f"No consumer owns hash slots {self._missing}, so {self.uncovered_share} of all possible keys are not "
+            "delivered."
+        )
+
+    def cost(self) -> str:
+        if self.messages and self.keys:
+            end = f"; {self.stuck_messages} still waited at the end" if self.stuck_messages else " and waited"
+            harm = sentence(f"{self.messages.of('message')} of {self.keys.of('key')} fell into the gap{end}.")
+        elif self.passed_over_entries:
+            harm = (
+                f"The broker passed over {self.passed_over_entries.of('entry', 'entries')}, whose keys were not "
+                "captured."
+            )
+        else:
+            harm = "No message was seen to fall into the gap."
+        return f"From {self.onset}, the gap was open for {self.gap_s.roughly}. {harm}"
+
+    def why(self) -> str:
+        return (
+            "In STICKY mode the consumers declare their own ranges. The broker does not fill a gap, and reports none."
+        )
+
+    def remedy(self) -> Remedy:
+        start = f"Start a consumer with the sticky range {self._missing}. It will get what has waited."
+        return Remedy(
+            now=start if self.gap_s.at_least else "",
+            for_good=f"Make the ranges cover 0 to {LAST_SLOT}, both ends included, and alert when a range's consumer "
+            "is gone. Unless keys must be pinned to consumers, use AUTO_SPLIT on all of them: it leaves no gaps.",
+            test="In `pulsar-admin topics stats`, msgBacklog should fall to 0.",
+        )
+
+    def doubt(self) -> str:
+        return (
+            "A consumer whose connection the capture does not hold could own the gap. `pulsar-admin topics stats` "
+            "lists them all."
+        )
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t)
+    yield from late_start(t)
     r = sticky_ranges(t)
     r = r[(legible(t) & groups(t)["named"]).to_numpy(bool)[by_session(t, r, "group")]]
     if r.empty:
@@ -66,14 +130,13 @@ def check(t: Tables, case: Case) -> Results:
     steps = _partly_covered(t, r)
     in_sight = steps["lane"].isin(peers(t)["lane"][sees_all_clients(t)])
     if not in_sight.all():
-        reason = "the capture shows one client host, and other hosts may own the remaining hash ranges"
-        yield NotChecked(reason, f"Capture at the broker. {blind.capture_again(t)}")
+        yield _ONE_HOST
     steps = steps[in_sight].sort_values("seconds", ascending=False, kind="stable")
     for group, own in steps.groupby(steps["lane"].map(peers(t).groupby("lane")["group"].first())):
         sub = Subscription(t, group)
         judged = (_gap(sub, s.lane, s.start_ns, s.end_ns) for s in sub.first(_MOST_STRETCHES, own).itertuples())
         if found := [gap for gap in judged if gap]:
-            yield _finding(sub, sorted(found, key=lambda gap: -len(gap.waiting)))
+            yield _result(sub, sorted(found, key=lambda gap: -len(gap.waiting)))
 
 
 def _partly_covered(t: Tables, r: pd.DataFrame) -> pd.DataFrame:
@@ -93,7 +156,7 @@ def _partly_covered(t: Tables, r: pd.DataFrame) -> pd.DataFrame:
     return steps[steps["slots"].between(1, LAST_SLOT - 1) & (steps["seconds"] >= needed_s)]
 
 
-def _gap(sub: Subscription, lane: int, start_ns: int, end_ns: int) -> _Gap | None:
+def _gap(sub: Subscription, lane: int, start_ns: int, end_ns: int) -> _Stretch | None:
     r, middle_ns = sticky_ranges(sub.t), (start_ns + end_ns) // 2
     r = r[(r["lane"] == lane) & (r["time_ns"] <= middle_ns) & (r["end_ns"] >= middle_ns)].sort_values("start")
     free = np.ones(LAST_SLOT + 1, bool)
@@ -108,59 +171,46 @@ def _gap(sub: Subscription, lane: int, start_ns: int, end_ns: int) -> _Gap | Non
     d = d.dropna(subset="key_hash")
     if pd.Series(free[slots(d["key_hash"])]).groupby(d["session"].to_numpy()).all().any():
         return None
-    return _Gap(start_ns, end_ns, r, free, waiting)
+    return _Stretch(start_ns, end_ns, r, free, waiting)
 
 
-def _finding(sub: Subscription, found: list[_Gap]) -> Finding:
+def _result(sub: Subscription, found: list[_Stretch]) -> HashRangeGap:
     gap, length_s = found[0], (found[0].end_ns - found[0].start_ns) / 1e9
     edges = np.flatnonzero(np.diff(gap.free, prepend=False, append=False)).reshape(-1, 2)
-    missing = listing(f"{first} to {after - 1}" for first, after in edges)
     waiting = pd.concat([one.waiting for one in found]).drop_duplicates(["ledger", "entry"]).sort_values("time_ns")
-    left, share = waiting["messages"][waiting["sent_ns"] == NEVER].sum(), gap.free.mean()
+    left = waiting[waiting["sent_ns"] == NEVER]
     lasting = lasts_to_the_end(sub.t, gap.end_ns)
     # Without the producers in the capture, only the ids that no consumer got show that something waits.
     passed_over = 0 if len(waiting) else sub.passed_over(gap.start_ns, gap.end_ns)
-    if len(waiting):
-        harm = (
-            f"At least {count(waiting['messages'].sum(), 'message')} of {count(waiting['key_hash'].nunique(), 'key')}"
-        )
-        harm += " fell into the gap" + (f"; {left:,} still waited at the end." if left else " and waited.")
-    elif passed_over:
-        harm = f"The broker passed over {count(passed_over, 'entry', 'entries')}, whose keys were not captured."
-    else:
-        harm = "No message was seen to fall into the gap."
-    severity = Severity.CRITICAL if left and lasting and length_s >= _CRITICAL_S else Severity.WARNING
+    # A gap that is closed again has only cost time.
+    severity = Severity.CRITICAL if len(left) else Severity.WARNING
     member, got = sub.sessions["member"], sub.present(gap.start_ns, gap.end_ns)["messages"]
     declared = [(sub.member(member[r.session]), r) for r in gap.ranges.itertuples()]
     piled = parts.series("Waiting", (waiting["time_ns"] - sub.t.start_ns) / 1e9, waiting["messages"].cumsum())
-    return Finding(
+    return HashRangeGap(
         severity=severity if len(waiting) or passed_over else Severity.INFO,
         confidence=Confidence.LIKELY if len(waiting) else Confidence.POSSIBLE,
-        title=f"No consumer owns hash slots {missing}, so {percent(share)} of all possible keys are not delivered.",
-        subjects=(str(sub.topic),),
-        metrics={"uncovered_share": share, "gap_s": length_s}
-        | ({"messages": waiting["messages"].sum()} if len(waiting) else {}),
+        subjects=sub.subjects((), sub.topic),
         scope=sub.scope(min(one.start_ns for one in found), max(one.end_ns for one in found)),
-        harm=f"From {clock(gap.start_ns)} UTC, the gap was open for {'at least ' * lasting}{duration(length_s)}. "
-        f"{harm}\n{sub.where}",
-        table=parts.table(
+        rows=Rows.of(
             ("Consumer", "Host", "Slots", "Messages"),
             ((m.label, m.host, f"{r.start} to {r.end}", got.get(m.Index, 0)) for m, r in declared),
+            key_columns=3,
         ),
-        why="In STICKY mode the consumers declare their own ranges. The broker does not fill a gap, and reports none.",
         evidence=in_order(
             *([parts.cite(sub.t, r, f"{m.label} subscribes to slots {r.start} to {r.end}.")] for m, r in declared[:4]),
             sub.cite(waiting, "The first message whose key falls into the gap."),
             sub.cite(waiting.tail(1), "The last such message."),
         ),
-        remedy=Remedy(
-            now=f"Start a consumer with the sticky range {missing}. It will get what has waited." * lasting,
-            for_good=f"Make the ranges cover 0 to {LAST_SLOT}, both ends included, and alert when a range's consumer "
-            "is gone. Unless keys must be pinned to consumers, use AUTO_SPLIT on all of them: it leaves no gaps.",
-            test="In `pulsar-admin topics stats`, msgBacklog should fall to 0.",
-        ),
-        doubt="A consumer whose connection the capture does not hold could own the gap. `pulsar-admin topics stats` "
-        "lists them all.",
         charts=(Chart("Messages that fell into the gap", Mark.STEPS, CAPTURE_TIME, "Messages", (piled,)),)
-        * bool(len(waiting)),
+        if len(waiting)
+        else (),
+        place=sub.place,
+        messages=sub.messages(waiting, at_least=True) if len(waiting) else None,
+        stuck_messages=sub.messages(left) if len(waiting) else None,
+        keys=Distinct.among(waiting["key_hash"]) if len(waiting) else None,
+        passed_over_entries=Largest(passed_over) if passed_over else None,
+        uncovered_share=Largest(gap.free.mean(), Unit.SHARE),
+        gap_s=longest(length_s, at_least=lasting),
+        free=tuple((first, after - 1) for first, after in edges.tolist()),
     )

@@ -20,22 +20,27 @@ Use a finer key, or add a suffix to the busy one where order across its parts do
 at all, use a Shared subscription.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.spans import best_run
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.text import key_label
-from pcapflow.model.words import clock, count, listing, percent
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Consumer
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Largest, Total, Unit
+from pcapflow.model.words import count, joined, percent
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules import parts
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._charts import held_chart, shares_chart
+from pcapflow.rules.consumers._result import SubscriptionResult
 from pcapflow.rules.consumers._sight import not_checked, sharing
 from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order
 from pcapflow.rules.links import a_subscription, whenever
+from pcapflow.rules.result import Case, Results
+from pcapflow.rules.rows import Rows
 
 EXPLAINED_BY = whenever(a_subscription, "mixed-key-batches")
 
@@ -51,6 +56,57 @@ _LEAST_S = 10
 _WINDOW = _LEAST_MESSAGES // 2
 # The heaviest key may be one message that keeps coming back, so the next are looked at too.
 _CANDIDATES = 3
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class HotKey(SubscriptionResult):
+    key_share: Largest
+    messages: Total
+    keys: Distinct
+    sampled_batches: Largest
+    unacknowledged_messages: Total  # of that key, when the capture ended
+    key: str
+    owner: Consumer
+    owners_share: float
+    consumers: int
+    producers: Names[str]
+
+    def title(self) -> str:
+        return f"One key, {self.key}, carries {self.key_share} of the messages, and ties them to {self.owner}."
+
+    def cost(self) -> str:
+        left = self.unacknowledged_messages
+        return joined(
+            f"Of {self.messages.of('message')} from {self.onset} on, {self.owner} got {percent(self.owners_share)}; an "
+            f"even share is {percent(1 / self.consumers)}. However many consumers are added, the subscription can go "
+            "at "
+            f"most {1 / self.key_share.value:.2f} times as fast as one.",
+            f"{left.of('message')} of that key had no acknowledgement when the capture ended." if left else "",
+        )
+
+    def why(self) -> str:
+        return "Key_Shared sends all messages of a key to one consumer, to keep their order."
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            for_good=f"In producer {self.producers}, use a finer key, or add a suffix to this one where order across "
+            "its parts does not matter. If order does not matter at all, use a Shared subscription. To find the key: "
+            "what follows key# is its Murmur3 hash (32 bits, seed 0, top bit cleared), in hexadecimal.",
+            test="Capture again. `pcapflow consumers` should show similar counts of messages.",
+        )
+
+    def doubt(self) -> str:
+        inferred = (
+            "The capture missed SUBSCRIBE: the type is inferred from keys staying with one consumer, and the share is "
+            "that of one partition."
+        )
+        return joined(
+            f"The share rests on the keys inside {self.sampled_batches.of('batch', 'batches')}."
+            if self.sampled_batches
+            else "",
+            inferred if self.place.inferred else "",
+            "A busy key does harm only once its consumer cannot keep up. Compare the times to acknowledge above.",
+        )
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -81,7 +137,7 @@ def _deciding(consumers: np.ndarray | int) -> np.ndarray:
     return np.asarray(np.clip(_OVER_FAIR / consumers, _LEAST_SHARE, _ALWAYS_SHARE))
 
 
-def _judge(sub: Subscription, key: int) -> Finding | None:
+def _judge(sub: Subscription, key: int) -> HotKey | None:
     d = sub.t.deliveries.loc[sub.sent.index, ["key_hash", "ledger", "entry", "origin"]]
     # A message that keeps coming back does not make its key busy.
     sent = sub.sent.join(d)[~d.duplicated(["ledger", "entry"])]
@@ -102,7 +158,7 @@ def _judge(sub: Subscription, key: int) -> Finding | None:
     share, sampled = _true_share(sub.t, run, key)
     if consumers < 2 or share < _deciding(consumers):
         return None
-    return _finding(sub, key, run, present, share, sampled)
+    return _result(sub, key, run, present, share, sampled)
 
 
 def _true_share(t: Tables, run: pd.DataFrame, key: int) -> tuple[float, int]:
@@ -122,54 +178,41 @@ def _true_share(t: Tables, run: pd.DataFrame, key: int) -> tuple[float, int]:
     return hot / run["messages"].sum(), inside["delivery"].nunique()
 
 
-def _finding(
+def _result(
     sub: Subscription, key: int, run: pd.DataFrame, present: pd.DataFrame, share: float, sampled: int
-) -> Finding:
-    hot, total, name = run[run["hot"]], run["messages"].sum(), key_label(key)
+) -> HotKey:
+    hot, name = run[run["hot"]], sub.t.name_key(key)
     start_ns, end_ns = first_and_last_ns(run)
     per_member = hot.groupby("member")["messages"].sum()
     owner, ack_times = per_member.idxmax(), sub.ack_times(start_ns, end_ns)
     keys, taken = run.groupby("member")["key_hash"].nunique(), present["messages"] / present["messages"].sum()
-    harm = (
-        f"From {clock(start_ns)} to {clock(end_ns)} UTC, {sub.names([owner])} got {percent(taken[owner])} of "
-        f"{count(total, 'message')}; an even share is {percent(1 / len(present))}. However many consumers are added, "
-        f"the subscription can go at most {1 / share:.2f} times as fast as one."
-    )
-    if left := hot["messages"][hot["fate"] == Fate.OPEN].sum():
-        harm += f" {count(left, 'message')} of that key had no acknowledgement when the capture ended."
-    doubts = (
-        f"The share rests on the keys inside {count(sampled, 'batch', 'batches')}." * bool(sampled),
-        "The capture missed SUBSCRIBE: the type is inferred from keys staying with one consumer, and the share is that "
-        "of one partition." * (sub.topic is None),
-        "A busy key does harm only once its consumer cannot keep up. Compare the times to acknowledge above.",
-    )
-    return Finding(
+    return HotKey(
         severity=Severity.WARNING,
-        confidence=Confidence.CERTAIN if sub.facts.named and not sampled else Confidence.LIKELY,
-        title=f"One key, {name}, carries {percent(share)} of the messages, and ties them to {sub.names([owner])}.",
-        subjects=(name, *filter(None, [sub.topic])),
-        metrics={"key_share": share, "messages": total, "keys": run["key_hash"].nunique(), "sampled_batches": sampled},
+        confidence=Confidence.LIKELY if sampled else Confidence.CERTAIN,
+        subjects=sub.subjects((), name, sub.topic),
         scope=sub.scope(start_ns, end_ns),
-        harm=f"{harm}\n{sub.where}",
-        table=parts.table(
+        rows=Rows.of(
             ("Consumer", "Host", "Messages", "Share", "Keys", "By the hot key", "Median to ack"),
             (
                 (m.label, m.host, m.messages, percent(taken[i]), keys.get(i, 0), per_member.get(i, 0), ack_times.get(i))
                 for i, m in zip(present.index, present.itertuples(), strict=True)
             ),
         ),
-        why="Key_Shared sends all messages of a key to one consumer, to keep their order.",
         evidence=in_order(
             sub.cite(hot, f"The first message of {name} in that time."),
             sub.cite(run[run["member"] != owner], "Another consumer is served too."),
             sub.cite(hot.tail(1), f"The last of {count(len(hot), 'entry', 'entries')} routed by that key."),
         ),
-        remedy=Remedy(
-            for_good=f"In producer {listing(hot['origin'].dropna().unique())}, use a finer key, or add a suffix to "
-            "this one where order across its parts does not matter. If order does not matter at all, use a Shared "
-            f"subscription. To find the key: its Murmur3 hash (32 bits, seed 0, top bit cleared) is 0x{key:08x}.",
-            test="Capture again. `pcapflow consumers` should show similar counts of messages.",
-        ),
-        doubt=" ".join(filter(None, doubts)),
+        place=sub.place,
+        key_share=Largest(share, Unit.SHARE),
+        messages=sub.messages(run),
+        keys=Distinct.among(run["key_hash"].dropna()),
+        sampled_batches=Largest(sampled),
+        unacknowledged_messages=sub.messages(hot[hot["fate"] == Fate.OPEN]),
+        key=name,
+        owner=sub.consumer(owner),
+        owners_share=taken[owner],
+        consumers=len(present),
+        producers=Names(hot["origin"].dropna().unique()),
         charts=(shares_chart(sub, present), held_chart(sub, [owner])),
     )

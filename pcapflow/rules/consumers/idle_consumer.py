@@ -18,6 +18,8 @@ In `pulsar-admin topics stats`, see `activeConsumerName`, `availablePermits` and
 Nothing, unless the consumer was meant to get messages. Then check its topic, subscription type and priority.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -25,14 +27,16 @@ from pcapflow.analysis.fates import fates
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.starvation import Reason, reasons
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import count, listing
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct
+from pcapflow.model.words import listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._hoards import hoards
-from pcapflow.rules.consumers._sight import not_checked
+from pcapflow.rules.consumers._sight import late_start, not_checked
 from pcapflow.rules.consumers._thresholds import ONE_TURN
+from pcapflow.rules.result import CLUSTER, Case, Result, Results
 
 _HARMLESS = (
     Reason.STANDBY,
@@ -49,8 +53,29 @@ _SYSTEM_TOPICS = r"/__[^/]*$|://pulsar/|/healthcheck$"
 _LEAST_S = 1
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class IdleConsumers(Result):
+    consumers: Distinct
+    reasons: Names[tuple[Reason, str]]  # each with a consumer's label
+    topics: Names[str]
+
+    def title(self) -> str:
+        labels: dict[Reason, list[str]] = {}
+        for reason, label in self.reasons:
+            labels.setdefault(reason, []).append(label)
+        answers = "; ".join(f"{listing(own, most=2)} ({reason})" for reason, own in labels.items())
+        return f"{self.consumers.of('consumer')} got nothing: {answers}."
+
+    def harm(self) -> str:
+        return f"None seen, on {listing(self.topics, most=2)}."
+
+    def remedy(self) -> Remedy:
+        return Remedy()
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t)
+    yield from late_start(t)
     s = peers(t).assign(reason=reasons(t))
     s = s[s["reason"].isin(_HARMLESS).groupby(s["member"]).transform("all")]
     s = s[~s["whole_topic"].str.contains(_SYSTEM_TOPICS, na=True) & (s["end_ns"] - s["time_ns"] >= _LEAST_S * 1e9)]
@@ -62,18 +87,17 @@ def check(t: Tables, case: Case) -> Results:
     idle = s.sort_values("reason", key=lambda texts: texts.map(_HARMLESS.index), kind="stable").drop_duplicates(
         "member"
     )
-    by_reason = idle.groupby("reason", sort=False)
-    answers = "; ".join(f"{listing(own['label'].unique(), most=2)} ({reason})" for reason, own in by_reason)
-    yield Finding(
+    examples = idle.drop_duplicates("reason").itertuples()
+    yield IdleConsumers(
         severity=Severity.INFO,
         confidence=Confidence.LIKELY,
-        title=f"{count(len(idle), 'consumer')} got nothing: {answers}.",
-        subjects=tuple(idle["label"].unique()),
-        metrics={"consumers": len(idle)},
+        subjects=Names(idle["label"]),
+        at_fault=Names([CLUSTER]),
         scope=parts.scope(t, s["time_ns"].min(), s["end_ns"].max(), s["stream"], s["topic"]),
-        harm=f"None seen, on {listing(idle['whole_topic'].unique(), most=2)}.",
-        evidence=tuple(parts.cite(t, row, f"{row.label} subscribes.") for row in by_reason.head(1).itertuples()),
-        remedy=Remedy(),
+        evidence=tuple(parts.cite(t, row, f"{row.label} subscribes.") for row in examples),
+        consumers=Distinct.among(idle[["host", "label", "whole_topic", "subscription"]].itertuples(False, None)),
+        reasons=Names(zip(idle["reason"], idle["label"], strict=True)),
+        topics=Names(idle["whole_topic"]),
     )
 
 

@@ -20,6 +20,8 @@ Where order matters, retry a failed message in the handler. A negative acknowled
 topic all let later messages pass it. Otherwise make handlers ignore an update that is older than the one they have.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -30,16 +32,17 @@ from pcapflow.analysis.peers import by_session, peers, positions
 from pcapflow.analysis.quality import seen_whole
 from pcapflow.analysis.spans import NEVER
 from pcapflow.columns.wire import mix
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.text import key_label
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.metrics import Distinct, Total
 from pcapflow.model.timers import ACK_DUE_S
-from pcapflow.model.words import count
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._sight import legible, not_checked
+from pcapflow.rules.consumers._result import SubscriptionResult
+from pcapflow.rules.consumers._sight import late_start, legible, not_checked
 from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order
 from pcapflow.rules.links import a_subscription, during, whenever
+from pcapflow.rules.result import Case, Results
+from pcapflow.rules.rows import Rows
 
 EXPLAINED_BY = whenever(a_subscription, "ack-timeout", "redelivery-loop") | during(a_subscription, "consumer-churn")
 
@@ -47,8 +50,53 @@ EXPLAINED_BY = whenever(a_subscription, "ack-timeout", "redelivery-loop") | duri
 _LEAST_RETRIED = 3
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class KeyOrderBroken(SubscriptionResult):
+    messages: Total
+    keys: Distinct
+    overtaken_messages: Total
+    retried: bool
+
+    def title(self) -> str:
+        if not self.overtaken_messages:
+            return (
+                f"{self.keys.of('key')} of a Key_Shared subscription went to a second consumer while the first was at "
+                "work."
+            )
+        how = ", on redelivery" if self.retried else ""
+        return (
+            f"{self.overtaken_messages.of('message')} reached a consumer after later ones of the same key were "
+            f"done{how}."
+        )
+
+    def cost(self) -> str:
+        return f"{self.messages.of('message')} of {self.keys.of('key')} may have been processed out of order."
+
+    def why(self) -> str:
+        if self.retried:
+            return (
+                "A negative acknowledgement or an ack timeout sends one message back, and the later ones of its key "
+                "go on."
+            )
+        return ""
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            for_good="Where order matters, retry a failed message in the handler, with no negative acknowledgement or "
+            "ack timeout. Otherwise make handlers ignore an update that is older than the one they have."
+            if self.retried
+            else "Acknowledge each key's messages in order, and before a consumer closes. If they already are, the "
+            "broker broke its promise: report it with these packets, and try its latest patch release.",
+            test="Log key and message id at the consumers. Ids should only rise within a key.",
+        )
+
+    def doubt(self) -> str:
+        return "The wire shows deliveries and acknowledgements, not the order of work. A seek would look the same."
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t)
+    yield from late_start(t, stats_will_do=True)
     s, d, f = peers(t), t.deliveries, fates(t)
     # Bytes that the capture missed may be the ACK that settled a message.
     clear = pd.Series(seen_whole(t, s) & (s["out_of_order"].fillna(0) == 0))
@@ -64,7 +112,7 @@ def check(t: Tables, case: Case) -> Results:
         own = f.loc[own.index].assign(key=own["key"], at=own["at"], acked_ns=acked_ns(t, f.loc[own.index]))
         passed, doubled = _passed(own), _doubled(own)
         if len(passed) or len(doubled):
-            yield _finding(Subscription(t, group), own, passed, doubled)
+            yield _result(Subscription(t, group), own, passed, doubled)
 
 
 def _passed(sent: pd.DataFrame) -> pd.DataFrame:
@@ -83,60 +131,45 @@ def _doubled(sent: pd.DataFrame) -> pd.DataFrame:
     return sent[busy & (before["member"] != sent["member"])]
 
 
-def _finding(sub: Subscription, sent: pd.DataFrame, passed: pd.DataFrame, doubled: pd.DataFrame) -> Finding:
+def _result(sub: Subscription, sent: pd.DataFrame, passed: pd.DataFrame, doubled: pd.DataFrame) -> KeyOrderBroken:
     d, broken = sub.t.deliveries, pd.concat([passed, doubled]).sort_index().drop_duplicates(["key", "at"])
     start_ns, end_ns = first_and_last_ns(broken)
-    keys, late = d["key_hash"][broken.index].nunique(), passed.drop_duplicates(["key", "at"])
+    late = passed.drop_duplicates(["key", "at"])
     retried = bool((d["redelivery_count"][passed.index] > 0).mean() > 0.5)
     first = parts.first_row(passed if len(passed) else doubled)
-    same, key = sent[(sent["key"] == first.key) & (sent.index < first.Index)], key_label(d["key_hash"][first.Index])
+    same, key = (
+        sent[(sent["key"] == first.key) & (sent.index < first.Index)],
+        sub.t.name_key(d["key_hash"][first.Index]),
+    )
     if len(passed):
-        title = (
-            f"{count(late['messages'].sum(), 'message')} reached a consumer after later ones of the same key were done"
-        )
-        title += ", on redelivery." if retried else "."
         other = same[same["at"] > first.at].nsmallest(1, "acked_ns")
         earlier, note = f"A later entry of {key} is delivered.", "Only then does the earlier entry arrive."
         answer = "It is acknowledged."
     else:
-        title = (
-            f"{count(keys, 'key')} of a Key_Shared subscription went to a second consumer while the first was at work."
-        )
         other = same.tail(1)
         earlier, answer = f"An entry of {key} goes to {sub.names(other['member'])}.", "Only now is the first one done."
         note = f"The next goes to {sub.names([first.member])}."
     per_member = [rows.groupby("member")["messages"].sum() for rows in (late, doubled)]
     touched = broken["member"].value_counts().index
-    return Finding(
+    return KeyOrderBroken(
         severity=Severity.INFO if retried and len(broken) < _LEAST_RETRIED else Severity.WARNING,
         confidence=Confidence.LIKELY,
-        title=title,
-        subjects=(*(sub.members["label"][touched] if retried else ()), str(sub.topic)),
-        metrics={"messages": broken["messages"].sum(), "keys": keys},
+        variant="retried" if retried else "dealt",
+        subjects=sub.subjects(touched if retried else (), sub.topic),
         scope=sub.scope(start_ns, end_ns),
-        harm=f"{count(broken['messages'].sum(), 'message')} of "
-        f"{count(keys, 'key')} may have been processed out of order.\n{sub.where}",
-        table=parts.table(
+        rows=Rows.of(
             ("Consumer", "Host", "After a later one", "While another had the key"),
-            (
-                (m.label, m.host, *(own.get(m.Index, 0) for own in per_member))
-                for m in sub.members.loc[touched].itertuples()
-            ),
+            ((*sub.row_heading(member), *(own.get(member, 0) for own in per_member)) for member in touched),
+            key_columns=2,
         ),
-        why="A negative acknowledgement or an ack timeout sends one message back, and the later ones of its key go on."
-        * retried,
         evidence=in_order(
             sub.cite(other, earlier),
             sub.cite(sub.t.acks.iloc[other["ack"]], answer),
             sub.cite(sent.loc[[first.Index]], note),
         ),
-        remedy=Remedy(
-            for_good="Where order matters, retry a failed message in the handler, with no negative acknowledgement or "
-            "ack timeout. Otherwise make handlers ignore an update that is older than the one they have."
-            if retried
-            else "Acknowledge each key's messages in order, and before a consumer closes. If they already are, the "
-            "broker broke its promise: report it with these packets, and try its latest patch release.",
-            test="Log key and message id at the consumers. Ids should only rise within a key.",
-        ),
-        doubt="The wire shows deliveries and acknowledgements, not the order of work. A seek would look the same.",
+        place=sub.place,
+        messages=sub.messages(broken),
+        keys=Distinct.among(d["key_hash"][broken.index]),
+        overtaken_messages=sub.messages(late),
+        retried=retried,
     )

@@ -21,6 +21,7 @@ Give every message a key. If order does not matter, use a Shared subscription, o
 """
 
 import re
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -29,14 +30,17 @@ from pcapflow.analysis.fates import fates
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session
 from pcapflow.analysis.spans import best_run
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import count, listing, percent
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Largest, Total, Unit
+from pcapflow.model.words import joined, percent
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules import parts
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._charts import shares_chart
-from pcapflow.rules.consumers._sight import not_checked, sharing
+from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
+from pcapflow.rules.consumers._sight import late_start, not_checked, sharing
 from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order, known
+from pcapflow.rules.result import Case, Results
+from pcapflow.rules.rows import Rows
 
 # The first major version whose brokers spread keyless messages.
 _SPREADS_FROM = 4
@@ -48,8 +52,48 @@ _LEAST_SHARE = 0.25
 _STAY = 0.95
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class KeylessMessages(SubscriptionResult):
+    messages: Total
+    keyless_share: Largest
+    takers: Consumers  # the busiest first
+    owners_share: float
+    consumers: int
+    producers: Names[str]
+    broker_version: str | None
+
+    def title(self) -> str:
+        return (
+            f"{self.keyless_share} of a Key_Shared subscription's messages have no key, and the broker ties them to "
+            f"{self.takers}."
+        )
+
+    def cost(self) -> str:
+        return (
+            f"{self.messages.of('message')} had no key. {self.takers[0]} got {percent(self.owners_share)} of all "
+            f"messages; an even share is {percent(1 / self.consumers)}."
+        )
+
+    def why(self) -> str:
+        version = self.broker_version and f"This one says it is {self.broker_version}."
+        return joined("Up to 3.3, a broker treats all keyless messages as one key.", version)
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            for_good=f"In producer {self.producers}, give every message a key. If order does not matter, use a "
+            "Shared subscription, or upgrade the brokers to 4.0 or later, which spread keyless messages.",
+            test="Capture again. `pcapflow consumers` should show similar counts of messages.",
+        )
+
+    def doubt(self) -> str:
+        if self.broker_version:
+            return ""
+        return "The broker's version was not captured. From 4.0, a hold on the other consumers would look the same."
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t)
+    yield from late_start(t, stats_will_do=True)
     g = groups(t)
     keyless = np.bincount(fates(t)["group"][t.deliveries["key_hash"].isna()], minlength=len(g))
     suspects = g[sharing(t, "Key_Shared") & g["subscription_type"].notna() & (keyless >= _LEAST_ENTRIES)]
@@ -59,7 +103,7 @@ def check(t: Tables, case: Case) -> Results:
             yield found
 
 
-def _judge(sub: Subscription, version_seen: bool) -> Finding | None:
+def _judge(sub: Subscription, version_seen: bool) -> KeylessMessages | None:
     d = sub.t.deliveries.loc[sub.sent.index]
     sent = sub.sent.assign(keyless=d["key_hash"].isna(), origin=d["origin"])
     sent = sent[~d.duplicated(["ledger", "entry"]) & (sub.company(sent) > 1)]
@@ -68,45 +112,39 @@ def _judge(sub: Subscription, version_seen: bool) -> Finding | None:
     before = keyless["member"].groupby(by_session(sub.t, keyless, "lane")).shift().dropna()
     if len(keyless) < _LEAST_ENTRIES or not (before == keyless["member"][before.index]).mean() >= _STAY:
         return None
-    return _finding(sub, run, keyless, version_seen)
+    return _result(sub, run, keyless, version_seen)
 
 
-def _finding(sub: Subscription, run: pd.DataFrame, keyless: pd.DataFrame, version_seen: bool) -> Finding:
+def _result(sub: Subscription, run: pd.DataFrame, keyless: pd.DataFrame, version_seen: bool) -> KeylessMessages:
     start_ns, end_ns = first_and_last_ns(run)
     present, ack_times = sub.present(start_ns, end_ns), sub.ack_times(start_ns, end_ns)
     per_member = keyless.groupby("member")["messages"].sum()
     owner, share = per_member.idxmax(), per_member.sum() / run["messages"].sum()
     producers, own = keyless["origin"].dropna().unique(), keyless[keyless["member"] == owner]
-    name, broker = sub.names([owner]), f"This one says it is {sub.facts.server}." * version_seen
-    return Finding(
+    name = sub.names([owner])
+    return KeylessMessages(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN if version_seen else Confidence.LIKELY,
-        title=f"{percent(share)} of a Key_Shared subscription's messages have no key, and the broker ties them to "
-        f"{sub.names(per_member.index)}.",
-        subjects=(*producers, *filter(None, [sub.topic])),
-        metrics={"messages": per_member.sum(), "keyless_share": share},
+        subjects=sub.subjects((), *producers, sub.topic),
         scope=sub.scope(start_ns, end_ns),
-        harm=f"{count(per_member.sum(), 'message')} had no key. {name} "
-        f"got {percent(present['messages'][owner] / present['messages'].sum())} of all messages; an even share is "
-        f"{percent(1 / len(present))}.\n{sub.where}",
-        table=parts.table(
+        rows=Rows.of(
             ("Consumer", "Host", "Messages", "Without a key", "Median to ack"),
             (
                 (m.label, m.host, m.messages, per_member.get(m.Index, 0), ack_times.get(m.Index))
                 for m in present.itertuples()
             ),
         ),
-        why=f"Up to 3.3, a broker treats all keyless messages as one key. {broker}".strip(),
         evidence=in_order(
             sub.cite(own, f"The first entry without a key goes to {name}."),
             sub.cite(own.tail(1), f"So does the last of {len(own):,}."),
         ),
-        remedy=Remedy(
-            for_good=f"In producer {listing(producers)}, give every message a key. If order does not matter, use a "
-            "Shared subscription, or upgrade the brokers to 4.0 or later, which spread keyless messages.",
-            test="Capture again. `pcapflow consumers` should show similar counts of messages.",
-        ),
-        doubt="The broker's version was not captured. From 4.0, a hold on the other consumers would look the same."
-        * (not version_seen),
+        place=sub.place,
+        messages=sub.messages(keyless),
+        keyless_share=Largest(share, Unit.SHARE),
+        takers=sub.consumers([owner, *per_member.index]),
+        owners_share=present["messages"][owner] / present["messages"].sum(),
+        consumers=len(present),
+        producers=Names(producers),
+        broker_version=sub.facts.server if version_seen else None,
         charts=(shares_chart(sub, present),),
     )

@@ -19,22 +19,80 @@ Log each message's key at the consumers: the same key shows up at several.
 Turn on key-based batching at the producer, or turn batching off.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.fates import fates
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.text import key_label
-from pcapflow.model.words import count, listing, percent
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Consumer
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Largest, Total
+from pcapflow.model.words import joined, percent
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._charts import shares_chart
-from pcapflow.rules.consumers._settings import settings_of
+from pcapflow.rules.consumers._result import SubscriptionResult
+from pcapflow.rules.consumers._settings import Settings, settings_of
 from pcapflow.rules.consumers._sight import not_checked, sharing
 from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order
+from pcapflow.rules.result import Case, Results
+from pcapflow.rules.rows import Rows
 
 # With SUBSCRIBE missed, fewer batches than this do not show how the broker routes them.
 _LEAST_TO_INFER = 20
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MixedKeyBatches(SubscriptionResult):
+    batches: Total
+    sampled_batches: Total
+    messages: Total  # routed by a key that is not theirs
+    split_keys: Distinct
+    keys: Distinct
+    most_keys_in_a_batch: Largest
+    busiest: Consumer
+    busiest_share: float
+    consumers: int
+    producers: Names[str]
+    settings: Settings
+
+    def title(self) -> str:
+        return (
+            f"Producer {self.producers} puts up to {self.most_keys_in_a_batch} keys in one batch, and Key_Shared "
+            "routes "
+            "each batch by its first key alone."
+        )
+
+    def cost(self) -> str:
+        split = (
+            f"{self.split_keys} of {self.keys.of('key')} reached more than one consumer, so their order is not kept."
+        )
+        return joined(
+            f"{self.batches} of the {self.sampled_batches.of('batch', 'batches')} examined held several keys, and "
+            f"{self.messages.of('message')} were routed by a key that is not theirs.",
+            split if self.split_keys else "",
+            f"{self.busiest} got {percent(self.busiest_share)} of the messages; an even share is "
+            f"{percent(1 / self.consumers)}.",
+        )
+
+    def why(self) -> str:
+        return "The broker does not open batches. The key of the first message picks the consumer, and the rest follow."
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            for_good=f"In the producer, set {self.settings.key_batches}, or else {self.settings.no_batches}. Batches "
+            "that are already stored stay mixed.",
+            test="Capture again once the backlog is consumed. This finding should be gone.",
+        )
+
+    def doubt(self) -> str:
+        if not self.place.inferred:
+            return ""
+        return (
+            "The capture missed SUBSCRIBE: the type is inferred from first keys staying with one consumer. "
+            "`pulsar-admin topics stats` would tell."
+        )
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -48,7 +106,7 @@ def check(t: Tables, case: Case) -> Results:
             yield found
 
 
-def _judge(sub: Subscription, inside: pd.DataFrame) -> Finding | None:
+def _judge(sub: Subscription, inside: pd.DataFrame) -> MixedKeyBatches | None:
     inside = inside.assign(member=sub.sent["member"][inside["delivery"]].to_numpy())
     keys = inside.groupby("delivery").size()
     mixed = sub.sent.loc[keys.index[keys > 1]]
@@ -57,62 +115,55 @@ def _judge(sub: Subscription, inside: pd.DataFrame) -> Finding | None:
         return None
     start_ns, end_ns = first_and_last_ns(mixed)
     inside = inside[inside["delivery"].isin(sub.during(start_ns, end_ns).index)]
-    return _finding(sub, mixed.assign(keys=keys), inside, start_ns, end_ns)
+    return _result(sub, mixed.assign(keys=keys), inside, start_ns, end_ns)
 
 
-def _finding(sub: Subscription, mixed: pd.DataFrame, inside: pd.DataFrame, start_ns: int, end_ns: int) -> Finding:
+def _result(
+    sub: Subscription, mixed: pd.DataFrame, inside: pd.DataFrame, start_ns: int, end_ns: int
+) -> MixedKeyBatches:
     d, present = sub.t.deliveries, sub.present(start_ns, end_ns)
     routed_by = d["key_hash"].array.take(inside["delivery"].to_numpy())
-    strays = inside["messages"][(inside["key_hash"] != routed_by).fillna(True)].sum()
+    strays = inside[(inside["key_hash"] != routed_by).fillna(True)]
     spread = inside.groupby("key_hash")["member"].nunique()
-    split, opened = spread.index[spread > 1], inside["delivery"].nunique()
+    split = spread.index[spread > 1]
     producers = d["origin"][mixed.index].dropna().unique()
     first_keys = d["key_hash"][inside["delivery"].unique()].groupby(sub.sent["member"]).nunique()
     keys_inside, taken = inside.groupby("member")["key_hash"].nunique(), present["messages"] / present["messages"].sum()
-    harm = (
-        f"{len(mixed):,} of the {count(opened, 'batch', 'batches')} "
-        f"examined held several keys, and {count(strays, 'message')} were routed by a key that is not theirs. "
-        + f"{len(split):,} of {count(len(spread), 'key')} reached more than one consumer, so their order is not kept. "
-        * bool(len(split))
-        + f"{sub.names(present.index[:1])} got {percent(taken.iloc[0])} of the messages; an even share is "
-        f"{percent(1 / len(present))}."
-    )
     example = inside[inside["key_hash"].isin(split[:1])].drop_duplicates("member").head(2)
-    words = settings_of(sub.producer_version(producers))
-    return Finding(
+    return MixedKeyBatches(
         severity=Severity.WARNING,
-        confidence=Confidence.CERTAIN if sub.topic else Confidence.LIKELY,
-        title=f"Producer {listing(producers, most=3)} puts up to {mixed['keys'].max()} keys in one batch, and "
-        "Key_Shared routes each batch by its first key alone.",
-        subjects=(*producers, *filter(None, [sub.topic])),
-        metrics={"batches": len(mixed), "sampled_batches": opened, "messages": strays, "split_keys": len(split)},
+        confidence=Confidence.CERTAIN,
+        subjects=sub.subjects((), *producers, sub.topic),
         scope=sub.scope(start_ns, end_ns),
-        harm=f"{harm}\n{sub.where}",
-        table=parts.table(
+        rows=Rows.of(
             ("Consumer", "Host", "Messages", "Share", "First keys", "Keys inside"),
             (
                 (m.label, m.host, m.messages, percent(taken[i]), first_keys.get(i, 0), keys_inside.get(i, 0))
                 for i, m in zip(present.index, present.itertuples(), strict=True)
             ),
         ),
-        why="The broker does not open batches. The key of the first message picks the consumer, and the rest follow.",
         evidence=in_order(
             *(
                 sub.cite(
                     sub.sent.loc[[row.delivery]],
-                    f"A batch takes {key_label(row.key_hash)} to {sub.names([row.member])}.",
+                    f"A batch takes {sub.t.name_key(row.key_hash)} to {sub.names([row.member])}.",
                 )
                 for row in example.itertuples()
             ),
             sub.cite(mixed, f"The first mixed batch holds {mixed['keys'].iloc[0]} keys."),
             sub.cite(mixed.tail(1), f"The last mixed batch holds {mixed['keys'].iloc[-1]} keys."),
         ),
-        remedy=Remedy(
-            for_good=f"In the producer, set {words.key_batches}, or else {words.no_batches}. Batches that are already "
-            "stored stay mixed.",
-            test="Capture again once the backlog is consumed. This finding should be gone.",
-        ),
-        doubt="The capture missed SUBSCRIBE: the type is inferred from first keys staying with one consumer. "
-        "`pulsar-admin topics stats` would tell." * (sub.topic is None),
+        place=sub.place,
+        batches=parts.total(sub.t, mixed),
+        sampled_batches=parts.total(sub.t, inside.drop_duplicates("delivery")),
+        messages=sub.messages(strays),
+        split_keys=Distinct.among(split),
+        keys=Distinct.among(spread.index),
+        most_keys_in_a_batch=Largest(mixed["keys"].max()),
+        busiest=sub.consumer(present.index[0]),
+        busiest_share=taken.iloc[0],
+        consumers=len(present),
+        producers=Names(producers),
+        settings=settings_of(sub.producer_version(producers)),
         charts=(shares_chart(sub, present),),
     )

@@ -31,16 +31,20 @@ from pcapflow.analysis.peers import peers
 from pcapflow.analysis.permits import balances
 from pcapflow.analysis.quality import seen_whole
 from pcapflow.analysis.spans import NEVER, TICK_NS
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, duration
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Consumer
+from pcapflow.model.metrics import Distinct, Largest, Total, longest
+from pcapflow.model.words import clock, count, joined, sentence
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._charts import permits_charts, shares_chart
-from pcapflow.rules.consumers._sight import not_checked, sharing
+from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
+from pcapflow.rules.consumers._sight import late_start, not_checked, sharing
 from pcapflow.rules.consumers._subscription import Subscription, entry_id, in_order, lasts_to_the_end
 from pcapflow.rules.consumers._thresholds import WAITED_NS
 from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
+from pcapflow.rules.result import Case, Results
+from pcapflow.rules.rows import Rows
 
 EXPLAINED_BY = whenever(a_subscription, *HELD_BACK, "ack-hole")
 
@@ -66,8 +70,66 @@ class _Hold:
     total: bool  # whether it got nothing new at all
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NewcomerBlocked(SubscriptionResult):
+    entries: Total
+    blocked_s: Largest
+    consumers: Distinct
+    newcomers: Consumers
+    holder: Consumer
+    entry: str  # the holder's oldest
+    was_acknowledged: bool
+    held_keys: int | None  # None where the newcomer got nothing new at all
+
+    def title(self) -> str:
+        lack = "no new message" if self.held_keys is None else f"nothing of {count(self.held_keys, 'key')}"
+        return (
+            f"{self.newcomers[0]} joined with permits and got {lack} for {self.blocked_s.roughly}, because "
+            f"{self.holder} had not acknowledged an older message."
+        )
+
+    def cost(self) -> str:
+        until = "to the end of the capture" if self.blocked_s.at_least else f"until {clock(self.scope.end_ns)}"
+        ack = "it was acknowledged only then" if self.was_acknowledged else "no acknowledgement of it was seen"
+        return joined(
+            sentence(f"{self.entries.of('entry', 'entries')} went to nobody, {until}."),
+            f"{self.holder} had been sent entry {self.entry} before {self.newcomers[0]} joined, and {ack}.",
+            f"The same happened to {Consumers(self.newcomers[1:])}." if len(self.newcomers) > 1 else "",
+        )
+
+    def why(self) -> str:
+        old_rule = (
+            "Up to 3.3, and later with subscriptionKeySharedUseClassicPersistentImplementation, a newcomer gets "
+            "nothing "
+            "new until everything sent before it joined is acknowledged."
+        )
+        return joined(
+            old_rule if self.held_keys is None else "",
+            "From 4.0 a key that changes owner waits until the old owner has acknowledged its messages of that key.",
+        )
+
+    def remedy(self) -> Remedy:
+        restart = (
+            f"Restart {self.holder}. The broker delivers its unacknowledged messages again, and the hold ends once "
+            "they are acknowledged."
+        )
+        return Remedy(
+            now=restart if self.blocked_s.at_least else "",
+            for_good="Acknowledge every message, or let failed ones reach a dead letter topic. A smaller receiver "
+            "queue shortens the hold. If order does not matter, set allowOutOfOrderDelivery on all consumers.",
+            test="Add a consumer under load. In `pulsar-admin topics stats`, its msgOutCounter should rise at once.",
+        )
+
+    def doubt(self) -> str:
+        return (
+            "The wire does not show which keys a consumer owns. In `pulsar-admin topics stats`, "
+            "consumersAfterMarkDeletePosition or drainingHashesCount would tell."
+        )
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t, _BLOCKED_S)
+    yield from late_start(t)
     s = peers(t)
     ordered = sharing(t, "Key_Shared") & groups(t)["named"]
     if not ordered.any():
@@ -80,7 +142,7 @@ def check(t: Tables, case: Case) -> Results:
         sub = Subscription(t, group)
         judged = (_judge(sub, newcomer) for newcomer in sub.first(_MOST_JOINS, own).itertuples())
         if holds := [hold for hold in judged if hold]:
-            yield _finding(sub, holds)
+            yield _result(sub, holds)
 
 
 def _judge(sub: Subscription, newcomer: Any) -> _Hold | None:
@@ -127,44 +189,30 @@ def _ready(sub: Subscription, newcomer: Any) -> pd.Series:
     return room_s.groupby(b["session"]).sum()[rivals] >= _READY * newcomer.held_s
 
 
-def _finding(sub: Subscription, holds: list[_Hold]) -> Finding:
+def _result(sub: Subscription, holds: list[_Hold]) -> NewcomerBlocked:
     hold = holds[0]
     new, blocker = hold.newcomer, parts.first_row(hold.blockers)
     name, holder = sub.names([new.member]), sub.names([blocker.member])
     lasting, entry = lasts_to_the_end(sub.t, hold.end_ns), entry_id(sub.t, blocker.Index)
     held = hold.blockers[hold.blockers["acked_ns"] >= min(hold.end_ns, blocker.acked_ns)]
     released = hold.withheld[hold.withheld["session"] == new.Index].nsmallest(1, "sent_ns")
-    lack = "no new message" if hold.total else f"nothing of {count(hold.withheld['key_hash'].nunique(), 'key')}"
-    harm = (
-        f"At least {count(hold.entries, 'entry', 'entries')} went to nobody, "
-        f"{'to the end of the capture' if lasting else f'until {clock(hold.end_ns)}'}. {holder} had been sent entry "
-        f"{entry} before {name} joined, and "
-        + ("no acknowledgement of it was seen." if blocker.acked_ns == NEVER else "it was acknowledged only then.")
-    )
-    if others := list(dict.fromkeys(h.newcomer.member for h in holds if h.newcomer.member != new.member)):
-        harm += f" The same happened to {sub.names(others)}."
     holding = held.groupby("member")["messages"].sum()
     present = sub.present(new.time_ns, hold.end_ns)
     present = present.loc[sorted(present.index, key=lambda i: i not in (new.member, blocker.member))]
-    old_rule = (
-        "Up to 3.3, and later with subscriptionKeySharedUseClassicPersistentImplementation, a newcomer gets nothing "
-        "new until everything sent before it joined is acknowledged. "
+    newcomers = sub.consumers(h.newcomer.member for h in holds)
+    # Newcomers on one partition wait for the same entries.
+    by_lane = pd.DataFrame(
+        [(h.newcomer.lane, h.newcomer.stream, h.entries) for h in holds], columns=["lane", "stream", "entries"]
     )
-    return Finding(
-        severity=Severity.WARNING,
+    return NewcomerBlocked(
+        severity=Severity.CRITICAL if lasting or blocker.acked_ns == NEVER else Severity.WARNING,
         confidence=Confidence.LIKELY if len(hold.withheld) else Confidence.POSSIBLE,
-        title=f"{name} joined with permits and got {lack} for {'at least ' * lasting}{duration(new.held_s)}, because "
-        f"{holder} had not acknowledged an older message.",
-        subjects=sub.labels(h.blockers["member"].iloc[0] for h in holds),
-        metrics={"blocked_s": new.held_s, "entries": hold.entries, "consumers": len(others) + 1},
+        subjects=sub.subjects(h.blockers["member"].iloc[0] for h in holds),
         scope=sub.scope(min(h.newcomer.time_ns for h in holds), max(h.end_ns for h in holds)),
-        harm=f"{harm}\n{sub.where}",
-        table=parts.table(
+        rows=Rows.of(
             ("Consumer", "Host", "Joined, UTC", "Messages meanwhile", "Blocking"),
             ((m.label, m.host, clock(m.start_ns), m.messages, holding.get(m.Index, 0)) for m in present.itertuples()),
         ),
-        why=old_rule * hold.total
-        + "From 4.0 a key that changes owner waits until the old owner has acknowledged its messages of that key.",
         evidence=in_order(
             sub.cite(hold.blockers, f"Entry {entry} goes to {holder}."),
             [parts.cite(sub.t, new, f"{name} subscribes.")],
@@ -176,14 +224,14 @@ def _finding(sub: Subscription, holds: list[_Hold]) -> Finding:
                 f"{name} gets what was held back.",
             ),
         ),
-        remedy=Remedy(
-            now=f"Restart {holder}. The broker delivers its unacknowledged messages again, and the hold ends once "
-            "they are acknowledged." * lasting,
-            for_good="Acknowledge every message, or let failed ones reach a dead letter topic. A smaller receiver "
-            "queue shortens the hold. If order does not matter, set allowOutOfOrderDelivery on all consumers.",
-            test="Add a consumer under load. In `pulsar-admin topics stats`, its msgOutCounter should rise at once.",
-        ),
-        doubt="The wire does not show which keys a consumer owns. In `pulsar-admin topics stats`, "
-        "consumersAfterMarkDeletePosition or drainingHashesCount would tell.",
+        place=sub.place,
+        entries=parts.total(sub.t, by_lane.drop_duplicates("lane"), "entries", at_least=True),
+        blocked_s=longest(new.held_s, at_least=lasting),
+        consumers=Distinct.among(newcomers),
+        newcomers=newcomers,
+        holder=sub.consumer(blocker.member),
+        entry=entry,
+        was_acknowledged=blocker.acked_ns != NEVER,
+        held_keys=None if hold.total else hold.withheld["key_hash"].nunique(),
         charts=(shares_chart(sub, present), *permits_charts(sub, [new.member, blocker.member])),
     )

@@ -21,75 +21,88 @@ Lower the receiver queue size. It counts per partition, so for very slow tasks u
 queue size of 0, with batching off at the producer.
 """
 
-from pcapflow.model.finding import Finding, Remedy
-from pcapflow.model.words import count, duration
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pcapflow.model.finding import Remedy
+from pcapflow.model.words import joined
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.consumers._hoard_finding import hoard_finding, idled
+from pcapflow.rules.consumers._hoard_result import Hoarding, hoarding
 from pcapflow.rules.consumers._hoards import IDLE_S, Hoard, hoards
-from pcapflow.rules.consumers._settings import JAVA, settings_of
+from pcapflow.rules.consumers._settings import JAVA, Settings, settings_of
 from pcapflow.rules.consumers._sight import not_checked
-from pcapflow.rules.consumers._subscription import Subscription, known
+from pcapflow.rules.consumers._subscription import Subscription, known, lasts_to_the_end
 from pcapflow.rules.links import a_subscription, whenever
+from pcapflow.rules.result import Case, Results
 
 EXPLAINED_BY = whenever(a_subscription, "stuck-consumer")
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PrefetchHoarding(Hoarding):
+    queue_size: int | None
+    settings: Settings
+    was_there_first: bool
+    still_holds: bool
+
+    def title(self) -> str:
+        return (
+            f"{self.hoarders.who} queued up to {self.held.of('message')} and worked on them for {self.work_s.roughly}, "
+            f"{self.beside_the_idlers}"
+        )
+
+    def why(self) -> str:
+        several = self.place.is_partitioned or len(self.place.ledgers) > 1
+        return joined(
+            f"{self.hoarders} was sent these messages before the others subscribed." if self.was_there_first else "",
+            "The queue size counts per partition, and each partition picks a consumer on its own." if several else "",
+            "The broker sends to whoever has permits, however busy, and never takes a message back.",
+            "Batching played no part." if self.largest_batch.value == 1 else "",
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now=f"Restart {self.hoarders}: the broker then deals out what it holds again." if self.still_holds else "",
+            for_good=joined(*self._steps()),
+            test="Publish as many slow messages as there are consumers. Each should get one.",
+        )
+
+    def _steps(self) -> Iterator[str]:
+        words, queue, partitioned = self.settings, self.queue_size, self.place.is_partitioned
+        if queue == 1:
+            yield "The queue size is already 1."
+        else:
+            yield f"Set {words.queue.format(1)} on these consumers{f' (now {queue:,})' if queue else ''}."
+        yield words.extra_buffer
+        if partitioned:
+            yield "Java refuses 0 on a partitioned topic." if words == JAVA else ""
+            yield f"To hold no message back, use a topic without partitions and {words.no_queue}."
+        elif queue == 1:
+            yield f"To hold no message back, use {words.no_queue}."
+        if partitioned or queue == 1:
+            yield (
+                f"Turn batching off at the producer first{': a batch closes such a consumer' if words == JAVA else ''}."
+            )
+
+    def doubt(self) -> str:
+        return joined(
+            "The wire does not show when work starts. Tasks of rising length, run side by side, would look the same. "
+            f"The log of {self.hoarders} would tell.",
+            self.doubt_of_a_late_start,
+        )
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t, IDLE_S)
-    yield from (_finding(sub, found) for sub, found in hoards(t) if not found[0].by_batch)
+    yield from (_result(sub, found) for sub, found in hoards(t) if not found[0].by_batch)
 
 
-def _finding(sub: Subscription, found: list[Hoard]) -> Finding:
-    worst = found[0]
-    name = sub.names([worst.member])
-    return hoard_finding(
-        sub,
-        found,
-        title=f"{sub.who(worst.member)} queued up to {count(worst.peak, 'message')} and worked on them for "
-        f"{duration(worst.seconds)}, {idled(sub, worst)}",
-        why=_why(sub, worst),
-        remedy=_remedy(sub, worst),
-        doubt="The wire does not show when work starts. Tasks of rising length, run side by side, would look the "
-        f"same. The log of {name} would tell.",
-        also=[],
-    )
-
-
-def _why(sub: Subscription, hoard: Hoard) -> str:
-    own = sub.member(hoard.member)
-    reasons = []
-    if (sub.members["start_ns"][hoard.idlers] > hoard.start_ns).all() and sub.facts.named:
-        reasons.append(f"{own.label} was sent these messages before the others subscribed.")
-    if own.partitions > 1:
-        reasons.append("The queue size counts per partition, and each partition picks a consumer on its own.")
-    reasons.append("The broker sends to whoever has permits, however busy, and never takes a message back.")
-    if hoard.held["messages"].max() == 1:
-        reasons.append("Batching played no part.")
-    return " ".join(reasons)
-
-
-def _remedy(sub: Subscription, hoard: Hoard) -> Remedy:
-    own = sub.member(hoard.member)
-    words, queue = settings_of(own.version), known(own.queue)
-    steps = []
-    if queue == 1:
-        steps.append("The queue size is already 1.")
-    else:
-        steps.append(f"Set {words.queue.format(1)} on these consumers{f' (now {queue:,})' if queue else ''}.")
-    steps.append(words.extra_buffer)
-    if own.partitions > 1:
-        steps.append("Java refuses 0 on a partitioned topic." if words is JAVA else "")
-        steps.append(f"To hold no message back, use a topic without partitions and {words.no_queue}.")
-    elif queue == 1:
-        steps.append(f"To hold no message back, use {words.no_queue}.")
-    if own.partitions > 1 or queue == 1:
-        steps.append(
-            "Turn batching off at the producer first" + (": a batch closes such a consumer." if words is JAVA else ".")
-        )
-    unfinished = hoard.end_ns == sub.t.end_ns
-    return Remedy(
-        now=f"Restart {own.label}: the broker then deals out what it holds again." if unfinished else "",
-        for_good=" ".join(filter(None, steps)),
-        test="Publish as many slow messages as there are consumers. Each should get one.",
+def _result(sub: Subscription, found: list[Hoard]) -> PrefetchHoarding:
+    worst, own = found[0], sub.member(found[0].member)
+    return PrefetchHoarding(
+        **hoarding(sub, found),
+        queue_size=known(own.queue),
+        settings=settings_of(own.version),
+        was_there_first=sub.facts.named and (sub.members["start_ns"][worst.idlers] > worst.start_ns).all(),
+        still_holds=lasts_to_the_end(sub.t, worst.end_ns),
     )

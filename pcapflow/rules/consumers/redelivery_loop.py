@@ -21,19 +21,23 @@ Fix the handler, or acknowledge the message. Then set a dead-letter policy. On E
 not count redeliveries, so the application must count failures itself.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.fates import Fate
 from pcapflow.analysis.repeats import repeats
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, duration, seconds
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.metrics import Largest, Total
+from pcapflow.model.words import duration, joined, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._charts import tally_chart
+from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
 from pcapflow.rules.consumers._sight import not_checked, owing
 from pcapflow.rules.consumers._subscription import Subscription, entry_id, in_order
 from pcapflow.rules.links import a_subscription, during, whenever
+from pcapflow.rules.result import Case, Results
 
 EXPLAINED_BY = whenever(a_subscription, "ack-timeout") | during(a_subscription, "consumer-churn")
 
@@ -41,6 +45,65 @@ EXPLAINED_BY = whenever(a_subscription, "ack-timeout") | during(a_subscription, 
 _MANY = 10
 # ...and more than the clients' default limit of 16 retries.
 _BEYOND_POLICY = 18
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RedeliveryLoop(SubscriptionResult):
+    deliveries: Largest  # of one entry
+    entries: Total
+    messages: Total
+    delivered_messages: Total
+    takers: Consumers
+    # The rest is of the entry that came most often.
+    ledger: int
+    entry: int
+    is_a_batch: bool
+    captured_deliveries: int
+    round_s: float | None
+    ended: bool
+    handed_back: bool
+    broker_counts: bool
+
+    def title(self) -> str:
+        more = f"; {self.entries.value - 1:,} more went the same way" if self.entries.value > 1 else ""
+        return (
+            f"{'Batch' if self.is_a_batch else 'Message'} {self.ledger}:{self.entry} was delivered {self.deliveries} "
+            f"times to {self.takers}, {'before it was' if self.ended else 'and never'} acknowledged{more}."
+        )
+
+    def cost(self) -> str:
+        uncaptured = f"The capture holds {self.captured_deliveries:,} of its deliveries; the broker counted the rest."
+        return joined(
+            f"From {self.onset}, {self.messages.of('message')} took "
+            f"{self.delivered_messages.of('delivery', 'deliveries')} in {duration(self.span_s)}.",
+            f"{self.ledger}:{self.entry} came back every {seconds(self.round_s)}." if self.round_s else "",
+            uncaptured if self.captured_deliveries < self.deliveries.value else "",
+            "" if self.ended else "The backlog cannot be trimmed past it.",
+        )
+
+    def why(self) -> str:
+        if self.handed_back:
+            return (
+                "The consumer hands it back, by a negative acknowledgement or an ack timeout. The broker never gives "
+                "up."
+            )
+        return "Its consumer leaves without acknowledging it, so the broker sends it to the next one."
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now="Find out why the handler fails on it. This shows the message:\n  pulsar-admin topics "
+            f"get-message-by-id --ledgerId {self.ledger} --entryId {self.entry} TOPIC",
+            for_good="Give the consumers a dead-letter policy with a limit on redeliveries, and a back-off."
+            if self.broker_counts
+            else "Count failures in the application, and acknowledge the message after setting it aside. The broker's "
+            "redelivery count stays 0 here, so a dead-letter policy would never act.",
+            test="Publish a message that fails: it should be set aside, and msgRateRedeliver should return to 0.",
+        )
+
+    def doubt(self) -> str:
+        if self.broker_counts and not self.ended:
+            return "A dead-letter policy with a higher limit would end it later."
+        return ""
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -63,52 +126,39 @@ def check(t: Tables, case: Case) -> Results:
     for group, own in loops.groupby("group"):
         endless = own[own["ack"] < 0]
         own = endless if len(endless) else own
-        yield _finding(Subscription(t, group), own, again[again["key"].isin(own["key"])])
+        yield _result(Subscription(t, group), own, again[again["key"].isin(own["key"])])
 
 
-def _finding(sub: Subscription, loops: pd.DataFrame, sent: pd.DataFrame) -> Finding:
+def _result(sub: Subscription, loops: pd.DataFrame, sent: pd.DataFrame) -> RedeliveryLoop:
     t, worst = sub.t, parts.first_row(loops)
     own, name, ended = sent[sent["key"] == worst.key], entry_id(t, worst.Index), worst.ack >= 0
     asked, takers = own[own["request"] >= 0], sorted(own["member"].unique())
     start_ns, end_ns = sent["time_ns"].min(), sent["settled_ns"].max()
-    harm = (
-        f"From {clock(start_ns)} UTC, {count(loops['messages'].sum(), 'message')} took "
-        f"{count(sent['messages'].sum(), 'delivery', 'deliveries')} in "
-        f"{duration((end_ns - start_ns) / 1e9)}."
-    )
-    if len(own) > 1:
-        harm += f" {name} came back every {seconds(own['time_ns'].diff().median() / 1e9)}."
-    if len(own) < worst.attempt:
-        harm += f" The capture holds {len(own):,} of its deliveries; the broker counted the rest."
-    counted = worst.redelivery_count > 0
-    return Finding(
+    return RedeliveryLoop(
         severity=Severity.INFO if ended else Severity.WARNING,
         confidence=Confidence.LIKELY if worst.attempt >= _BEYOND_POLICY else Confidence.POSSIBLE,
-        title=f"{'Message' if worst.messages == 1 else 'Batch'} {name} was delivered {worst.attempt:,} times to "
-        f"{sub.names(takers)}, {'before it was' if ended else 'and never'} acknowledged"
-        + (f"; {len(loops) - 1:,} more went the same way." if len(loops) > 1 else "."),
-        subjects=(*sub.labels(takers), *filter(None, [sub.topic])),
-        metrics={"deliveries": worst.attempt, "entries": len(loops)},
+        variant="ended" if ended else "endless",
+        subjects=sub.subjects(takers, sub.topic),
         scope=sub.scope(start_ns, end_ns),
-        harm=f"{harm}{'' if ended else ' The backlog cannot be trimmed past it.'}\n{sub.where}",
-        why="The consumer hands it back, by a negative acknowledgement or an ack timeout. The broker never gives up."
-        if len(asked)
-        else "Its consumer leaves without acknowledging it, so the broker sends it to the next one.",
         evidence=in_order(
             sub.cite(own, f"{name} is delivered: attempt {own['attempt'].iloc[0]:,}."),
             sub.cite(t.acks.iloc[asked["request"].head(1)], "The consumer asks for redelivery."),
             sub.cite(own.tail(1), f"Attempt {worst.attempt:,}."),
             sub.cite(t.acks.iloc[[worst.ack] * ended], "It is acknowledged."),
         ),
-        remedy=Remedy(
-            now=f"Find out why the handler fails on it. This shows the message:\n  pulsar-admin topics "
-            f"get-message-by-id --ledgerId {worst.ledger} --entryId {worst.entry} TOPIC",
-            for_good="Give the consumers a dead-letter policy with a limit on redeliveries, and a back-off."
-            if counted
-            else "Count failures in the application, and acknowledge the message after setting it aside. The broker's "
-            "redelivery count stays 0 here, so a dead-letter policy would never act.",
-            test="Publish a message that fails: it should be set aside, and msgRateRedeliver should return to 0.",
-        ),
-        doubt="A dead-letter policy with a higher limit would end it later." * (counted and not ended),
+        place=sub.place,
+        deliveries=Largest(worst.attempt),
+        entries=parts.total(t, loops),
+        messages=sub.messages(loops),
+        delivered_messages=sub.messages(sent),
+        takers=sub.consumers(takers),
+        ledger=worst.ledger,
+        entry=worst.entry,
+        is_a_batch=worst.messages > 1,
+        captured_deliveries=len(own),
+        round_s=own["time_ns"].diff().median() / 1e9 if len(own) > 1 else None,
+        ended=ended,
+        handed_back=len(asked) > 0,
+        broker_counts=worst.redelivery_count > 0,
         charts=(tally_chart(t, f"Deliveries of {name}", "Deliveries in the capture", {name: own["time_ns"]}),),
     )

@@ -33,16 +33,18 @@ from pcapflow.analysis.permits import balances
 from pcapflow.analysis.progress import pauses
 from pcapflow.analysis.sessions import acks
 from pcapflow.analysis.spans import TICK_NS
-from pcapflow.model.finding import Confidence, Evidence, Finding, NotChecked, Remedy, Severity
-from pcapflow.model.words import clock, count, duration, seconds
+from pcapflow.model.finding import Confidence, Evidence, Severity
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.metrics import Latest, longest
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules import parts
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._charts import held_chart, permits_charts
-from pcapflow.rules.consumers._sight import not_checked, owing
+from pcapflow.rules.consumers._sight import late_start, not_checked, owing
 from pcapflow.rules.consumers._stuck_before import stuck_before
+from pcapflow.rules.consumers._stuck_results import StuckDuring
 from pcapflow.rules.consumers._subscription import Subscription, in_order, lasts_to_the_end
 from pcapflow.rules.links import a_connection, a_subscription, during, whenever
+from pcapflow.rules.result import Case, Results
+from pcapflow.rules.rows import Rows
 
 EXPLAINED_BY = during(a_connection, "idle-drop", "reset-lost", "peer-unreachable") | whenever(
     a_subscription, "cumulative-ack-on-shared"
@@ -50,7 +52,7 @@ EXPLAINED_BY = during(a_connection, "idle-drop", "reset-lost", "peer-unreachable
 
 # Longer than a garbage collection. It takes this long where the consumer is also out of permits and never comes back...
 _SILENT_S = 10
-# ...and this long otherwise. From there on, one that does not come back is critical.
+# ...and this long otherwise.
 _LONG_S = 20
 # Tasks vary, but seldom tenfold. And a pause is a habit if two others were a third as long.
 _TIMES_USUAL, _TIMES_HABIT = 10, 3
@@ -60,6 +62,13 @@ _LEAST_HELD = 5
 _UNHEARD_S = 3
 # Enough to name the consumers at fault, and a bound on the time spent on one subscription.
 _MOST_STALLS = 50
+
+_NO_PACE = Gap(
+    "no-acknowledgements",
+    Effect.HIDES,
+    "a subscription acknowledged nothing, so a stall cannot be told from a long task",
+    "Capture for longer than one task takes.",
+)
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,8 @@ class _Stall:
 
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t, _SILENT_S)
-    yield from stuck_before(t, _LONG_S, _TIMES_USUAL, _remedy)
+    yield from late_start(t, stats_will_do=True)
+    yield from stuck_before(t, _LONG_S, _TIMES_USUAL)
     every = pauses(t)
     if not (every["seconds"] >= _SILENT_S).any():
         return
@@ -82,14 +92,13 @@ def check(t: Tables, case: Case) -> Results:
     long = long[long["seconds"] >= _TIMES_HABIT * _third_longest_s(every, long["member"])]
     paceless = ~long["group"].isin(fates(t)["group"][fates(t)["fate"] == Fate.ACKED].unique())
     if (paceless & ~long["resumed"]).any():
-        reason = "a subscription acknowledged nothing, so a stall cannot be told from a long task"
-        yield NotChecked(reason, "Capture for longer than one task takes.")
+        yield _NO_PACE
     of_group = every.groupby("group").indices
     for group, own in long[~paceless].sort_values("seconds", ascending=False, kind="stable").groupby("group"):
         sub, paced = Subscription(t, group), every.iloc[of_group[group]]
         judged = (_judge(sub, pause, paced) for pause in sub.first(_MOST_STALLS, own).itertuples())
         if stalls := [stall for stall in judged if stall]:
-            yield _finding(sub, sorted(stalls, key=lambda stall: stall.pause.resumed))
+            yield _result(sub, sorted(stalls, key=lambda stall: stall.pause.resumed))
 
 
 def _third_longest_s(every: pd.DataFrame, of_members: pd.Series) -> Any:
@@ -146,57 +155,35 @@ def _tcp_explains(t: Tables, pause: Any, held: pd.DataFrame, blocked: bool) -> b
     return bool(unheard.sum() > 1 or (missed.any() and not blocked))
 
 
-def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
-    worst = stalls[0]
-    pause, name = worst.pause, sub.names([worst.pause.member])
+def _result(sub: Subscription, stalls: list[_Stall]) -> StuckDuring:
+    worst, pause = stalls[0], stalls[0].pause
     stuck = list(dict.fromkeys(stall.pause.member for stall in stalls))
-    held = pd.concat([stall.held for stall in stalls]).groupby("member")["messages"].sum()
-    lasting = lasts_to_the_end(sub.t, pause.end_ns)
-    present = sub.present(pause.start_ns, pause.end_ns)
-    working = present.drop(stuck, errors="ignore")
-    who = sub.who(pause.member) if len(stuck) == 1 else sub.names(stuck)
-    outcome = "to the end of the capture" if lasting else "until it resumed" if pause.resumed else "until it lost them"
-    harm = (
-        f"From {clock(pause.start_ns)} UTC, {name} kept {count(worst.held['messages'].sum(), 'message')} from being "
-        f"processed for {duration(pause.seconds)}, {outcome}. {'It' if worst.own_pace else 'A peer'} usually answers "
-        f"within {seconds(worst.usual_s)}."
+    held = pd.concat([stall.held for stall in stalls])
+    held_by, lasting = held.groupby("member")["messages"].sum(), lasts_to_the_end(sub.t, pause.end_ns)
+    present, meanwhile = sub.present(pause.start_ns, pause.end_ns), sub.during(pause.start_ns, pause.end_ns)
+    working, answers = present.drop(stuck, errors="ignore"), sub.rows(acks)
+    last_ack = answers["time_ns"].groupby(by_session(sub.t, answers, "member")).max().map(Latest)
+    rows = (
+        (*sub.row_heading(m.Index), m.messages, held_by.get(m.Index, 0), last_ack.get(m.Index))
+        for m in present.loc[[*present.index.intersection(stuck), *working.index]].itertuples()
     )
-    if working["messages"].any():
-        harm += f" Meanwhile {sub.names(working.index)} got {count(working['messages'].sum(), 'message')}."
-    answers = sub.rows(acks)
-    last_ack = answers["time_ns"].groupby(by_session(sub.t, answers, "member")).max().map(clock)
-    rows = present.loc[[*present.index.intersection(stuck), *working.index]].itertuples()
-    return Finding(
-        severity=Severity.CRITICAL if lasting and worst.own_pace and pause.seconds >= _LONG_S else Severity.WARNING,
+    return StuckDuring(
+        severity=Severity.CRITICAL if lasting and worst.own_pace else Severity.WARNING,
         confidence=Confidence.LIKELY if worst.own_pace else Confidence.POSSIBLE,
-        title=f"{who} stopped acknowledging and granting permits for {'at least ' * lasting}"
-        f"{duration(pause.seconds)}, while holding {count(held.sum(), 'message')}.",
-        subjects=sub.labels(stuck),
-        metrics={"messages": held.sum(), "silent_s": pause.seconds, "consumers": len(stuck)},
+        subjects=sub.subjects(stuck),
         scope=sub.scope(min(s.pause.start_ns for s in stalls), max(s.pause.end_ns for s in stalls)),
-        harm=f"{harm}\n{sub.where}",
-        table=parts.table(
-            ("Consumer", "Host", "Messages meanwhile", "Stuck", "Last ack, UTC"),
-            ((m.label, m.host, m.messages, held.get(m.Index, 0), last_ack.get(m.Index)) for m in rows),
-        ),
-        why="The broker has no timer for acknowledgements. What a consumer holds goes to nobody else while it stays "
-        "connected, and the backlog cannot be trimmed past those messages.",
         evidence=_evidence(sub, worst),
-        remedy=_remedy(name if lasting else None),
-        doubt=f"One very long task, or a pause on purpose, would look the same. A thread dump or the log of {name} "
-        "would tell.",
+        rows=Rows.of(("Consumer", "Host", "Messages meanwhile", "Stuck", "Last ack, UTC"), rows, key_columns=2),
         charts=(held_chart(sub, stuck), *permits_charts(sub, stuck)),
-    )
-
-
-def _remedy(still_stuck: str | None) -> Remedy:
-    restart = f"Take a thread dump of {still_stuck}, then restart it. The broker redelivers what it holds."
-    return Remedy(
-        now=restart if still_stuck else "",
-        for_good="Put a time limit on whatever the handler waits for, and see that an exception cannot end the "
-        "receive loop. An ack timeout is no cure: its clock starts only when the application takes a message.",
-        test="In `pulsar-admin topics stats`, lastAckedTimestamp should advance for every consumer that has "
-        "unackedMessages.",
+        place=sub.place,
+        messages=sub.messages(held),
+        silent_s=longest(pause.seconds, at_least=lasting),
+        stuck=sub.consumers(stuck),
+        usual_s=worst.usual_s,
+        messages_to_peers=sub.messages(meanwhile[~meanwhile["member"].isin(stuck)]),
+        peers=sub.consumers(working.index),
+        own_pace=worst.own_pace,
+        resumed=pause.resumed,
     )
 
 
@@ -210,7 +197,7 @@ def _evidence(sub: Subscription, stall: _Stall) -> tuple[Evidence, ...]:
     return in_order(
         sub.cite(answers[before].tail(1), f"The last acknowledgement from {name} before the silence."),
         sub.cite(stall.held, f"The oldest message that {name} holds."),
-        sub.cite(stall.held.tail(1), "The last message sent to it." + " It is out of permits." * stall.dry),
+        sub.cite(stall.held.tail(1), f"The last message sent to it.{' It is out of permits.' if stall.dry else ''}"),
         sub.cite_grant(pause.member, pause.end_ns - 1),
         sub.cite(
             pongs[pongs["time_ns"].between(pause.start_ns, pause.end_ns)].tail(1), "Its client still answers pings."

@@ -34,17 +34,21 @@ from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.sessions import deliveries
 from pcapflow.analysis.spans import Axis, level, reaching
 from pcapflow.columns.wire import Array
-from pcapflow.model.finding import Confidence, Finding, NotChecked, Remedy, Severity
-from pcapflow.model.words import clock, count, duration
+from pcapflow.model.finding import Confidence, Severity
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Largest, longest
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.case import Case, Results
+from pcapflow.rules import blind, parts
 from pcapflow.rules.consumers._charts import tally_chart
-from pcapflow.rules.consumers._open_transaction import blame_transaction
+from pcapflow.rules.consumers._open_transaction import OpenTransaction, open_transaction
 from pcapflow.rules.consumers._sight import legible, not_checked
+from pcapflow.rules.consumers._stall_results import AtUnackedLimit, BehindTransaction, FallingBehind, Stalled
 from pcapflow.rules.consumers._subscription import Subscription, in_order
 from pcapflow.rules.consumers._thresholds import WAITED_NS
-from pcapflow.rules.consumers._unacked_limit import unacked_limit
+from pcapflow.rules.consumers._unacked_limit import Limit, unacked_limit
 from pcapflow.rules.links import HELD_BACK, OUTAGES, a_subscription, a_topic, during, whenever
+from pcapflow.rules.result import Case, Results
 
 EXPLAINED_BY = whenever(a_subscription, *HELD_BACK, "ack-hole", "hash-range-gap", "newcomer-blocked") | during(
     a_topic, *OUTAGES, "read-failover"
@@ -62,6 +66,15 @@ _KEEPS_UP, _READY = 0.85, 0.8
 _WHOLE = 0.9
 # A bound on the time spent: the lanes that are looked at closely.
 _MOST_LANES = 40
+# A transaction's default timeout. One that its producer ends sooner is ordinary.
+_ORDINARY_TRANSACTION_S = 60
+
+_TOO_MANY = Gap(
+    "too-many-behind",
+    Effect.HIDES,
+    f"{{suspects}} subscriptions' partitions may be behind, and only {_MOST_LANES} were examined",
+    "Compare `msgBacklog` over time in `pulsar-admin topics stats`.",
+)
 
 
 @dataclass(frozen=True)
@@ -88,18 +101,17 @@ def check(t: Tables, case: Case) -> Results:
     if peers(t).empty or t.duration_s < _LEAST_S:
         return
     if t.receipts.empty:
-        yield NotChecked("no producers in this capture", blind=False)
+        yield blind.NO_PRODUCERS
         return
     d, lane_of = deliveries(t), by_session(t, deliveries(t), "lane")
     suspects = _suspects(t)
     if len(suspects) > _MOST_LANES:
-        reason = f"{len(suspects):,} subscriptions' partitions may be behind, and only {_MOST_LANES} were examined"
-        yield NotChecked(reason, "Compare `msgBacklog` over time in `pulsar-admin topics stats`.")
+        yield _TOO_MANY.given(suspects=Largest(len(suspects)))
     for group, lanes in suspects.nlargest(_MOST_LANES, "ready_s").groupby("group"):
         sub = Subscription(t, group)
         judged = (_judge(sub, lane, d[(lane_of == lane) & (d["redelivery_count"] == 0)]) for lane in lanes.index)
         if stalls := [stall for stall in judged if stall]:
-            yield _finding(sub, sorted(stalls, key=lambda stall: -len(stall.waiting)))
+            yield _result(sub, sorted(stalls, key=lambda stall: -len(stall.waiting)))
 
 
 def _suspects(t: Tables) -> pd.DataFrame:
@@ -194,41 +206,30 @@ def _hidden(t: Tables, sessions: pd.DataFrame, stall: _Stall) -> bool:
     )
 
 
-def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
+def _result(sub: Subscription, stalls: list[_Stall]) -> Stalled:
     t, stall = sub.t, stalls[0]
-    start_ns, end_ns, waiting = stall.start_ns, stall.end_ns, stall.waiting
-    length_s, messages = (end_ns - start_ns) / 1e9, sum(int(s.waiting["messages"].sum()) for s in stalls)
-    oldest_s, lasting = (end_ns - waiting["stored_ns"].min()) / 1e9, stall.stopped and end_ns >= t.end_ns
-    got = stall.sent[stall.sent["time_ns"].between(start_ns, end_ns)]
-    came = stall.put[stall.put["stored_ns"].between(start_ns, end_ns)]
-    sessions = sub.sessions[(sub.sessions["lane"] == stall.lane) & (sub.sessions["end_ns"] > start_ns)]
-    who, limit = sub.names(sessions["member"].unique()), unacked_limit(sub, sessions, (start_ns + end_ns) // 2)
-    metrics = {"messages": messages, "stalled_s": length_s, "oldest_s": oldest_s}
-    if stall.stopped:
-        title = f"The broker sent {who} nothing for {'at least ' * lasting}{duration(length_s)}"
-        title += f", {limit.words}." if limit else ", despite permits and a backlog."
-    else:
-        limit = None
-        metrics |= {
-            "published_per_s": came["messages"].sum() / length_s,
-            "sent_per_s": got["messages"].sum() / length_s,
-        }
-        title = (
-            f"The broker sent {who} only {metrics['sent_per_s']:,.1f} of the "
-            f"{metrics['published_per_s']:,.1f} messages published each second, despite spare permits."
-        )
-    if limit:
-        metrics |= limit.metrics
-    finding = Finding(
-        severity=Severity.CRITICAL if lasting and "limit" in metrics else Severity.WARNING,
-        confidence=Confidence.POSSIBLE if stall.stopped and "limit" not in metrics else Confidence.LIKELY,
-        title=title,
-        subjects=(*(limit.holders if limit else sessions["broker"].unique()), *filter(None, [sub.topic])),
-        metrics=metrics,
+    sessions = sub.sessions[(sub.sessions["lane"] == stall.lane) & (sub.sessions["end_ns"] > stall.start_ns)]
+    plain = _stalled(sub, stalls, sessions)
+    if not stall.stopped:
+        return _falling_behind(sub, plain, stalls)
+    limit = unacked_limit(sub, sessions, (stall.start_ns + stall.end_ns) // 2)
+    if not (limit and limit.settings) and (found := open_transaction(t, stall.waiting, stall.sent, stall.end_ns)):
+        return _behind_transaction(sub, plain, found)
+    return _at_limit(sub, plain, limit) if limit else plain
+
+
+def _stalled(sub: Subscription, stalls: list[_Stall], sessions: pd.DataFrame) -> Stalled:
+    t, stall, consumers = sub.t, stalls[0], sub.consumers(sessions["member"].unique())
+    end_ns, waiting, lasting = stall.end_ns, stall.waiting, stall.stopped and stall.end_ns >= t.end_ns
+    lines = {"Published": stall.put["stored_ns"], "Delivered": stall.sent["time_ns"]}
+    return Stalled(
+        severity=Severity.CRITICAL if lasting else Severity.WARNING,
+        confidence=Confidence.POSSIBLE,
+        variant="stopped",
+        subjects=Names((*parts.endpoints(sessions["broker"]), *sub.subjects((), sub.topic))),
+        # Each subscription of a broker has limits of its own.
+        at_fault=Names() if sub.topic else consumers,
         scope=sub.scope(min(s.start_ns for s in stalls), max(s.end_ns for s in stalls)),
-        harm=f"From {clock(start_ns)} to {clock(end_ns)} UTC, the undelivered backlog grew to at least "
-        f"{count(messages, 'message')}. The oldest had waited for at least {duration(oldest_s)}.\n{sub.where}",
-        why=limit.why if limit else "The consumers had asked for more, so the delay is on the broker's side.",
         evidence=in_order(
             sub.cite_grant(sessions["member"].iloc[0], end_ns),
             sub.cite(
@@ -239,31 +240,47 @@ def _finding(sub: Subscription, stalls: list[_Stall]) -> Finding:
             sub.cite(waiting.tail(1), "The last message seen to be published and wait."),
             sub.cite(stall.sent[stall.sent["time_ns"] >= end_ns].head(int(stall.stopped)), "Delivery resumes."),
         ),
-        remedy=Remedy(
-            now="Find out why the consumers do not acknowledge. Delivery resumes once half of the limit is free."
-            if limit
-            else "Compare the dispatch rate limits with the publish rate, and check blockedSubscriptionOnUnackedMsgs "
-            "in the topic's stats:\n  pulsar-admin topicPolicies get-subscription-dispatch-rate --applied TOPIC\n"
-            "  pulsar-admin topicPolicies get-dispatch-rate --applied TOPIC",
-            for_good="Acknowledge every message, or negatively acknowledge it. A higher limit only delays the stop."
-            if limit
-            else "If a rate limit is set, raise it above the peak publish rate. More consumers will not help.",
-            test="In `pulsar-admin topics stats`, msgRateOut should reach msgRateIn, and msgBacklog should fall.",
-        ),
-        doubt="The wire does not announce a limit. In `pulsar-admin topics stats`, blockedConsumerOnUnackedMsgs or "
-        "blockedSubscriptionOnUnackedMsgs would confirm it."
-        if limit
-        else "The wire does not show the broker's reason. A rate limit, slow reads from the bookies, an entry filter "
-        "and an open transaction look alike.",
-        charts=(
-            tally_chart(
-                t,
-                "Entries published and delivered",
-                "Entries",
-                {"Published": stall.put["stored_ns"], "Delivered": stall.sent["time_ns"]},
-            ),
+        charts=(tally_chart(t, "Entries published and delivered", "Entries", lines),),
+        place=sub.place,
+        messages=sub.messages(pd.concat(own.waiting for own in stalls), at_least=True),
+        stalled_s=longest((end_ns - stall.start_ns) / 1e9, at_least=lasting),
+        oldest_s=longest((end_ns - waiting["stored_ns"].min()) / 1e9, at_least=True),
+        consumers=consumers,
+    )
+
+
+def _falling_behind(sub: Subscription, plain: Stalled, stalls: list[_Stall]) -> FallingBehind:
+    came = pd.concat(s.put[s.put["stored_ns"].between(s.start_ns, s.end_ns)] for s in stalls)
+    got = pd.concat(s.sent[s.sent["time_ns"].between(s.start_ns, s.end_ns)] for s in stalls)
+    shared = replace(plain, confidence=Confidence.LIKELY, variant="slow")
+    return FallingBehind(**vars(shared), published_messages=sub.messages(came), sent_messages=sub.messages(got))
+
+
+def _at_limit(sub: Subscription, plain: Stalled, limit: Limit) -> AtUnackedLimit:
+    confidence = Confidence.LIKELY if limit.settings else Confidence.POSSIBLE
+    subjects = sub.subjects(limit.held["member"].unique(), sub.topic)
+    return AtUnackedLimit(
+        **vars(replace(plain, confidence=confidence, variant="limit", subjects=subjects, at_fault=None)),
+        unacked=sub.messages(limit.held, at_least=not limit.counted),
+        limit=next(map(Largest, limit.settings.values()), None),
+        settings=limit.settings,
+    )
+
+
+def _behind_transaction(sub: Subscription, plain: Stalled, found: OpenTransaction) -> BehindTransaction:
+    producer = next(iter(found.first["label"]), None)
+    ordinary = len(found.end) and plain.stalled_s.value <= _ORDINARY_TRANSACTION_S
+    shared = replace(
+        plain,
+        severity=Severity.INFO if ordinary else plain.severity,
+        confidence=Confidence.CERTAIN if producer else Confidence.LIKELY,
+        variant="transaction",
+        subjects=sub.subjects((), producer, sub.topic),
+        at_fault=None,
+        evidence=in_order(
+            sub.cite(found.first, "The transaction's first message."),
+            sub.cite(found.end, "The transaction ends."),
+            list(plain.evidence),
         ),
     )
-    if stall.stopped and "limit" not in metrics:
-        return blame_transaction(sub, finding, who, waiting, stall.sent, end_ns) or finding
-    return finding
+    return BehindTransaction(**vars(shared), producer=producer)

@@ -22,6 +22,7 @@ Key_Shared look for an old unacknowledged message, or for messages without a key
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -31,16 +32,19 @@ from pcapflow.analysis.peers import by_session
 from pcapflow.analysis.permits import balances, turns
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.spans import best_run, reaching
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, duration
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.metrics import Distinct, Largest, Total, longest
+from pcapflow.model.words import duration
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.consumers._charts import permits_charts, shares_chart
-from pcapflow.rules.consumers._sight import not_checked, sharing
+from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
+from pcapflow.rules.consumers._sight import late_start, not_checked, sharing
 from pcapflow.rules.consumers._subscription import Subscription, in_order, known
 from pcapflow.rules.consumers._thresholds import ONE_TURN
 from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
+from pcapflow.rules.result import Case, Results
+from pcapflow.rules.rows import Rows
 
 EXPLAINED_BY = whenever(
     a_subscription,
@@ -74,8 +78,63 @@ _LEAST_SERVED, _CREDIT_NS = 3, 10**8
 _MOST_STARVED = 20
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class UnevenConsumers(SubscriptionResult):
+    due_entries: Total
+    entries: Total
+    consumers: Distinct
+    messages: Total  # to all
+    messages_to_the_starved: Total
+    messages_to_the_busiest: Total
+    idle_s: Largest
+    starved: Consumers
+    busiest: Consumers
+    by_key: bool
+    queues_differ: bool
+
+    def title(self) -> str:
+        return (
+            f"{self.starved} had room but got {self.messages_to_the_starved} of {self.messages.of('message')}, while "
+            f"{self.busiest} got {self.messages_to_the_busiest}."
+        )
+
+    def cost(self) -> str:
+        return (
+            f"From {self.onset}, {self.starved} got {self.entries.of('entry', 'entries')} where an even deal gives "
+            f"about {self.due_entries}, and sat idle for {self.idle_s.roughly}."
+        )
+
+    def why(self) -> str:
+        return (
+            "Speed and priority do not account for it: only entries dealt at its own priority, while it had permits, "
+            "are counted."
+        )
+
+    def remedy(self) -> Remedy:
+        if self.by_key:
+            now = (
+                "Look for an old unacknowledged message at the other consumers: the broker holds keys back from a "
+                "newcomer until it is acknowledged. Check too that messages have keys and consumers have distinct "
+                "names."
+            )
+        elif self.queues_differ:
+            now = "Give all consumers the same receiver queue size: one turn deals no more than a consumer's permits."
+        else:
+            now = (
+                "In `pulsar-admin topics stats`, check blockedConsumerOnUnackedMsgs, and see whether an entry filter "
+                "is set."
+            )
+        return Remedy(
+            now, test="In `pulsar-admin topics stats`, msgOutCounter should rise at a similar rate for every consumer."
+        )
+
+    def doubt(self) -> str:
+        return "The wire shows the shares, but not the broker's reasons: an entry filter would look the same."
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t, _LEAST_S)
+    yield from late_start(t)
     g, m = groups(t), members(t)
     # Without SUBSCRIBE, uneven keys cannot be told from sticky ranges.
     dealt = sharing(t, "Shared") | (sharing(t, "Key_Shared") & g["named"] & (g["key_shared_mode"] != "STICKY"))
@@ -96,7 +155,7 @@ def check(t: Tables, case: Case) -> Results:
         runs = (rows.iloc[of_member[member]] for member in sub.first(_MOST_STARVED, suspects).index)
         runs = (own.iloc[best_run(own["short"].to_numpy())] for own in runs)
         if starved := [run for run in runs if _starved(sub, run)]:
-            yield _finding(sub, starved)
+            yield _result(sub, starved)
 
 
 def _worst_shortfall(rows: pd.DataFrame) -> pd.Series:
@@ -153,55 +212,44 @@ def _ready_and_equal(sub: Subscription, member: int, start_ns: int, end_ns: int)
     return bool(ready_ns >= _SURELY_READY * (end_ns - start_ns) and throughout.sum() >= _LEAST_SERVED)
 
 
-def _finding(sub: Subscription, runs: list[pd.DataFrame]) -> Finding:
+def _result(sub: Subscription, runs: list[pd.DataFrame]) -> UnevenConsumers:
     run, starved = runs[0], [int(run["member"].iloc[0]) for run in runs]
     start_ns, end_ns = _period(sub, run)
     present, sent, name = sub.present(start_ns, end_ns), sub.during(start_ns, end_ns), sub.names(starved[:1])
-    got, due, top = int(run["got"].sum()), run["due"].sum(), present.index[0]
+    top = present.index[0]
     ack_times, busiest = sub.ack_times(start_ns, end_ns), sent[sent["member"] == top]
-    harm = (
-        f"From {clock(start_ns)} to {clock(end_ns)} UTC, {name} got {count(got, 'entry', 'entries')} where an even "
-        f"deal gives about {due:,.0f}, and sat idle for {duration(present['idle_s'][starved[0]])}."
-    )
     periods = [_period(sub, run) for run in runs]
-    return Finding(
+    streams = sub.sessions.drop_duplicates("member").set_index("member")["stream"]
+    dealt = pd.concat(runs).groupby("member")[["got", "due"]].sum().round().assign(stream=streams)
+    return UnevenConsumers(
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY if sub.facts.named else Confidence.POSSIBLE,
-        title=f"{sub.names(starved)} had room but got {present['messages'].reindex(starved).sum():,.0f} of "
-        f"{count(present['messages'].sum(), 'message')}, while {sub.names([top])} got {present['messages'][top]:,}.",
-        subjects=(sub.topic or sub.facts.label,),
-        metrics={"entries": got, "due_entries": round(due), "consumers": len(starved)},
+        subjects=sub.subjects((), sub.topic or sub.facts.label),
+        at_fault=sub.subjects(starved),
         scope=sub.scope(min(start for start, _ in periods), max(end for _, end in periods)),
-        harm=f"{harm}\n{sub.where}",
-        table=parts.table(
+        rows=Rows.of(
             ("Consumer", "Host", "Priority", "Queue size", "Messages", "Median to ack"),
             (
                 (m.label, m.host, known(m.priority), known(m.queue), m.messages, ack_times.get(m.Index))
                 for m in present.loc[sorted(present.index, key=lambda i: i not in (top, *starved))].itertuples()
             ),
         ),
-        why="Speed and priority do not account for it: only entries dealt at its own priority, while it had permits, "
-        "are counted.",
         evidence=in_order(
             sub.cite(busiest, f"{sub.names([top])} is served while {name} has room."),
             sub.cite_grant(starved[0], start_ns),
             sub.cite(busiest.tail(1), f"{name} is still passed over {duration((end_ns - start_ns) / 1e9)} later."),
         ),
-        remedy=Remedy(
-            now=_where_to_look(sub),
-            test="In `pulsar-admin topics stats`, msgOutCounter should rise at a similar rate for every consumer.",
-        ),
-        doubt="The wire shows the shares, but not the broker's reasons: an entry filter would look the same.",
         charts=(shares_chart(sub, present), *permits_charts(sub, [*starved, top])),
+        place=sub.place,
+        due_entries=parts.total(sub.t, dealt, "due"),
+        entries=parts.total(sub.t, dealt, "got"),
+        consumers=Distinct.among(consumer.worker for consumer in sub.consumers(starved)),
+        messages=sub.messages(sent),
+        messages_to_the_starved=sub.messages(sent[sent["member"].isin(starved)]),
+        messages_to_the_busiest=sub.messages(busiest),
+        idle_s=longest(present["idle_s"][starved[0]]),
+        starved=sub.consumers(starved),
+        busiest=sub.consumers([top]),
+        by_key=sub.facts.subscription_type == "Key_Shared",
+        queues_differ=sub.members["queue"].nunique() > 1,
     )
-
-
-def _where_to_look(sub: Subscription) -> str:
-    if sub.facts.subscription_type == "Key_Shared":
-        return (
-            "Look for an old unacknowledged message at the other consumers: the broker holds keys back from a "
-            "newcomer until it is acknowledged. Check too that messages have keys and consumers have distinct names."
-        )
-    if sub.members["queue"].nunique() > 1:
-        return "Give all consumers the same receiver queue size: one turn deals no more than a consumer's permits."
-    return "In `pulsar-admin topics stats`, check blockedConsumerOnUnackedMsgs, and see whether an entry filter is set."

@@ -1,21 +1,23 @@
-"""The finding for a path that loses every large segment, as its sender or its receiver sees it."""
+"""A path that loses every large segment, as its sender or its receiver sees it."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.tcp_events import events, with_senders
-from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, seconds
+from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
+from pcapflow.model.metrics import Distinct, Largest, Smallest, Total, Unit
+from pcapflow.model.words import count, seconds
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.case import Case
-from pcapflow.rules.harm import harm_on
-from pcapflow.rules.network._delivery import BACKED_OFF_S, LARGE_BYTES, judged, judged_resends, whereabouts
-from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers
+from pcapflow.rules.advice import sysctl_in_a_pod
+from pcapflow.rules.harm import Harm, harm_on
+from pcapflow.rules.network._delivery import BACKED_OFF_S, LARGE_BYTES, Vanished, judged, judged_resends, whereabouts
+from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
 from pcapflow.rules.network._life import both_spoke_ns
-from pcapflow.rules.parts import cite, first_row, last_row, scope
+from pcapflow.rules.parts import cite, connection_count, first_row, last_row, scope, total
+from pcapflow.rules.result import Case, Result
 
 # A ping's header is this much shorter than TCP's with timestamps.
 _SHORTER_HEADER_BYTES = 24
@@ -23,7 +25,52 @@ _SHORTER_HEADER_BYTES = 24
 _ETHERNET_SEGMENT_BYTES, _ETHERNET_PING_BYTES, _ETHERNET_PING6_BYTES = 1460, 1472, 1452
 
 
-def black_holes(t: Tables, case: Case) -> Iterator[Finding]:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BlackHole(Result):
+    connections: Distinct
+    # These three are known only at the sender, and the last only at the receiver.
+    loss_percent: Largest | None = None
+    segment_bytes: Smallest | None = None
+    place: Vanished | None = None
+    missing_bytes: Total | None = None
+    ends: Ends
+    cost: Harm
+    sender: str
+    receiver: str
+
+    def title(self) -> str:
+        lost = f"from {self.ends.senders} do not reach {self.ends.receivers}"
+        if len(self.ends.from_client) > 1:
+            lost = f"{self.ends.between} do not arrive"
+        return f"Large segments {lost} while small ones do: an MTU black hole."
+
+    def harm(self) -> str:
+        return self.cost.after(f"From {self.onset}, {self.connections.of('connection')} hung behind a large segment.")
+
+    def why(self) -> str:
+        return str(self.place or "")
+
+    def remedy(self) -> Remedy:
+        lost_bytes = int(self.segment_bytes.value) if self.segment_bytes else _ETHERNET_SEGMENT_BYTES
+        return Remedy(
+            now=f"On {self.sender}, let TCP find a size that passes. {sysctl_in_a_pod()}\n"
+            "  sysctl -w net.ipv4.tcp_mtu_probing=1",
+            for_good="Lower the MTU to what the path carries, or clamp the MSS where its tunnel begins. Let ICMP "
+            '"fragmentation needed" and "packet too big" through.',
+            test=f"On {self.sender}, this should get an answer, or an error that names the MTU:\n"
+            f"  ping -M do -s {_ping_bytes(lost_bytes, self.receiver)} {self.receiver}",
+        )
+
+    def doubt(self) -> str:
+        if self.segment_bytes:
+            return "A device that drops these segments for their content looks the same. The test with ping would tell."
+        return (
+            f"The lost segments, and what they carried, are not in this capture. One on {self.sender} would show "
+            "them. The test with ping would confirm the cause."
+        )
+
+
+def black_holes(t: Tables, case: Case) -> Iterator[BlackHole]:
     r = judged_resends(t)
     stuck = r[r["too_large"]]
     if len(stuck):
@@ -42,7 +89,7 @@ def _lasting_gaps(t: Tables) -> pd.DataFrame:
     return with_senders(t, gaps[lasting & (gaps["length"] >= LARGE_BYTES) & judged(t).to_numpy()[gaps["stream"]]])
 
 
-def _at_the_sender(t: Tables, case: Case, stuck: pd.DataFrame) -> Finding:
+def _at_the_sender(t: Tables, case: Case, stuck: pd.DataFrame) -> BlackHole:
     # A sender may probe with its last, small segment before it resends the first.
     first = first_row(stuck[stuck["length"] >= LARGE_BYTES])
     last = last_row(stuck[stuck["run"] == first.run])
@@ -50,64 +97,47 @@ def _at_the_sender(t: Tables, case: Case, stuck: pd.DataFrame) -> Finding:
     own = t.connections[paths(t)["path"].isin(stuck["path"])]
     segments = own["client_segments"].sum() + own["server_segments"].sum()
     waited = seconds((last.time_ns - last.since_ns) / 1e9)
-    return _finding(
-        t,
-        case,
-        stuck,
-        (
-            cite(t, first, f"{first.sender} sends {count(first.length, 'byte')} again.", follow=True),
-            cite(t, last, f"Still unacknowledged, {waited} after the first try."),
-        ),
-        size,
-        confidence=Confidence.LIKELY,
-        metrics={"loss_percent": 100 * len(stuck) / segments, "segment_bytes": size},
-        why=whereabouts(t, case.others, stuck),
-        doubt="A device that drops these segments for their content looks the same. The test with ping would tell.",
+    evidence = (
+        cite(t, first, f"{first.sender} sends {count(first.length, 'byte')} again.", follow=True),
+        cite(t, last, f"Still unacknowledged, {waited} after the first try."),
+    )
+    return replace(
+        _black_hole(t, case, stuck, evidence, Confidence.LIKELY),
+        loss_percent=Largest(100 * len(stuck) / segments, Unit.PERCENT),
+        segment_bytes=Smallest(size, Unit.BYTES),
+        place=whereabouts(t, case.others, stuck),
     )
 
 
-def _at_the_receiver(t: Tables, case: Case, gaps: pd.DataFrame) -> Finding:
+def _at_the_receiver(t: Tables, case: Case, gaps: pd.DataFrame) -> BlackHole:
     first = first_row(gaps)
     note = (
         f"This packet from {first.sender} (client port {client_port(first)}) comes after "
         f"{count(first.length, 'byte')} that are missing. They never arrive, although both ends talk on for "
         f"{seconds((first.until_ns - first.since_ns) / 1e9)}."
     )
-    return _finding(
-        t,
-        case,
-        gaps,
-        (cite(t, first, note, follow=True),),
-        _ETHERNET_SEGMENT_BYTES,
-        confidence=Confidence.POSSIBLE,
-        metrics={"missing_bytes": gaps["length"].sum()},
-        doubt=f"The lost segments, and what they carried, are not in this capture. One on {first.sender} would show "
-        "them. The test with ping would confirm the cause.",
-    )
+    found = _black_hole(t, case, gaps, (cite(t, first, note, follow=True),), Confidence.POSSIBLE)
+    return replace(found, missing_bytes=total(t, gaps, "length", Unit.BYTES))
 
 
-def _finding(
-    t: Tables, case: Case, rows: pd.DataFrame, evidence: tuple[Evidence, ...], segment_bytes: int, **told: Any
-) -> Finding:
-    first, (senders, receivers) = first_row(rows), senders_and_receivers(rows)
+def _black_hole(
+    t: Tables, case: Case, rows: pd.DataFrame, evidence: tuple[Evidence, ...], confidence: Confidence
+) -> BlackHole:
+    first, ends = first_row(rows), Ends.of(rows)
     harm = harm_on(t, rows.groupby("stream")["since_ns"].min(), case.others)
     end_ns = max(rows["until_ns"].max(), harm.end_ns)
-    hung = count(rows["stream"].nunique(), "connection")
-    return Finding(
+    return BlackHole(
         severity=Severity.CRITICAL,
-        title=f"Large segments from {senders} do not reach {receivers} while small ones do: an MTU black hole.",
-        subjects=ends(rows),
+        confidence=confidence,
+        variant="black hole",
+        subjects=ends.subjects,
         scope=scope(t, first.since_ns, end_ns, rows["stream"], harm.topics, sufferers=harm.sufferers),
-        harm=harm.after(f"From {clock(first.since_ns)} UTC, {hung} hung behind a large segment."),
         evidence=evidence,
-        remedy=Remedy(
-            now=f"On {first.sender}, let TCP find a size that passes:\n  sysctl -w net.ipv4.tcp_mtu_probing=1",
-            for_good="Lower the MTU to what the path carries, or clamp the MSS where its tunnel begins. Let ICMP "
-            '"fragmentation needed" and "packet too big" through.',
-            test=f"On {first.sender}, this should get an answer, or an error that names the MTU:\n"
-            f"  ping -M do -s {_ping_bytes(segment_bytes, first.receiver)} {first.receiver}",
-        ),
-        **told,
+        connections=connection_count(t, rows["stream"]),
+        ends=ends,
+        cost=harm,
+        sender=first.sender,
+        receiver=first.receiver,
     )
 
 

@@ -1,5 +1,7 @@
 """Sort what had to be sent again: lost by chance, too large for the path, or sent into silence."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
@@ -77,13 +79,26 @@ def _no_outage(t: Tables, runs: pd.DataFrame) -> pd.Series:
     return (heard_ns > runs["since_ns"]) & ((heard_ns > later_ns) | path_lives | never_fitted)
 
 
-def whereabouts(t: Tables, others: tuple[Tables, ...], resent: pd.DataFrame) -> str:
-    """A sentence on the two capture points between which most of these vanished, or nothing."""
+@dataclass(frozen=True)
+class Vanished:
+    """Packets that passed one capture point and never reached another."""
+
+    after: str
+    before: str
+    passed: int
+    gone: int
+
+    def __str__(self) -> str:
+        return printable(
+            f"Packets vanish between the capture points of {self.after} and {self.before}: of {self.passed:,} that "
+            f"passed the first and had to be sent again, {self.gone:,} did not reach the second."
+        )
+
+
+def whereabouts(t: Tables, others: tuple[Tables, ...], resent: pd.DataFrame) -> Vanished | None:
+    """The two capture points between which most of these vanished."""
     passed = resent[ids(resent["seen_before"]) == 1]
     for other in others:
         if 2 * (gone := int(vanished(t, other, passed).sum())) > len(passed) and gone >= MIN_TRIES:
-            return printable(
-                f"Packets vanish between the capture points of {t.name} and {other.name}: of {len(passed):,} that "
-                f"passed the first and had to be sent again, {gone:,} did not reach the second."
-            )
-    return ""
+            return Vanished(t.name, other.name, len(passed), gone)
+    return None

@@ -1,11 +1,15 @@
 """Group connections by their ends, and name those ends."""
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import pandas as pd
 
+from pcapflow.model.ids import Endpoint, Subject
+from pcapflow.model.merging import Names, Record
 from pcapflow.model.words import listing
+from pcapflow.rules.parts import endpoints
 
 # What the client and the server of each service are called.
 _ROLES = {"bookkeeper": ("broker", "bookie"), "pulsar": ("client", "broker")}
@@ -23,44 +27,67 @@ def by_shared_hosts(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
         group = merged
 
 
-def end_names(table: pd.DataFrame) -> tuple[str, str]:
-    """The clients and the servers of these rows: `broker 10.1.0.10`, `bookies 10.2.0.22 and 10.2.0.23`."""
-    services = set(table["service"].fillna(""))
-    client, server = _ROLES.get(services.pop() if len(services) == 1 else "", ("host", "host"))
-    client, server = (
-        ("proxy" if table["from_proxy"].all() else client),
-        ("proxy" if table["to_proxy"].all() else server),
-    )
-    return _hosts(client, table["client_host"]), _hosts(server, table["server_host"])
+@dataclass(frozen=True, eq=False)
+class Ends(Record):
+    """The two sides of some paths."""
+
+    from_every_view = False
+
+    client_hosts: Names[Endpoint]
+    server_ports: Names[Endpoint]
+    client_roles: Names[str]
+    server_roles: Names[str]
+    from_client: Names[bool]  # who sent the packets in question
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> Self:
+        """`table` has the columns of `paths`, and may have `from_client`."""
+        roles = [_ROLES.get(service, ("host", "host")) for service in set(table["service"].fillna(""))]
+        return cls(
+            endpoints(table["client_host"]),
+            endpoints(table["server"]),
+            Names(["proxy"] if table["from_proxy"].all() else (client for client, _ in roles)),
+            Names(["proxy"] if table["to_proxy"].all() else (server for _, server in roles)),
+            Names(table["from_client"].unique().tolist() if "from_client" in table else ()),
+        )
+
+    @property
+    def subjects(self) -> Names[Subject]:
+        """Of a fault of the path. One device can explain all paths that share an end."""
+        return Names((*self.client_hosts, *self.server_ports))
+
+    @property
+    def clients(self) -> str:
+        """`broker 10.1.0.10`."""
+        return _hosts(self.client_roles, self.client_hosts)
+
+    @property
+    def servers(self) -> str:
+        """`bookies 10.2.0.22 and 10.2.0.23`."""
+        return _hosts(self.server_roles, self.server_ports)
+
+    @property
+    def between(self) -> str:
+        return f"between {self.clients} and {self.servers}"
+
+    @property
+    def senders(self) -> str:
+        if len(self.from_client) > 1:
+            return f"{self.clients} and {self.servers}"
+        return self.clients if all(self.from_client) else self.servers
+
+    @property
+    def receivers(self) -> str:
+        if len(self.from_client) > 1:
+            return "each other"
+        return self.servers if all(self.from_client) else self.clients
 
 
-def _hosts(role: str, hosts: pd.Series) -> str:
-    distinct = sorted(set(hosts))
+def _hosts(roles: Names[str], ends: Names[Endpoint]) -> str:
+    role, hosts = roles[0] if len(roles) == 1 else "host", sorted({end.machine for end in ends}, key=str)
     several = "proxies" if role == "proxy" else f"{role}s"
-    return f"{several if len(distinct) > 1 else role} {listing(distinct, most=3)}"
+    return f"{several if len(hosts) > 1 else role} {listing(hosts, most=3)}"
 
 
-def between(table: pd.DataFrame) -> str:
-    return "between {} and {}".format(*end_names(table))
-
-
-def senders_and_receivers(table: pd.DataFrame) -> tuple[str, str]:
-    """Named as by `end_names`, for rows that have `from_client`."""
-    clients, servers = end_names(table)
-    if table["from_client"].nunique() > 1:
-        return f"{clients} and {servers}", "each other"
-    return (clients, servers) if table["from_client"].all() else (servers, clients)
-
-
-def ends(table: pd.DataFrame) -> tuple[str, ...]:
-    """The subjects of a fault of the path."""
-    return (*sorted(set(table["client_host"])), *sorted(set(table["server"])))
-
-
-def client_port(row: Any) -> str:
-    return str(row.client).rpartition(":")[2]
-
-
-def sentence(text: str) -> str:
-    """For one that starts with the name of an end."""
-    return text[0].upper() + text[1:]
+def client_port(row: Any) -> int | None:
+    return Endpoint.parse(row.client).port

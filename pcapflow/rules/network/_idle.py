@@ -1,6 +1,5 @@
 """Sort silences into those that a path survived and those that it did not, and find the timers behind them."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,6 @@ from pcapflow.analysis.spans import NEVER
 from pcapflow.analysis.tcp_events import events
 from pcapflow.capture.segments import ACK
 from pcapflow.columns.wire import Array
-from pcapflow.model.words import duration
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.network._life import living_streams, streams_on_the_path
 from pcapflow.rules.network._nat import remapped
@@ -102,12 +100,6 @@ class Timer:
         exact = self.dead["idle_s"][self.dead["exact"]]
         return float(exact.min()) if len(exact) else None
 
-    @property
-    def is_thin(self) -> bool:
-        """One death proves little if it was the peer's own RST, or came after a silence that others survive."""
-        close = (self.killed_s or np.inf) < (self.survived_s or 0) * (1 + _SWEEP_SLACK)
-        return len(self.dead) == 1 and bool(close or (self.dead["fate"] == "refused").all())
-
     def fits(self, other: "Timer") -> bool:
         shared = any(self.dead[end].isin(other.dead[end]).any() for end in ("client_host", "server"))
         killed = min(self.killed_s or np.inf, other.killed_s or np.inf)
@@ -121,20 +113,6 @@ class Timer:
 
 def one_timer_fits(survived_s: float, killed_s: float) -> bool:
     return survived_s * (1 - _SWEEP_SLACK) < killed_s
-
-
-def timeout_words(low: float | None, high: float | None) -> str:
-    """From the longest silence that was survived, and the shortest that was not."""
-    if high is None:
-        return f"after more than {duration(low)} of silence" if low else "after a silence"
-    if low is None:
-        return f"after at most {duration(high)} of silence"
-    if low > high - 1:
-        return f"after about {duration(high)} of silence"
-    if low >= SHORTEST_COMMON_TIMER_S:
-        # Rounded outward, but for the second that a round figure may be off.
-        return f"after {math.floor((low + 1) / 60)} to {math.ceil((high - 1) / 60)} idle minutes"
-    return f"after {low:.0f} to {high:,.0f} idle seconds"
 
 
 def timers(t: Tables, others: tuple[Tables, ...]) -> list[Timer]:

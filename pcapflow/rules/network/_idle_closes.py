@@ -1,16 +1,10 @@
 """Connections that one host closes, each after the same silence: the idle timeout of a proxy."""
 
-from dataclasses import replace
-
 import pandas as pd
 
 from pcapflow.analysis.paths import paths
-from pcapflow.model.finding import Finding, Remedy
-from pcapflow.model.timers import PING_S
-from pcapflow.model.words import duration, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.network._idle import MIN_IDLE_S, Timer, hung_up_on, wakeups
-from pcapflow.rules.network._keepalive import interval_s
 
 # Timers tick coarsely, so one timer's closes differ by this share.
 _TIMER_SLACK = 0.03
@@ -64,55 +58,10 @@ def _on_one_timer(closes: pd.DataFrame) -> pd.DataFrame:
     return alike if spread_s > 4 * _TIMER_SLACK * usual_s and 2 * len(alike) > len(closes) else closes[:0]
 
 
-def _known_proxy(dead: pd.DataFrame) -> bool:
+def is_a_known_proxy(dead: pd.DataFrame) -> bool:
     return bool(dead["from_proxy"].where(dead["from_client"], dead["to_proxy"]).any())
 
 
 def is_a_proxys(timer: Timer) -> bool:
     """Firewalls reset connections at their timeout too. Only what ends TCP closes them in good order."""
-    return timer.closes and (_known_proxy(timer.dead) or bool((timer.dead["breaker"] == "FIN").any()))
-
-
-def as_a_proxys(finding: Finding, dead: pd.DataFrame) -> Finding:
-    proxy, idle_s = dead["closer"].iat[0], dead["idle_s"].median()
-    if _known_proxy(dead):
-        who = f"The proxy {proxy}"
-        doubt = "This proxy may only be passing on the closes of another proxy."
-    else:
-        who = f"A proxy at {proxy}, or on the way {'from' if dead['from_client'].all() else 'to'} it,"
-        doubt = "Nothing on the wire names a proxy, but no broker, bookie or client closes connections in this way."
-    pings = (dead["service"] == "pulsar").all()
-    why = "A proxy counts only payload as activity, so TCP keep-alive does not hold a connection open."
-    if pings:
-        why = f"An idle client and its broker ping every {PING_S} s by default, too rarely for this proxy. {why}"
-    return replace(
-        finding,
-        title=f"{who} closes connections after {duration(idle_s)} of silence.",
-        subjects=(proxy,),
-        why=why,
-        remedy=_remedy(idle_s) if pings else _remedy_without_pings(),
-        doubt=f"{doubt} HAProxy logs its own timeouts as cD or sD.",
-    )
-
-
-_OTHER_PROXIES = "In nginx it is proxy_timeout, and in Envoy idle_timeout."
-
-
-def _remedy(idle_s: float) -> Remedy:
-    minutes = max(5, round(4 * idle_s / 60))
-    return Remedy(
-        for_good="Raise the proxy's idle timeout to several times the pings' interval. For HAProxy, set these and "
-        "reload it:\n"
-        f"  timeout client {minutes}m\n  timeout server {minutes}m\n"
-        f"Raise `timeout tunnel` too, if it is set. {_OTHER_PROXIES} If the proxy is not yours to change, have the "
-        f"broker ping more often. In broker.conf, then restart it:\n  keepAliveIntervalSeconds={interval_s(idle_s)}",
-        test=f"Leave a consumer idle, and capture for {seconds(4 * idle_s)}. Its connection should stay open.",
-    )
-
-
-def _remedy_without_pings() -> Remedy:
-    return Remedy(
-        for_good="Take the proxy off this path, or raise its idle timeout above the longest pause in the traffic. In "
-        f"HAProxy that is timeout client and timeout server. {_OTHER_PROXIES}",
-        test="Capture again. No connection should close after a silence.",
-    )
+    return timer.closes and (is_a_known_proxy(timer.dead) or bool((timer.dead["breaker"] == "FIN").any()))

@@ -1,11 +1,14 @@
 """Signs of a NAT on a path."""
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.matching import counterparts
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.requests import ids
+from pcapflow.model.words import joined
 from pcapflow.pipeline.tables import Tables
 
 
@@ -24,16 +27,25 @@ def was_remapped(t: Tables, streams: pd.Series) -> bool:
     return bool(streams.isin([*remapped(t), *remapped(t).index]).any())
 
 
-def nat_seen(t: Tables, others: tuple[Tables, ...], streams: pd.Series) -> str:
-    """A sentence on a NAT that these streams cross, or nothing."""
-    forgets = "A NAT forgets them: after the silence, the same connection arrives from a new port."
+@dataclass(frozen=True)
+class Nat:
+    forgets: bool
+    aliases: tuple[str, str] | None = None  # a client's address here, and in another capture
+
+    def __str__(self) -> str:
+        forgets = "A NAT forgets them: after the silence, the same connection arrives from a new port."
+        renames = "{} is {} in the other capture.".format(*self.aliases) if self.aliases else ""
+        return joined(forgets if self.forgets else "The path crosses a NAT.", renames)
+
+
+def nat_seen(t: Tables, others: tuple[Tables, ...], streams: pd.Series) -> Nat | None:
+    """One that these streams cross."""
     if was_remapped(t, streams):
-        return forgets
+        return Nat(forgets=True)
     for other in others:
         there = counterparts(t, other)[streams]
         ours, theirs = paths(t)["client_host"][streams[there >= 0]], paths(other)["client_host"][there[there >= 0]]
         for host, alias in zip(ours, theirs, strict=True):
             if host != alias:
-                lead = forgets if was_remapped(other, pd.Series(there)) else "The path crosses a NAT."
-                return f"{lead} {host} is {alias} in the other capture."
-    return ""
+                return Nat(was_remapped(other, pd.Series(there)), (host, alias))
+    return None

@@ -5,8 +5,9 @@ A broker ended all its connections at once, without first closing its producers 
 Then it accepted no connection, or lookups still named it until another broker recovered the ledgers that it left open.
 
 ## Why it matters
-Its topics stay its own until ZooKeeper gives its session up, 30 s by default. For that long nobody serves them, and
-clients then wait out their backoff. Messages in flight are sent again, and unacknowledged ones are delivered again.
+Its topics stay its own until the metadata store gives its session up, 30 s by default. For that long nobody serves
+them, and clients then wait out their backoff. Messages in flight are sent again, and unacknowledged ones are delivered
+again.
 
 ## What else looks the same
 A proxy or a load balancer that is stopped closes its connections in the same way. One that names itself on the wire is
@@ -18,7 +19,8 @@ The broker's log ends with no word of a shutdown. `dmesg` names a process that t
 
 ## What to change
 Remove what killed it: a memory limit too close to heap plus direct memory, a liveness probe, or too short a grace
-period for stopping. A shorter `metadataStoreSessionTimeoutMillis` fails over sooner, and rides out less.
+period for stopping. A shorter `metadataStoreSessionTimeoutMillis` fails over sooner, and rides out less; a positive
+`zooKeeperSessionTimeoutMillis` overrides it.
 """
 
 from collections.abc import Iterator
@@ -36,16 +38,19 @@ from pcapflow.analysis.recoveries import recovery_reads
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.usage import sessions
 from pcapflow.analysis.waits import with_known_fate
-from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Severity
+from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Largest, Total, longest
 from pcapflow.model.text import printable
 from pcapflow.model.timers import BACKOFF_S
-from pcapflow.model.words import clock, count, listing, seconds
+from pcapflow.model.words import count, joined, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.links import a_connection, a_server, a_topic, during
-from pcapflow.rules.outcomes import account_of, outcomes
-from pcapflow.rules.parts import cite, first_row, last_row, scope
+from pcapflow.rules.outcomes import Publishes, outcomes
+from pcapflow.rules.parts import cite, connection_count, first_row, last_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
 
 # By default a broker halts itself when it cannot get its session back.
 EXPLAINED_BY = during(a_connection, "idle-drop", "reset-injected", "metadata-session-lost")
@@ -72,6 +77,62 @@ class _Signs:
     fences: pd.DataFrame  # another broker's, on the ledgers that it may have left open
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BrokerDied(Result):
+    connections: Distinct
+    cut_off: Total  # producers and consumers, by partition
+    failed_connects: Total
+    came_back: Total
+    longest_away_s: Largest | None
+    misdirected_topics: Distinct  # lookups still named the broker for them
+    misdirected_s: Largest | None
+    in_flight: Publishes
+    broker: Endpoint
+
+    def title(self) -> str:
+        return f"Broker {self.broker.machine} died at {self.onset}, without handing its topics over."
+
+    def harm(self) -> str:
+        return joined(*self._harms(), str(self.in_flight), by="\n")
+
+    def _harms(self) -> Iterator[str]:
+        if self.cut_off:
+            which = "All" if self.came_back.value == self.cut_off.value else f"{self.came_back} of them"
+            back = f"{which} came back within {self.longest_away_s}."
+            who = self.cut_off.of("producer or consumer", "producers and consumers")
+            yield f"It cut off {who}, counted by partition. {back if self.came_back else 'None is seen to return.'}"
+        if self.failed_connects:
+            yield f"{self.failed_connects.of('attempt')} to connect to it failed."
+        if self.misdirected_s:
+            yield (
+                f"For {self.misdirected_s}, lookups still sent the clients of {self.misdirected_topics.of('topic')} to "
+                "it."
+            )
+
+    def why(self) -> str:
+        return (
+            "A broker that is shut down closes its producers and consumers first, and its topics move at once. A dead "
+            "one keeps its topics, unserved, until its session with the metadata store expires: 30 s by default."
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now=f"On {self.broker.host}, read the end of the broker's log and `dmesg` for {self.onset}: "
+            "look for a kill for memory, a failed liveness probe, or a crash of the JVM.",
+            for_good="Remove what killed the broker. Stop brokers with SIGTERM, and wait for brokerShutdownTimeoutMs "
+            "(60 s by default) before any SIGKILL.",
+            test="Capture while a broker is stopped. It should send CLOSE_PRODUCER and CLOSE_CONSUMER before any FIN.",
+        )
+
+    def doubt(self) -> str:
+        host = self.broker.host
+        if not self.failed_connects:
+            return f"No attempt to connect to {host} is seen, so it may be alive and out of reach. Its log would tell."
+        if not self.misdirected_s:
+            return f"If {host} is a proxy or a load balancer, it may have been stopped on purpose."
+        return "The wire shows what followed, and not the end of the process itself. Its log would tell."
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "pulsar")
     dials = paths(t).assign(**t.connections[["stream", "serial", "time_ns", "closed_by"]])
@@ -84,7 +145,7 @@ def check(t: Tables, case: Case) -> Results:
     for _, own in closes[first < last].groupby(["server", "gone_ns"]):
         signs = _signs(t, own, dials)
         if _died(t, signs):
-            yield _finding(t, signs)
+            yield _result(t, signs)
 
 
 def _signs(t: Tables, closes: pd.DataFrame, dials: pd.DataFrame) -> _Signs:
@@ -113,31 +174,29 @@ def _died(t: Tables, signs: _Signs) -> bool:
     return len(signs.stale) > 0 and len(signs.fences) > 0
 
 
-def _finding(t: Tables, signs: _Signs) -> Finding:
+def _result(t: Tables, signs: _Signs) -> BrokerDied:
     end, returns = first_row(signs.closes), _returns(t, signs.cut_off)
     last_ns = pd.concat(rows["time_ns"] for rows in (signs.closes, signs.dials, signs.stale, returns)).max()
     topics = {*signs.cut_off["topic"], *returns["topic"], *signs.stale["topic"]}
     streams = {*signs.closes["stream"], *signs.dials["stream"], *returns["stream"]}
-    confidence, doubt = _certainty(signs)
-    return Finding(
+    sent, broker = publishes(t), Endpoint.parse(end.server)
+    in_flight = sent[sent["stream"].isin(signs.closes["stream"]) & sent["wait_s"].isna()]
+    misdirected_s = (signs.stale["time_ns"].max() - end.time_ns) / 1e9
+    return BrokerDied(
         severity=Severity.WARNING,
-        confidence=confidence,
-        title=f"Broker {end.server_host} died at {clock(end.time_ns)} UTC, without handing its topics over.",
-        subjects=(end.server,),
-        metrics={"connections": len(signs.closes), "cut_off": len(signs.cut_off), "failed_connects": len(signs.dials)},
+        confidence=Confidence.LIKELY,
+        subjects=Names([broker]),
         scope=scope(t, end.time_ns, last_ns, streams, topics),
-        harm="\n".join(_harm(t, signs, returns)),
-        why="A broker that is shut down closes its producers and consumers first, and its topics move at once. A dead "
-        "one keeps its topics, unserved, until its ZooKeeper session expires: 30 s by default.",
         evidence=tuple(_evidence(t, signs)),
-        remedy=Remedy(
-            now=f"On {end.server_host}, read the end of the broker's log and `dmesg` for {clock(end.time_ns)} UTC: "
-            "look for a kill for memory, a failed liveness probe, or a crash of the JVM.",
-            for_good="Remove what killed the broker. Stop brokers with SIGTERM, and wait for brokerShutdownTimeoutMs "
-            "(60 s by default) before any SIGKILL.",
-            test="Capture while a broker is stopped. It should send CLOSE_PRODUCER and CLOSE_CONSUMER before any FIN.",
-        ),
-        doubt=doubt,
+        connections=connection_count(t, signs.closes["stream"]),
+        cut_off=total(t, signs.cut_off),
+        failed_connects=total(t, signs.dials),
+        came_back=total(t, signs.cut_off.loc[returns["index"]]),
+        longest_away_s=longest(returns["away_s"].max()) if len(returns) else None,
+        misdirected_topics=Distinct.among(signs.stale["topic"].dropna()),
+        misdirected_s=longest(misdirected_s, at_least=True) if len(signs.stale) else None,
+        in_flight=Publishes.of(t, outcomes(t, with_known_fate(t, in_flight))),
+        broker=broker,
     )
 
 
@@ -152,25 +211,6 @@ def _returns(t: Tables, cut_off: pd.DataFrame) -> pd.DataFrame:
 
 def _who(cut_off: pd.DataFrame) -> str:
     return listing(count(len(own), str(role)) for role, own in cut_off.groupby("role"))
-
-
-def _harm(t: Tables, signs: _Signs, returns: pd.DataFrame) -> Iterator[str]:
-    start_ns = first_row(signs.closes).time_ns
-    if len(signs.cut_off):
-        back = "The capture does not show them return."
-        if len(returns):
-            which = "All" if len(returns) == len(signs.cut_off) else f"{len(returns):,} of them"
-            back = f"{which} came back within {seconds(returns['away_s'].max())}."
-        yield f"It cut off {_who(signs.cut_off)}, counted by partition. {back}"
-    if len(signs.dials):
-        yield f"{count(len(signs.dials), 'attempt')} to connect to it failed."
-    if len(signs.stale):
-        span = seconds((signs.stale["time_ns"].max() - start_ns) / 1e9)
-        topics = count(signs.stale["topic"].nunique(), "topic")
-        yield f"For at least {span}, lookups still sent the clients of {topics} to it."
-    sent = publishes(t)
-    in_flight = sent[sent["stream"].isin(signs.closes["stream"]) & sent["wait_s"].isna()]
-    yield from account_of(t, outcomes(t, with_known_fate(t, in_flight)))
 
 
 def _evidence(t: Tables, signs: _Signs) -> Iterator[Evidence]:
@@ -195,15 +235,3 @@ def _evidence(t: Tables, signs: _Signs) -> Iterator[Evidence]:
         fence = first_row(signs.fences)
         note = f"{fence.client_host} takes over (fences) ledger {fence.ledger}, which its owner left open"
         yield cite(t, fence, f"{later(fence)}, {note}.")
-
-
-def _certainty(signs: _Signs) -> tuple[Confidence, str]:
-    host = first_row(signs.closes).server_host
-    if signs.dials.empty:
-        return (
-            Confidence.LIKELY,
-            f"No attempt to connect to {host} is seen, so it may be alive and only out of reach. Its log would tell.",
-        )
-    if signs.stale.empty:
-        return Confidence.LIKELY, f"If {host} is a proxy or a load balancer, it may have been stopped on purpose."
-    return Confidence.CERTAIN, ""

@@ -21,7 +21,7 @@ NAT that has forgotten it, and a rule on TCP flags.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -29,21 +29,56 @@ from pcapflow.analysis.matching import counterparts, seen_from
 from pcapflow.analysis.paths import of_the_cluster
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.tcp_events import closes
-from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, seconds
+from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
+from pcapflow.model.metrics import Distinct
+from pcapflow.model.words import seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.links import during, most_connections
-from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers
+from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
 from pcapflow.rules.network._life import signs_of_life
-from pcapflow.rules.parts import cite, cite_packet, first_row, scope
+from pcapflow.rules.parts import cite, cite_packet, connection_count, first_row, scope
+from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(most_connections, "idle-drop", "peer-unreachable", "packet-loss")
-OF_THE_PATH = True
 
 # Four sendings take 1.5 s or more. On a lossy path, or at a capture's end, fewer can go unanswered by chance.
 _MIN_REPEATS = 3
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FinLost(Result):
+    connections: Distinct
+    ends: Ends
+    receiver: str
+    to_a_bookie: bool
+
+    def title(self) -> str:
+        witnessed = self.confidence is Confidence.CERTAIN
+        fate = "never arrived" if witnessed else "got no answer, so those sockets may still be open there"
+        return f"{self.connections.of('close')} from {self.ends.senders} to {self.ends.receivers} {fate}."
+
+    def harm(self) -> str:
+        if self.to_a_bookie:
+            kept = "A bookie never closes an idle connection, so it may hold these sockets until it restarts."
+        else:
+            kept = "A Pulsar peer holds such a connection until its next pings fail, 30 to 60 s later."
+        return f"From {self.onset}, {self.connections.of('connection')} may have stayed open at the other end. {kept}"
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            for_good="Have the network team find what drops FINs on this path: a stateful firewall that sees only one "
+            "direction, a NAT that has forgotten the flow, or a rule on TCP flags.",
+            test="Close a client while capturing. Its FIN should be acknowledged the first time.",
+        )
+
+    def doubt(self) -> str:
+        return {
+            Confidence.CERTAIN: "",
+            Confidence.LIKELY: "The FINs may arrive and their acknowledgements be lost. A capture on "
+            f"{self.receiver} would tell.",
+            Confidence.POSSIBLE: f"Nothing more is heard from {self.receiver}: it may simply be gone.",
+        }[self.confidence]
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -55,42 +90,27 @@ def check(t: Tables, case: Case) -> Results:
         there = seen_from(t, other, fins, "FIN")
         fins.loc[there["watching"] & there["downstream"] & ~there["seen"], "witness"] = index
     lost = fins[(fins["repeats"] >= _MIN_REPEATS) | ((fins["witness"] >= 0) & (fins["repeats"] >= _MIN_REPEATS - 1))]
-    yield from (_finding(t, case, rows) for rows in by_shared_hosts(lost))
+    yield from (_result(t, case, rows) for rows in by_shared_hosts(lost))
 
 
-def _finding(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
-    connections = lost["stream"].nunique()
-    senders, receivers = senders_and_receivers(lost)
-    witnessed = (lost["witness"] >= 0).any()
-    first = first_row(lost)
-    fate = "never arrived" if witnessed else "got no answer, so those sockets may still be open there"
-    if ((lost["service"] == "bookkeeper") & lost["from_client"]).any():
-        kept = "A bookie never closes an idle connection, so it may hold these sockets until it restarts."
-    else:
-        kept = "A Pulsar peer holds such a connection until its next pings fail, 30 to 60 s later."
-    if witnessed:
-        confidence, doubt = Confidence.CERTAIN, ""
+def _result(t: Tables, case: Case, lost: pd.DataFrame) -> FinLost:
+    first, ends = first_row(lost), Ends.of(lost)
+    if (lost["witness"] >= 0).any():
+        confidence = Confidence.CERTAIN
     elif signs_of_life(t, lost).empty and not _others_answered(t, lost):
-        confidence, doubt = Confidence.POSSIBLE, f"Nothing more is heard from {first.receiver}: it may simply be gone."
+        confidence = Confidence.POSSIBLE
     else:
         confidence = Confidence.LIKELY
-        doubt = f"The FINs may arrive and their acknowledgements be lost. A capture on {first.receiver} would tell."
-    return Finding(
+    return FinLost(
         severity=Severity.WARNING,
         confidence=confidence,
-        title=f"{count(connections, 'close')} from {senders} to {receivers} {fate}.",
-        subjects=ends(lost),
-        metrics={"connections": connections},
+        subjects=ends.subjects,
         scope=scope(t, first.time_ns, lost["last_ns"].max(), lost["stream"]),
-        harm=f"From {clock(first.time_ns)} UTC, {count(connections, 'connection')} may have stayed open at "
-        f"the other end. {kept}",
         evidence=tuple(_evidence(t, case, lost)),
-        remedy=Remedy(
-            for_good="Have the network team find what drops FINs on this path: a stateful firewall that sees only one "
-            "direction, a NAT that has forgotten the flow, or a rule on TCP flags.",
-            test="Close a client while capturing. Its FIN should be acknowledged the first time.",
-        ),
-        doubt=doubt,
+        connections=connection_count(t, lost["stream"]),
+        ends=ends,
+        receiver=first.receiver,
+        to_a_bookie=((lost["service"] == "bookkeeper") & lost["from_client"]).any(),
     )
 
 

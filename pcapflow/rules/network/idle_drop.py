@@ -14,16 +14,18 @@ time the messages that a consumer has not acknowledged are delivered again.
 
 ## What else looks the same
 A peer that restarted, or a firewall that lost its table, kills old connections too, but at one moment and whatever
-their silence. The verdict is only `possible` unless a busy connection lived through the same time, or the deaths
-cannot share a moment. A packet filter on the peer's own host looks like one on the path.
+their silence. The verdict is only `possible` unless a busy connection lived through the same time, or the deaths cannot
+share a moment. One death alone gives no timeout, and no advice on settings. A packet filter on the peer's own host
+looks like one on the path.
 
 ## How to confirm it
 Capture at both ends, and give both files to `analyze`. If the packet that ends the silence never arrives, it is the
 path. Compare the bracket with the idle timeouts of the firewalls, NAT gateways and load balancers there.
 
 ## What to change
-Send keep-alives well inside the timeout: `bookkeeper_tcpKeepIdle` or `net.ipv4.tcp_keepalive_time` on the broker for
-bookies, `keepAliveIntervalSeconds` for clients. Or raise the device's timeout. A proxy that ends TCP counts only
+Send keep-alives well inside the timeout: on the broker, `bookkeeper_tcpKeepIdle` (under Helm or Docker, with the prefix
+`PULSAR_PREFIX_`) or `net.ipv4.tcp_keepalive_time` for
+bookies, and `keepAliveIntervalSeconds` for clients. Or raise the device's timeout. A proxy that ends TCP counts only
 payload as activity, so there TCP keep-alive does not help: raise HAProxy's `timeout client` and `timeout server` well
 above the 30 s between pings.
 """
@@ -36,108 +38,122 @@ import pandas as pd
 from pcapflow.analysis.matching import counterparts, seen_from
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.requests import bookie_calls, ids
-from pcapflow.model.finding import (
-    CAPTURE_TIME,
-    Chart,
-    Confidence,
-    Evidence,
-    Finding,
-    Mark,
-    NotChecked,
-    Remedy,
-    Severity,
-    Table,
-)
-from pcapflow.model.words import count, duration, listing, seconds
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Evidence, Mark, Severity
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.limits import SILENCE_NS
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Largest, Smallest, Unit, longest
+from pcapflow.model.words import count, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.harm import harm_on
-from pcapflow.rules.network import _keepalive
-from pcapflow.rules.network._ends import between, client_port, ends
+from pcapflow.rules.network._ends import Ends, client_port
 from pcapflow.rules.network._idle import (
-    LONGEST_COMMON_TIMER_S,
     SHORTEST_COMMON_TIMER_S,
     Timer,
     outlasts_one_event,
-    timeout_words,
     timers,
     wakeups,
 )
-from pcapflow.rules.network._idle_closes import as_a_proxys, closing_timers, is_a_proxys
+from pcapflow.rules.network._idle_closes import closing_timers, is_a_known_proxy, is_a_proxys
+from pcapflow.rules.network._idle_results import IdleDrop, ProxyTimeout
+from pcapflow.rules.network._keepalive import KeepAlive
 from pcapflow.rules.network._life import signs_of_life
 from pcapflow.rules.network._nat import nat_seen, remapped, was_remapped
 from pcapflow.rules.network._resets import judged_resets, signs_of_forgery
-from pcapflow.rules.parts import cite, cite_packet, first_row, scope, series, table
+from pcapflow.rules.parts import cite, cite_packet, connection_count, first_row, scope, series
+from pcapflow.rules.result import Case, Results
+from pcapflow.rules.rows import Rows
 
-OF_THE_PATH = True
 TIMELESS = True
+
+_UNEXPLAINED = Gap(
+    "unexplained-deaths", Effect.HIDES, "connections died after a silence, but no idle timeout accounts for it"
+)
+_TOO_SHORT = Gap("too-short-for-a-timer", Effect.LIMITS, "{length.roughly} is too short for an idle timeout")
+_UNTESTED = Gap("silence-untested", Effect.LIMITS, "no connection was used after more than {length.roughly} of silence")
 
 
 def check(t: Tables, case: Case) -> Results:
     yield from blind.one_way(t)
     found = [*timers(t, case.others), *closing_timers(t, case.others)]
-    for timer in found:
-        finding = _finding(t, case, timer)
-        yield as_a_proxys(finding, timer.dead) if is_a_proxys(timer) else finding
+    yield from ((_proxy_timeout if is_a_proxys(timer) else _idle_drop)(t, case, timer) for timer in found)
     if not found:
         yield from _untested(t, wakeups(t, case.others))
 
 
-def _untested(t: Tables, silences: pd.DataFrame) -> Iterator[NotChecked]:
+def _untested(t: Tables, silences: pd.DataFrame) -> Iterator[Gap]:
     tested_s = max([0, *silences["idle_s"][silences["fate"] == "alive"]])
     if silences["fate"].isin(("dropped", "reset")).any():
-        yield NotChecked("connections died after a silence, but no idle timeout accounts for it")
+        yield _UNEXPLAINED
     elif t.duration_s < SHORTEST_COMMON_TIMER_S:
-        yield NotChecked(f"{duration(t.duration_s)} is too short for an idle timeout", blind=False)
+        yield _TOO_SHORT.given(length=longest(t.duration_s))
     elif tested_s < max([SHORTEST_COMMON_TIMER_S, *silences["idle_s"][silences["breaker"] == "CAPTURE_END"]]):
-        yield NotChecked(f"no connection was used after more than {duration(tested_s)} of silence", blind=False)
+        yield _UNTESTED.given(length=longest(max(tested_s, SILENCE_NS / 1e9)))
 
 
-def _finding(t: Tables, case: Case, timer: Timer) -> Finding:
-    dead = timer.dead
+def _timeout(t: Tables, case: Case, timer: Timer, witness: tuple[Evidence, ...]) -> dict[str, Any]:
+    """The fields of `IdleTimeout`, but for its subjects."""
+    dead, survived_s, killed_s = timer.dead, timer.survived_s, timer.killed_s
     harm = harm_on(t, dead.groupby("stream")["time_ns"].min(), case.others)
+    felt = harm.publishes.unconfirmed or harm.publishes.delayed or harm.unseen
+    sound = len(dead) > 1 and outlasts_one_event(t, dead)
+    return {
+        "severity": Severity.CRITICAL if felt else Severity.WARNING,
+        "confidence": (Confidence.CERTAIN if witness else Confidence.LIKELY) if sound else Confidence.POSSIBLE,
+        "scope": scope(t, dead["time_ns"].min(), harm.end_ns, dead["stream"], harm.topics, sufferers=harm.sufferers),
+        "evidence": (*sorted(_evidence(t, case, timer), key=lambda item: item.time_ns), *witness),
+        "rows": _rows(t, case, timer),
+        "charts": (_chart(t, timer),),
+        "connections": connection_count(t, dead["stream"]),
+        "survived_idle_s": None if survived_s is None else longest(round(survived_s, 1)),
+        "killed_idle_s": None if killed_s is None else Smallest(round(killed_s, 1), Unit.SECONDS),
+        "ends": Ends.of(dead),
+        "cost": harm,
+        "keepalive": KeepAlive.of(t, dead),
+    }
+
+
+def _idle_drop(t: Tables, case: Case, timer: Timer) -> IdleDrop:
+    dead = timer.dead
     witness = _witness(t, case, _clearest_first(dead))
-    sound = outlasts_one_event(t, dead) and not timer.is_thin
-    gone = "" if len(signs_of_life(t, dead)) or timer.closes else "; or the peer is gone"
-    bounds = {"survived_idle_s": timer.survived_s, "killed_idle_s": timer.killed_s}
-    lost = f"{count(len(dead), 'connection')} died, with no request seen waiting."
-    return Finding(
-        severity=Severity.CRITICAL if harm.unconfirmed or harm.delayed or harm.unseen else Severity.WARNING,
-        confidence=(Confidence.CERTAIN if witness else Confidence.LIKELY) if sound else Confidence.POSSIBLE,
-        title=f"Something {between(dead)} {_deed(timer)}{gone}.",
-        subjects=ends(dead),
-        metrics={name: round(value, 1) for name, value in bounds.items() if value is not None}
-        | {"connections": len(dead), "unconfirmed_messages": harm.unconfirmed},
-        scope=scope(t, dead["time_ns"].min(), harm.end_ns, dead["stream"], harm.topics, sufferers=harm.sufferers),
-        harm=harm.text or lost,
-        table=_table(t, case, timer),
-        why=f"{nat_seen(t, case.others, dead['stream'])} {_keepalive.probes_seen(t, dead)}".lstrip(),
-        evidence=tuple(sorted(_evidence(t, case, timer), key=lambda item: item.time_ns)) + witness,
-        remedy=_remedy(t, timer, bool(gone)),
-        doubt=_doubt(t, timer, sound, bool(witness)),
-        charts=(_chart(t, timer),),
+    far_end = min(dead["server_host"].where(dead["from_client"], dead["client_host"]))
+    return IdleDrop(
+        **_timeout(t, case, timer, witness),
+        variant="device",
+        subjects=Ends.of(dead).subjects,
+        silence_s=first_row(_clearest_first(dead)).idle_s,
+        silently=dead["fate"].mode()[0] == "dropped",
+        at_the_timeout=(dead["breaker"] == "RST").all(),
+        hangs_a_broker=((dead["service"] == "bookkeeper") & (dead["fate"] == "dropped")).any(),
+        peer_may_be_gone=signs_of_life(t, dead).empty and not timer.closes,
+        outlasts_one_event=outlasts_one_event(t, dead),
+        witnessed=bool(witness),
+        far_end="a client behind the NAT" if was_remapped(t, dead["stream"]) else far_end,
+        nat=nat_seen(t, case.others, dead["stream"]),
     )
 
 
-def _deed(timer: Timer) -> str:
-    when = timeout_words(timer.survived_s, timer.killed_s)
-    if timer.dead["fate"].mode()[0] == "dropped":
-        return f"drops connections {when}, and does not tell the sender"
-    if timer.killed_s is not None and (timer.dead["breaker"] == "RST").all():
-        # The resets come at the timeout itself.
-        when = f"after {duration(timer.killed_s)} of silence"
-    return f"resets connections {when}"
+def _proxy_timeout(t: Tables, case: Case, timer: Timer) -> ProxyTimeout:
+    proxy = Endpoint(timer.dead["closer"].iat[0])
+    return ProxyTimeout(
+        **_timeout(t, case, timer, witness=()),
+        variant="proxy",
+        subjects=Names([proxy]),
+        proxy=proxy,
+        known_as_proxy=is_a_known_proxy(timer.dead),
+        timeout_s=timer.dead["idle_s"].median(),
+    )
 
 
-def _table(t: Tables, case: Case, timer: Timer) -> Table:
+def _rows(t: Tables, case: Case, timer: Timer) -> Rows:
     """The struck paths, and for contrast the other paths of the same service from or to the same hosts."""
     dead, everything, silences = timer.dead, paths(t), wakeups(t, case.others)
     related = everything["client_host"].isin(dead["client_host"]) | everything["server"].isin(dead["server"])
     health_check = everything["from_proxy"] & t.connections["protocol"].isna()
     repeat = everything.index.isin(remapped(t).index.difference(dead["stream"].tolist()))
     shown = everything[related & everything["service"].isin(dead["service"]) & ~(health_check | repeat)]
-    one_client = shown["client_host"].nunique() == 1
     survived = (silences["fate"] == "alive") & ((silences["breaker"] == "DATA") | (not timer.closes))
     alive = silences[survived].groupby("path")["idle_s"].max()
     killed = dead[dead["exact"]].groupby("path")["idle_s"].min()
@@ -145,17 +161,19 @@ def _table(t: Tables, case: Case, timer: Timer) -> Table:
     summary = shown.groupby("path").agg(
         client=("client_host", "first"), server=("server", "first"), routers=("routers", "max"), size=("path", "size")
     )
-    rows = [
+    rows = (
         (
-            row.server if one_client else f"{row.client} > {row.server}",
-            None if pd.isna(row.routers) else row.routers,
-            f"{deaths.get(row.Index, 0):,} of {row.size:,}",
-            *(seconds(limits[row.Index]) if row.Index in limits else None for limits in (alive, killed)),
+            row.client,
+            row.server,
+            None if pd.isna(row.routers) else Largest(row.routers),
+            deaths.get(row.Index, 0),
+            row.size,
+            longest(alive[row.Index]) if row.Index in alive else None,
+            Smallest(killed[row.Index], Unit.SECONDS) if row.Index in killed else None,
         )
-        for row in sorted(summary.itertuples(), key=lambda row: row.Index not in deaths)
-    ]
-    header = ("Server" if one_client else "Path", "Routers, by TTL", "Dead connections")
-    return table((*header, "Longest idle, alive", "Shortest idle, dead"), rows)
+        for row in summary.itertuples()
+    )
+    return Rows.of(("client", "server", "routers", "dead", "connections", "alive", "killed"), rows, key_columns=2)
 
 
 def _silence(row: Any) -> str:
@@ -242,52 +260,9 @@ def _witness(t: Tables, case: Case, dead: pd.DataFrame) -> tuple[Evidence, ...]:
     return ()
 
 
-def _remedy(t: Tables, timer: Timer, gone: bool) -> Remedy:
-    dead = timer.dead
-    stuck = ((dead["service"] == "bookkeeper") & (dead["fate"] == "dropped")).any()
-    now = "Restart the broker, which clears its dead connections." if stuck else ""
-    if gone:
-        now = f"Check that {listing(sorted(set(dead['server'])))} can still be reached. {now}".strip()
-    if timer.killed_s:
-        safe_s, capture_s = min(timer.survived_s or timer.killed_s / 2, timer.killed_s), timer.killed_s
-    else:
-        safe_s, capture_s = max(timer.survived_s or 0, SHORTEST_COMMON_TIMER_S), LONGEST_COMMON_TIMER_S
-    return _keepalive.remedy(t, dead, safe_s, capture_s, now)
-
-
-def _doubt(t: Tables, timer: Timer, sound: bool, witnessed: bool) -> str:
-    dead = timer.dead
-    far = listing(sorted(set(dead["server_host"].where(dead["from_client"], dead["client_host"])))[:1])
-    if was_remapped(t, dead["stream"]):
-        far = "a client behind the NAT"
-    parts = []
-    if timer.is_thin:
-        parts.append("Only one connection died, which another cause could explain. A longer capture would tell.")
-    elif not sound:
-        parts.append(
-            "A peer that went away or restarted, or a firewall that lost its table, would look the same: no busy "
-            "connection shows that the path worked all along."
-        )
-    if not dead["exact"].all() and timer.killed_s is None:
-        parts.append("The silences began before the capture did, so the timeout has no upper bound here.")
-    if not witnessed:
-        if (dead["fate"] == "dropped").any():
-            test = "if the packet never arrives there, it is the path; if it does, it is that host"
-        else:
-            test = "if no RST leaves there, it is the path"
-        parts.append(
-            f"One end cannot show who does it: a device on the path, or the far host. Capture on {far} at "
-            f"the same time: {test}."
-        )
-    return " ".join(parts)
-
-
 def _chart(t: Tables, timer: Timer) -> Chart:
     lines = tuple(
         series(name, (rows["time_ns"] - t.start_ns) / 1e9, rows["idle_s"])
         for name, rows in (("answered", timer.alive.sort_values("time_ns")), ("dead", timer.dead))
     )
-    band = (timer.survived_s or 0, timer.killed_s) if timer.killed_s else None
-    bracket = f"the timeout: {seconds(band[0])} to {seconds(band[1])}" if band else ""
-    axes = (CAPTURE_TIME, "Silence before the packet (s)")
-    return Chart("Silences that lived and died", Mark.POINTS, *axes, lines, band, bracket)
+    return Chart("Silences that lived and died", Mark.POINTS, CAPTURE_TIME, "Silence before the packet (s)", lines)

@@ -19,34 +19,86 @@ Capture on the host that opened the connections, until one of them is used again
 Send keep-alives well inside the timeout, as for `idle-drop`.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.paths import of_the_cluster, paths
-from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, NotChecked, Severity
-from pcapflow.model.words import count, duration, seconds
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.metrics import Distinct, Largest, Total, longest
+from pcapflow.model.words import duration, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
 from pcapflow.rules.links import a_connection, whenever
-from pcapflow.rules.network import _keepalive
-from pcapflow.rules.network._ends import between, client_port, ends
+from pcapflow.rules.network._ends import Ends, client_port
 from pcapflow.rules.network._idle import DEATHS, wakeups
-from pcapflow.rules.parts import cite_packet, first_row, scope, series, table
+from pcapflow.rules.network._keepalive import KeepAlive
+from pcapflow.rules.parts import cite_packet, connection_count, first_row, scope, series, total
+from pcapflow.rules.result import Case, Result, Results
+from pcapflow.rules.rows import Rows
 
 EXPLAINED_BY = whenever(a_connection, "idle-drop")
-OF_THE_PATH = True
 TIMELESS = True
+
+_NEEDS_TIMEOUT = Gap("needs-firewall-timeout", Effect.NEEDS_OPTION, "needs --firewall-timeout")
+_TOO_SHORT = Gap(
+    "shorter-than-the-timeout",
+    Effect.HIDES,
+    "{length.roughly} is shorter than the timeout",
+    "Capture for over {timeout.roughly}. Headers are enough for that:\n  {tcpdump_headers}",
+)
+_NO_TRACE = Gap(
+    "silent-throughout",
+    Effect.LIMITS,
+    "a connection that was silent from before the capture to its end leaves no trace",
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class IdleGap(Result):
+    connections: Distinct
+    longest_idle_s: Largest
+    # What came of the silences.
+    silences_to_the_end: Total
+    deadly_silences: Total
+    survived_silences: Total
+    timeout_s: float
+    ends: Ends
+    keepalive: KeepAlive
+
+    def title(self) -> str:
+        return (
+            f"{self.connections.of('connection')} {self.ends.between} stayed silent for longer than the firewall's "
+            f"timeout of {duration(self.timeout_s)}."
+        )
+
+    def harm(self) -> str:
+        outcomes = (
+            (self.silences_to_the_end, "lasted to the end of the capture: the next write there may hang or be reset"),
+            (self.deadly_silences, "left the connection dead"),
+            (self.survived_silences, "ended in a packet that was answered as usual"),
+        )
+        return " ".join(f"{number.of('such silence')} {what}." for number, what in outcomes if number)
+
+    def why(self) -> str:
+        return str(self.keepalive)
+
+    def remedy(self) -> Remedy:
+        return self.keepalive.remedy(self.timeout_s, self.timeout_s)
+
+    def doubt(self) -> str:
+        if self.survived_silences:
+            return "Where a connection outlived the timeout, the firewall is not on its path, or allows more."
+        return "The capture does not show which of these paths cross the firewall."
 
 
 def check(t: Tables, case: Case) -> Results:
     timeout_s = case.options.firewall_timeout_s
     if timeout_s is None:
-        yield NotChecked("needs --firewall-timeout", blind=False)
+        yield _NEEDS_TIMEOUT
     elif t.duration_s <= timeout_s:
-        step = (
-            f"Capture for over {duration(timeout_s)}. Headers are enough for that:\n  {blind.tcpdump_command(t, 128)}"
-        )
-        yield NotChecked(f"{duration(t.duration_s)} is shorter than the timeout", step)
+        yield _TOO_SHORT.given(length=longest(t.duration_s), timeout=longest(timeout_s))
     else:
         yield from blind.one_way(t)
         silences = wakeups(t, case.others)
@@ -55,56 +107,45 @@ def check(t: Tables, case: Case) -> Results:
         if (paths(t)["routers"] > 0).any():
             gaps = gaps[(gaps["routers"] != 0).fillna(True) | gaps["fate"].isin(("dropped", "reset"))]
         if len(gaps):
-            yield _finding(t, gaps, timeout_s)
+            yield _result(t, gaps, timeout_s)
         elif not t.connections["opened"][of_the_cluster(t)].all():
-            yield NotChecked(
-                "a connection that was silent from before the capture to its end leaves no trace", blind=False
-            )
+            yield _NO_TRACE
 
 
-def _finding(t: Tables, gaps: pd.DataFrame, timeout_s: float) -> Finding:
-    connections, longest = gaps["stream"].nunique(), first_row(gaps.nlargest(1, "idle_s"))
-    lived, unused = (gaps["fate"] == "alive").sum(), (gaps["breaker"] == "CAPTURE_END").sum()
-    outcomes = {
-        "lasted to the end of the capture: the next write there may hang or be reset": unused,
-        "left the connection dead": gaps["fate"].isin(DEATHS).sum(),
-        "ended in a packet that was answered as usual": lived,
-    }
+def _result(t: Tables, gaps: pd.DataFrame, timeout_s: float) -> IdleGap:
+    worst, ends = first_row(gaps.nlargest(1, "idle_s")), Ends.of(gaps)
     rows = [
         (f"{own['client_host'].iat[0]} > {own['server'].iat[0]}", *_figures(own)) for _, own in gaps.groupby("path")
     ]
     start_ns = (gaps["time_ns"] - ((gaps["idle_s"] - timeout_s) * 1e9).astype("int64")).min()
-    if longest.breaker == "CAPTURE_END":
-        moment_ns, note = (
-            t.connections.at[longest.stream, "last_ns"],
-            "is followed by {} of silence, to the capture's end",
-        )
+    packet, silence = f"This packet on client port {client_port(worst)}", f"{seconds(worst.idle_s)} of silence"
+    if worst.breaker == "CAPTURE_END":
+        moment_ns = t.connections.at[worst.stream, "last_ns"]
+        note = f"{packet} is followed by {silence}, to the capture's end."
     else:
-        moment_ns, note = longest.time_ns, "ends {} of silence"
-    note = f"This packet on client port {client_port(longest)} {note.format(seconds(longest.idle_s))}."
-    return Finding(
+        moment_ns, note = worst.time_ns, f"{packet} ends {silence}."
+    return IdleGap(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN,
-        title=f"{count(connections, 'connection')} {between(gaps)} stayed silent for longer than the firewall's "
-        f"timeout of {duration(timeout_s)}.",
-        subjects=ends(gaps),
-        metrics={"connections": connections, "longest_idle_s": round(longest.idle_s, 1)},
+        subjects=ends.subjects,
         scope=scope(t, start_ns, gaps["time_ns"].max(), gaps["stream"]),
-        harm=" ".join(f"{count(number, 'such silence')} {what}." for what, number in outcomes.items() if number),
-        table=table(("Path", "Routers, by TTL", "Connections", "Longest silence"), rows),
-        why=_keepalive.probes_seen(t, gaps),
-        evidence=(cite_packet(t, longest.stream, longest.serial, moment_ns, note, follow=True),),
-        remedy=_keepalive.remedy(t, gaps, timeout_s, timeout_s),
-        doubt="Where a connection outlived the timeout, the firewall is not on its path, or allows more."
-        if lived
-        else "The capture does not show which of these paths cross the firewall.",
+        evidence=(cite_packet(t, worst.stream, worst.serial, moment_ns, note, follow=True),),
+        rows=Rows.of(("Path", "Routers", "Connections", "Longest silence"), rows, key_columns=1),
         charts=(_chart(t, gaps, timeout_s),),
+        connections=connection_count(t, gaps["stream"]),
+        longest_idle_s=longest(round(worst.idle_s, 1)),
+        silences_to_the_end=total(t, gaps[gaps["breaker"] == "CAPTURE_END"]),
+        deadly_silences=total(t, gaps[gaps["fate"].isin(DEATHS)]),
+        survived_silences=total(t, gaps[gaps["fate"] == "alive"]),
+        timeout_s=timeout_s,
+        ends=ends,
+        keepalive=KeepAlive.of(t, gaps),
     )
 
 
 def _figures(gaps: pd.DataFrame) -> tuple[object, ...]:
     routers = gaps["routers"].max()
-    return None if pd.isna(routers) else routers, gaps["stream"].nunique(), seconds(gaps["idle_s"].max())
+    return None if pd.isna(routers) else Largest(routers), gaps["stream"].nunique(), longest(gaps["idle_s"].max())
 
 
 def _chart(t: Tables, gaps: pd.DataFrame, timeout_s: float) -> Chart:

@@ -21,23 +21,25 @@ Find the link or queue that drops, by its counters. For a black hole, lower the 
 let ICMP "fragmentation needed" through.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.paths import paths
-from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
-from pcapflow.model.words import clock, count, percent, seconds
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
+from pcapflow.model.metrics import Largest, Total, Unit, longest
+from pcapflow.model.words import seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.harm import harm_on
+from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.network._black_holes import black_holes
-from pcapflow.rules.network._delivery import judged_resends, whereabouts
-from pcapflow.rules.network._ends import between, by_shared_hosts, client_port, ends
-from pcapflow.rules.parts import cite, first_row, scope, series, table
-
-OF_THE_PATH = True
+from pcapflow.rules.network._delivery import Vanished, judged_resends, whereabouts
+from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
+from pcapflow.rules.parts import cite, first_row, scope, series, total
+from pcapflow.rules.result import Case, Result, Results
+from pcapflow.rules.rows import Rows
 
 # Fewer separate losses than this give no rate, and every network has a few.
 _MIN_LOSSES = 8
@@ -47,6 +49,42 @@ _MIN_SHARE = 0.005
 _PEAKED = 1.5
 # Losses further apart than this are separate events.
 _BOUT_GAP_S = 30
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RandomLoss(Result):
+    segments: Total
+    loss_percent: Largest  # of the path's segments in the whole capture
+    peak_loss_percent: Largest  # in its worst stretch
+    longest_delay_s: Largest
+    usual_delay_s: float
+    ends: Ends
+    cost: Harm
+    place: Vanished | None
+
+    def title(self) -> str:
+        peaked = self.peak_loss_percent.value > _PEAKED * self.loss_percent.value
+        amount = f"up to about {self.peak_loss_percent}" if peaked else self.loss_percent
+        return f"The network {self.ends.between} loses {amount} of the segments."
+
+    def harm(self) -> str:
+        return self.cost.after(
+            f"From {self.onset}, {self.segments.of('data segment')} had to be sent again. A loss held up its "
+            f"connection for {seconds(self.usual_delay_s)} typically, and {self.longest_delay_s} at worst."
+        )
+
+    def why(self) -> str:
+        return str(self.place or "")
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now="Compare the drop and error counters on both hosts and on each device between them:\n  ip -s link",
+            for_good="Repair or relieve the link that drops. No setting of Pulsar makes up for it.",
+            test="Capture under the same load. Hardly any segment should be sent again.",
+        )
+
+    def doubt(self) -> str:
+        return "" if self.place else "The receiving host may drop them itself. Captures at both ends would tell."
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -84,7 +122,7 @@ def _share_meanwhile(t: Tables, lost: pd.DataFrame) -> float:
     return float(len(lost) / max(_segments(t, lost) * part, len(lost)))
 
 
-def _loss(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
+def _loss(t: Tables, case: Case, lost: pd.DataFrame) -> RandomLoss:
     first, last_ns, segments = first_row(lost), lost["recovered_ns"].max(), _segments(t, lost)
     share, peak = len(lost) / segments, lost["share"].max()
     delay_s = (lost["recovered_ns"] - lost["since_ns"]) / 1e9
@@ -93,35 +131,29 @@ def _loss(t: Tables, case: Case, lost: pd.DataFrame) -> Finding:
         t, lost.groupby("stream")["since_ns"].min(), case.others, last_ns, lost[["since_ns", "recovered_ns"]]
     )
     place = whereabouts(t, case.others, lost)
-    amount = f"up to about {percent(peak)}" if peak > _PEAKED * share else percent(share)
-    lead = (
-        f"From {clock(first.time_ns)} to {clock(last_ns)} UTC, {len(lost):,} of the capture's "
-        f"{count(segments, 'data segment')} on this path had to be sent again. A loss held up its connection for "
-        f"{seconds(delay_s.median())} typically, and {seconds(worst.delay_s)} at worst."
-    )
     ways = lost.groupby(["sender", "receiver"]).size().sort_values(ascending=False).reset_index()
     line = series("resent", (lost["time_ns"] - t.start_ns) / 1e9, np.arange(1, len(lost) + 1))
-    return Finding(
+    ends = Ends.of(lost)
+    return RandomLoss(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN if place else Confidence.LIKELY,
-        title=f"The network {between(lost)} loses {amount} of the segments.",
-        subjects=ends(lost),
-        metrics={"loss_percent": 100 * share, "peak_loss_percent": 100 * max(peak, share), "segments": len(lost)},
+        variant="random",
+        subjects=ends.subjects,
         scope=scope(
             t, first.since_ns, max(last_ns, harm.end_ns), lost["stream"], harm.topics, sufferers=harm.sufferers
         ),
-        harm=harm.after(lead),
-        table=table(("From", "To", "Segments resent"), ways.itertuples(index=False)),
-        why=place,
+        rows=Rows.of(("From", "To", "Segments resent"), ways.itertuples(index=False), key_columns=2),
         evidence=(
             cite(t, first, f"{first.sender} sends a segment again (client port {client_port(first)})."),
             cite(t, worst, f"This loss takes {seconds(worst.delay_s)} to repair."),
         ),
-        remedy=Remedy(
-            now="Compare the drop and error counters on both hosts and on each device between them:\n  ip -s link",
-            for_good="Repair or relieve the link that drops. No setting of Pulsar makes up for it.",
-            test="Capture under the same load. Hardly any segment should be sent again.",
-        ),
-        doubt="" if place else "The receiving host may drop them itself. Captures at both ends would tell.",
+        segments=total(t, lost),
+        loss_percent=Largest(100 * share, Unit.PERCENT),
+        peak_loss_percent=Largest(100 * max(peak, share), Unit.PERCENT),
+        longest_delay_s=longest(worst.delay_s),
+        usual_delay_s=delay_s.median(),
+        ends=ends,
+        cost=harm,
+        place=place,
         charts=(Chart("Lost segments", Mark.STEPS, CAPTURE_TIME, "Segments resent so far", (line,)),),
     )

@@ -15,9 +15,11 @@ forgotten them (`idle-drop`) and a restart whose resets were lost (`reset-lost`)
 Capture at both ends, and give both files to `analyze`.
 
 ## What to change
-Bring back the host or the path. On the broker, `bookkeeper_clientTcpUserTimeoutMillis` (BookKeeper 4.15 and later)
-bounds how long a dead connection is used.
+Bring back the host or the path. On the broker, `bookkeeper_clientTcpUserTimeoutMillis` (from Pulsar 2.11)
+bounds how long a dead connection is used. Under Helm or Docker it needs the prefix `PULSAR_PREFIX_`.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -25,27 +27,81 @@ import pandas as pd
 from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.last_heard import Voices
 from pcapflow.analysis.paths import paths
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, seconds
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.metrics import Distinct, Largest, Total, longest
+from pcapflow.model.words import clock, seconds, sentence
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.harm import harm_on
+from pcapflow.rules.advice import broker_setting
+from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.links import during, most_connections
-from pcapflow.rules.network._delivery import MIN_STUCK_S, MIN_TRIES, judged_resends, whereabouts
-from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers, sentence
+from pcapflow.rules.network._delivery import MIN_STUCK_S, MIN_TRIES, Vanished, judged_resends, whereabouts
+from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
 from pcapflow.rules.network._idle import MIN_IDLE_S
 from pcapflow.rules.network._listeners import ignored_syns, overflows
-from pcapflow.rules.parts import cite, first_row, last_row, scope
+from pcapflow.rules.parts import cite, connection_count, endpoints, first_row, last_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(most_connections, "reset-lost", "idle-drop")
-OF_THE_PATH = True
 
 # A connection that was used more recently did not die of silence.
 _BUSY_S = MIN_IDLE_S
 # Amid this many single losses, a few in a row are more of the same.
 _LOSSY, _LOSSY_WITHIN_NS, _LOSSY_STUCK_S = 10, 30 * 10**9, 10
+# Well inside the 30 s after which an add fails anyway, and beyond any pause of a working network.
+_USER_TIMEOUT_MS = 10_000
 _OUTAGE = ["pair", "heard_ns"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PeerUnreachable(Result):
+    connections: Distinct
+    silent_s: Largest
+    unanswered_packets: Total
+    ends: Ends
+    cost: Harm
+    place: Vanished | None
+    since_ns: int
+    sender: str
+    receiver: str
+    over: bool
+    to_a_bookie: bool
+    tried_anew: bool
+
+    def title(self) -> str:
+        span = f"for {self.silent_s}" if self.over else f"in the last {self.silent_s} of the capture"
+        return sentence(f"{self.ends.senders} got no acknowledgement from {self.ends.receivers} {span}.")
+
+    def harm(self) -> str:
+        packets, connections = self.unanswered_packets.of("packet"), self.connections.of("connection")
+        return self.cost.after(f"From {clock(self.since_ns)} UTC, {packets} on {connections} went unanswered.")
+
+    def why(self) -> str:
+        return str(self.place or "")
+
+    def remedy(self) -> Remedy:
+        sooner = broker_setting("bookkeeper_clientTcpUserTimeoutMillis", _USER_TIMEOUT_MS, "From Pulsar 2.11.")
+        server = next((server for server in self.ends.server_ports if server.host == self.receiver), None)
+        return Remedy(
+            now=f"Find out what happened to {self.receiver}, and to the routes and firewalls on the way to it, at "
+            f"{clock(self.since_ns)} UTC.",
+            for_good=f"Have the broker give up a dead connection sooner. {sooner}" if self.to_a_bookie else "",
+            test=f"From {self.sender}, open a new connection to {server}." if server else "",
+        )
+
+    def doubt(self) -> str:
+        if self.confidence is Confidence.CERTAIN:
+            return ""
+        if self.confidence is Confidence.LIKELY:
+            doubt = "The host may be down, the path cut, or a firewall may have lost these connections' state."
+        elif self.tried_anew:
+            doubt = "A firewall or a full accept queue also ignores SYNs."
+        else:
+            doubt = (
+                "Only connections that had been quiet were tried. A firewall that forgot them, or a restart whose "
+                "resets were lost, looks the same."
+            )
+        return f"{doubt} A capture on {self.receiver} would tell."
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -62,7 +118,7 @@ def check(t: Tables, case: Case) -> Results:
         # Hosts that fall silent together have one cause.
         tries = pd.concat(rows.assign(onset_ns=rows["since_ns"].min()) for rows in outages)
         for together in bouts(tries.assign(all=0), "all", _BUSY_S, "onset_ns", "onset_ns"):
-            yield from (_finding(t, case, rows.sort_values("serial")) for rows in by_shared_hosts(together))
+            yield from (_result(t, case, rows.sort_values("serial")) for rows in by_shared_hosts(together))
 
 
 def _into_silence(t: Tables, tries: pd.DataFrame) -> pd.DataFrame:
@@ -91,64 +147,40 @@ def _counts(t: Tables, tries: pd.DataFrame) -> bool:
     return bool(tries["busy"].any() or tried_anew or (tries["recovered_ns"] >= 0).any())
 
 
-def _finding(t: Tables, case: Case, tries: pd.DataFrame) -> Finding:
+def _result(t: Tables, case: Case, tries: pd.DataFrame) -> PeerUnreachable:
     first, last = first_row(tries), last_row(tries)
     start_ns, end_ns = max(tries["since_ns"].min(), tries["heard_ns"].min()), tries["back_ns"].max()
-    senders, receivers = senders_and_receivers(tries)
-    silent_s, connections, over = (end_ns - start_ns) / 1e9, tries["stream"].nunique(), end_ns < t.end_ns
+    ends, over = Ends.of(tries), end_ns < t.end_ns
     harm = harm_on(t, tries.groupby("stream")["since_ns"].min(), case.others, end_ns)
     place = whereabouts(t, case.others, tries)
-    confidence, doubt = _certainty(tries, bool(place))
-    span = f"for {seconds(silent_s)}" if over else f"in the last {seconds(silent_s)} of the capture"
-    lead = (
-        f"From {clock(start_ns)} UTC, {count(len(tries), 'packet')} on {count(connections, 'connection')} "
-        "went unanswered."
-    )
     silent = set(tries["server"].where(tries["from_client"], tries["client_host"]))
     # A host that was never heard may have been silent since before the capture.
     never_heard = tries["heard_ns"].min() <= t.start_ns and first.kind != "SYN"
     onset_ns = t.start_ns if never_heard else tries["since_ns"].min()
     what = "A SYN" if first.kind == "SYN" else "A resend"
     to_bookie = (tries["service"] == "bookkeeper").any()
-    return Finding(
-        severity=Severity.CRITICAL if harm.unconfirmed or (to_bookie and not over) else Severity.WARNING,
-        confidence=confidence,
-        title=sentence(f"{senders} got no acknowledgement from {receivers} {span}."),
-        subjects=ends(tries) if place else tuple(sorted(silent)),
-        metrics={"connections": connections, "silent_s": round(silent_s, 1)},
+    unsure = Confidence.LIKELY if tries["busy"].any() else Confidence.POSSIBLE
+    return PeerUnreachable(
+        severity=Severity.CRITICAL if harm.publishes.unconfirmed or (to_bookie and not over) else Severity.WARNING,
+        confidence=Confidence.CERTAIN if place else unsure,
+        subjects=ends.subjects if place else endpoints(silent),
         scope=scope(t, onset_ns, max(end_ns, harm.end_ns), tries["stream"], harm.topics, sufferers=harm.sufferers),
-        harm=harm.after(lead),
-        why=place,
         evidence=(
             cite(
                 t, first, f"{what} to {first.receiver} gets no answer (client port {client_port(first)}).", follow=True
             ),
             cite(t, last, f"{last.sender} still tries, {seconds((last.time_ns - first.time_ns) / 1e9)} later."),
         ),
-        remedy=Remedy(
-            now=f"Find out what happened to {first.receiver}, and to the routes and firewalls on the way to it, at "
-            f"{clock(start_ns)} UTC.",
-            for_good="So that the broker gives up a dead connection sooner, set bookkeeper_clientTcpUserTimeoutMillis "
-            "in broker.conf (BookKeeper 4.15 and later)."
-            if to_bookie
-            else "",
-            test=f"From {first.sender}, open a new connection to {first.server}." if first.from_client else "",
-        ),
-        doubt=doubt,
-    )
-
-
-def _certainty(tries: pd.DataFrame, witnessed: bool) -> tuple[Confidence, str]:
-    decide = f"A capture on {tries['receiver'].iat[0]} would tell."
-    if witnessed:
-        return Confidence.CERTAIN, ""
-    if tries["busy"].any():
-        return Confidence.LIKELY, (
-            f"The host may be down, the path cut, or a firewall may have lost these connections' state. {decide}"
-        )
-    if (tries["kind"] == "SYN").any():
-        return Confidence.POSSIBLE, f"A firewall or a full accept queue also ignores SYNs. {decide}"
-    return Confidence.POSSIBLE, (
-        "Only connections that had been quiet were tried. A firewall that forgot them, or a restart whose resets "
-        f"were lost, looks the same. {decide}"
+        connections=connection_count(t, tries["stream"]),
+        silent_s=longest(round((end_ns - start_ns) / 1e9, 1)),
+        unanswered_packets=total(t, tries),
+        ends=ends,
+        cost=harm,
+        place=place,
+        since_ns=start_ns,
+        sender=first.sender,
+        receiver=first.receiver,
+        over=over,
+        to_a_bookie=to_bookie,
+        tried_anew=(tries["kind"] == "SYN").any(),
     )

@@ -21,22 +21,24 @@ asymmetric routing, or an idle timer (see `idle-drop`).
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import pandas as pd
 
-from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, listing
+from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct
+from pcapflow.model.words import clock, count, joined, listing
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.harm import harm_on
+from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.links import during, most_connections
-from pcapflow.rules.network._ends import between, by_shared_hosts, client_port, ends
+from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
 from pcapflow.rules.network._life import signs_of_life
 from pcapflow.rules.network._resets import judged_resets, signs_of_forgery
-from pcapflow.rules.parts import cite, first_row, scope
+from pcapflow.rules.parts import cite, connection_count, first_row, scope
+from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(most_connections, "idle-drop")
-OF_THE_PATH = True
 
 # Two show that it was not one stray packet.
 _MAX_CITED = 2
@@ -44,50 +46,79 @@ _MAX_CITED = 2
 _MAX_ROUTERS = 30
 
 
-def check(t: Tables, case: Case) -> Results:
-    rsts = judged_resets(t, case.others)
-    yield from (_finding(t, case, rows) for rows in by_shared_hosts(rsts[rsts["forged"]]))
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ResetInjected(Result):
+    connections: Distinct
+    ends: Ends
+    cost: Harm
+    moments_s: Names[int]
+    supposed_sender: str
+    sender_is_heard_again: bool
+    routers_nearer: int  # than the peer's own packets start. 0 if the TTLs do not say
 
+    def title(self) -> str:
+        return f"Something {self.ends.between} reset {self.connections.of('connection')} in the peer's name."
 
-def _finding(t: Tables, case: Case, forged: pd.DataFrame) -> Finding:
-    connections, first = forged["stream"].nunique(), first_row(forged)
-    witnessed = (forged["unsent_at"] != "").any()
-    harm = harm_on(t, forged.groupby("stream")["time_ns"].min(), case.others)
-    gone = ""
-    if signs_of_life(t, forged).empty:
-        gone = (
-            f"Check that {first.sender} still exists: it is not heard again, and a node answers so for a deleted pod. "
+    def harm(self) -> str:
+        return str(self.cost) or f"{self.connections.of('connection')} ended, with no request seen waiting."
+
+    def why(self) -> str:
+        if not self.routers_nearer:
+            return ""
+        return (
+            f"By their TTL, the resets start {count(self.routers_nearer, 'router')} nearer than the peer's own packets "
+            "do."
         )
-    moments = listing(dict.fromkeys(map(clock, forged["time_ns"])), most=3)
-    return Finding(
-        severity=Severity.CRITICAL if harm.unconfirmed else Severity.WARNING,
-        confidence=Confidence.CERTAIN if witnessed else Confidence.LIKELY,
-        title=f"Something {between(forged)} reset {count(connections, 'connection')} in the peer's name.",
-        subjects=ends(forged),
-        metrics={"connections": connections},
-        scope=scope(t, first.time_ns, harm.end_ns, forged["stream"], harm.topics, sufferers=harm.sufferers),
-        harm=harm.text or f"{count(connections, 'connection')} ended, with no request seen waiting.",
-        why=_whereabouts(forged),
-        evidence=tuple(_evidence(t, forged)),
-        remedy=Remedy(
-            now=f"{gone}Ask what the firewalls, NATs and load balancers on this path did at {moments} UTC: "
-            "a failover, a reloaded policy or a full table makes them forget flows.",
+
+    def remedy(self) -> Remedy:
+        gone = (
+            f"Check that {self.supposed_sender} still exists: it is not heard again, and a node answers so for a "
+            "deleted pod."
+        )
+        moments = listing((clock(second * 10**9) for second in sorted(self.moments_s)), most=3)
+        return Remedy(
+            now=joined(
+                "" if self.sender_is_heard_again else gone,
+                f"Ask what the firewalls, NATs and load balancers on this path did at {moments} UTC: "
+                "a failover, a reloaded policy or a full table makes them forget flows.",
+            ),
             for_good="Have such devices keep their state across failovers and reloads. To make resends harmless, "
             "switch on deduplication for the namespace.",
             test="Repeat that event while capturing. No connection should be reset.",
-        ),
-        doubt=""
-        if witnessed
-        else f"One end cannot prove who sent a packet. Capture on {first.sender} at the same time: if no RST leaves "
-        "there, it is the path.",
-    )
+        )
+
+    def doubt(self) -> str:
+        if self.confidence is Confidence.CERTAIN:
+            return ""
+        return (
+            f"One end cannot prove who sent a packet. Capture on {self.supposed_sender} at the same time: if no RST "
+            "leaves there, it is the path."
+        )
 
 
-def _whereabouts(forged: pd.DataFrame) -> str:
+def check(t: Tables, case: Case) -> Results:
+    rsts = judged_resets(t, case.others)
+    yield from (_result(t, case, rows) for rows in by_shared_hosts(rsts[rsts["forged"]]))
+
+
+def _result(t: Tables, case: Case, forged: pd.DataFrame) -> ResetInjected:
+    first, ends = first_row(forged), Ends.of(forged)
+    harm = harm_on(t, forged.groupby("stream")["time_ns"].min(), case.others)
     nearer = (forged["ttl"] - forged["usual_ttl"])[forged["other_ttl"]]
-    if nearer.nunique() != 1 or not 0 < nearer.iat[0] < _MAX_ROUTERS:
-        return ""
-    return f"By their TTL, the resets start {count(nearer.iat[0], 'router')} nearer than the peer's own packets do."
+    return ResetInjected(
+        severity=Severity.CRITICAL if harm.publishes.unconfirmed else Severity.WARNING,
+        confidence=Confidence.CERTAIN if (forged["unsent_at"] != "").any() else Confidence.LIKELY,
+        subjects=ends.subjects,
+        scope=scope(t, first.time_ns, harm.end_ns, forged["stream"], harm.topics, sufferers=harm.sufferers),
+        evidence=tuple(_evidence(t, forged)),
+        connections=connection_count(t, forged["stream"]),
+        ends=ends,
+        cost=harm,
+        moments_s=Names((forged["time_ns"] // 10**9).tolist()),
+        supposed_sender=first.sender,
+        sender_is_heard_again=len(signs_of_life(t, forged)) > 0,
+        routers_nearer=nearer.iat[0] if nearer.nunique() == 1 and 0 < nearer.iat[0] < _MAX_ROUTERS else 0,
+    )
 
 
 def _evidence(t: Tables, forged: pd.DataFrame) -> Iterator[Evidence]:

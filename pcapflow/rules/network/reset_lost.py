@@ -16,24 +16,27 @@ Capture at both ends, and give both files to `analyze`.
 
 ## What to change
 Let RSTs through: look for a rule on TCP flags, or a firewall that drops packets it calls invalid. On the broker,
-`bookkeeper_clientTcpUserTimeoutMillis` (BookKeeper 4.15 and later) bounds how long a dead connection is used.
+`bookkeeper_clientTcpUserTimeoutMillis` (from Pulsar 2.11) bounds how long a dead connection is used. Under Helm or
+Docker it needs the prefix `PULSAR_PREFIX_`.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import pandas as pd
 
-from pcapflow.model.finding import Confidence, Evidence, Finding, Remedy, Scope, Severity
-from pcapflow.model.words import count, seconds
+from pcapflow.model.finding import Confidence, Evidence, Remedy, Scope, Severity
+from pcapflow.model.metrics import Distinct, Largest, longest
+from pcapflow.model.words import joined, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.harm import harm_on
+from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.links import during, most_connections
 from pcapflow.rules.network._delivery import MIN_STUCK_S
-from pcapflow.rules.network._ends import by_shared_hosts, client_port, ends, senders_and_receivers
+from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
 from pcapflow.rules.network._resets import heedless, judged_resets
-from pcapflow.rules.parts import cite, first_row, last_row, scope
+from pcapflow.rules.parts import cite, connection_count, first_row, last_row, scope
+from pcapflow.rules.result import Case, Result, Results
 
 
 def _amid(symptom: Scope, cause: Scope) -> bool:
@@ -42,10 +45,47 @@ def _amid(symptom: Scope, cause: Scope) -> bool:
 
 
 EXPLAINED_BY = during(most_connections, "idle-drop", "fin-lost", "packet-loss") | {"peer-unreachable": _amid}
-OF_THE_PATH = True
 
 # The first late packet draws a second RST. One lost RST is chance; a peer that still goes on has missed two.
 _MIN_LATE_PACKETS = 2
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ResetLost(Result):
+    connections: Distinct
+    used_connections: Distinct  # after their reset
+    longest_use_s: Largest | None
+    ends: Ends
+    cost: Harm
+    sender: str
+    receiver: str
+    from_a_bookie: bool
+
+    def title(self) -> str:
+        reach = "do not reach" if self.confidence is Confidence.CERTAIN else "go unheeded by"
+        stale = self.connections.of("closed connection")
+        return f"Resets from {self.ends.senders} {reach} {self.ends.receivers}, so {stale} stayed open there."
+
+    def harm(self) -> str:
+        wasted = f"The peer went on sending into {self.used_connections} of them, for up to {self.longest_use_s}."
+        ended = f"{self.connections.of('connection')} ended at one end only."
+        return self.cost.after(joined(ended, wasted if self.used_connections else ""))
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now="Restart the broker, which clears its dead connections." if self.from_a_bookie else "",
+            for_good="Have the network team let RSTs through on this path. Look for a rule on TCP flags, or a firewall "
+            "that drops packets it calls invalid.",
+            test=f"Restart the process on {self.sender} while capturing. Its peers should reconnect at once.",
+        )
+
+    def doubt(self) -> str:
+        if self.confidence is Confidence.CERTAIN:
+            return ""
+        return (
+            "The RSTs may arrive and be ignored, if something changes their sequence numbers. A capture on "
+            f"{self.receiver} would tell."
+        )
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -56,41 +96,27 @@ def check(t: Tables, case: Case) -> Results:
     lost = rsts[(rsts["late"] >= _MIN_LATE_PACKETS) | (rsts["unseen_at"] != "")]
     for rows in by_shared_hosts(lost):
         if len(rows) > 1 or rows["late"].max() >= _MIN_LATE_PACKETS:
-            yield _finding(t, case, rows, later[later["reset"].isin(rows.index)])
+            yield _result(t, case, rows, later[later["reset"].isin(rows.index)])
 
 
-def _finding(t: Tables, case: Case, lost: pd.DataFrame, later: pd.DataFrame) -> Finding:
-    connections = lost["stream"].nunique()
-    senders, receivers = senders_and_receivers(lost)
-    witnessed = (lost["unseen_at"] != "").any()
-    first, reach = first_row(lost), "do not reach" if witnessed else "go unheeded by"
+def _result(t: Tables, case: Case, lost: pd.DataFrame, later: pd.DataFrame) -> ResetLost:
+    first, ends = first_row(lost), Ends.of(lost)
     harm = harm_on(t, lost.groupby("stream")["time_ns"].min(), case.others)
     end_ns = max([harm.end_ns, *later["time_ns"]])
-    used = later["stream"].nunique()
-    wasted = (
-        f" The peer went on sending into {used:,} of them, for up to {seconds(later['delay_s'].max())}." if used else ""
-    )
-    to_bookie = ((lost["service"] == "bookkeeper") & ~lost["from_client"]).any()
-    return Finding(
+    return ResetLost(
         severity=Severity.CRITICAL if later["length"].any() else Severity.WARNING,
-        confidence=Confidence.CERTAIN if witnessed else Confidence.LIKELY,
-        title=f"Resets from {senders} {reach} {receivers}, so {count(connections, 'closed connection')} "
-        "stayed open there.",
-        subjects=ends(lost),
-        metrics={"connections": connections},
+        confidence=Confidence.CERTAIN if (lost["unseen_at"] != "").any() else Confidence.LIKELY,
+        subjects=ends.subjects,
         scope=scope(t, first.time_ns, end_ns, lost["stream"], harm.topics, sufferers=harm.sufferers),
-        harm=harm.after(f"{count(connections, 'connection')} ended at one end only.{wasted}"),
         evidence=tuple(_evidence(t, lost, later)),
-        remedy=Remedy(
-            now="Restart the broker, which clears its dead connections." if to_bookie else "",
-            for_good="Have the network team let RSTs through on this path. Look for a rule on TCP flags, or a firewall "
-            "that drops packets it calls invalid.",
-            test=f"Restart the process on {first.sender} while capturing. Its peers should reconnect at once.",
-        ),
-        doubt=""
-        if witnessed
-        else f"The RSTs may arrive and be ignored, if something changes their sequence numbers. A capture on "
-        f"{first.receiver} would tell.",
+        connections=connection_count(t, lost["stream"]),
+        used_connections=connection_count(t, later["stream"]),
+        longest_use_s=longest(later["delay_s"].max()) if len(later) else None,
+        ends=ends,
+        cost=harm,
+        sender=first.sender,
+        receiver=first.receiver,
+        from_a_bookie=((lost["service"] == "bookkeeper") & ~lost["from_client"]).any(),
     )
 
 

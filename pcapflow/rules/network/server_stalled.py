@@ -19,6 +19,9 @@ Look in the server's garbage collection log for a pause at that time. While it l
 Remove what stops the process: too small a heap, a CPU limit, swapping, or a disk that hangs.
 """
 
+from dataclasses import dataclass
+from enum import Enum, auto
+
 import numpy as np
 import pandas as pd
 
@@ -30,16 +33,19 @@ from pcapflow.analysis.requests import bookie_calls, requests
 from pcapflow.analysis.tcp_events import events, server_closes
 from pcapflow.analysis.waits import long_waits
 from pcapflow.model.bookkeeper_tables import Flag
-from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Finding, Mark, Remedy, Severity
-from pcapflow.model.words import clock, count, seconds
+from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Largest, Total, longest
+from pcapflow.model.words import joined, seconds, sentence
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.harm import harm_on
+from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.links import CUTS, a_sufferer, during
 from pcapflow.rules.network._delivery import judged_resends
-from pcapflow.rules.network._ends import end_names, sentence
-from pcapflow.rules.parts import cite, first_row, scope, series
+from pcapflow.rules.network._ends import Ends
+from pcapflow.rules.parts import cite, first_row, scope, series, total
+from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(a_sufferer, *CUTS, "metadata-session-lost")
 
@@ -55,6 +61,69 @@ _STARTUP_NS = 120 * 10**9
 _COLUMNS = ["serial", "time_ns", "stream", "wait_s", "tcp_ack_s", "end_ns", "what"]
 
 
+class _Basis(Enum):
+    """What shows that the process itself stood still."""
+
+    PROXY = auto()  # nothing: it may have waited for the broker behind it
+    BOOKIE = auto()
+    PROMPT_REQUESTS = auto()
+    IDLE_BOOKIES = auto()
+    PUBLISHES = auto()
+
+
+_DOUBTS = {
+    _Basis.PROXY: "What happens behind the proxy is not in this capture. Capture on the proxy.",
+    _Basis.BOOKIE: "The wire does not show whether the whole process stood still, or only its disks.",
+    _Basis.PROMPT_REQUESTS: "If this address is a load balancer's, the broker behind it may be out of reach.",
+    _Basis.IDLE_BOOKIES: "It asked nothing of its bookies meanwhile, but may have waited for its metadata store.",
+    _Basis.PUBLISHES: "Only publishes waited, so the broker may itself have been waiting for its bookies. A capture "
+    "on the broker that includes the bookies' port would tell.",
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ServerStalled(Result):
+    requests: Total
+    unanswered_requests: Total
+    longest_wait_s: Largest
+    stalls: Largest
+    silent_s: Largest
+    ends: Ends
+    cost: Harm
+    basis: _Basis
+
+    def title(self) -> str:
+        span = f"{self.stalls} times, for up to {self.silent_s}" if self.stalls.value > 1 else f"for {self.silent_s}"
+        proxy = f"proxy {self.ends.server_ports[0].machine}, or a broker behind it,"
+        name = proxy if self.basis is _Basis.PROXY else self.ends.servers
+        return sentence(f"{name} stopped answering {span}, while its host went on acknowledging requests.")
+
+    def harm(self) -> str:
+        lead, never = (
+            f"From {self.onset}, {self.requests.of('request')} reached the host and waited",
+            self.unanswered_requests,
+        )
+        if never.value == self.requests.value:
+            return self.cost.after(f"{lead} in vain.")
+        return self.cost.after(
+            f"{lead}; {never} got no reply." if never else f"{lead}, for up to {self.longest_wait_s}."
+        )
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now=joined(
+                f"On {self.ends.server_ports[0].host}, look in the garbage collection log and the kernel's log around "
+                f"{self.onset}.",
+                "If it still hangs, take a thread dump and restart it." if self.unanswered_requests else "",
+            ),
+            for_good="Remove what stopped the process: too small a heap, a CPU limit, swapping, or a disk that hangs.",
+            test="Capture under the same load. No request should wait for as long as a second.",
+        )
+
+    def doubt(self) -> str:
+        return _DOUBTS[self.basis]
+
+
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable_in_both(t)
     waiting = _waiting(t)
@@ -62,7 +131,7 @@ def check(t: Tables, case: Case) -> Results:
         return
     stalls = [rows for _, rows in _in_silence(t, waiting).groupby(["server", "back_ns"]) if _stood_still(t, case, rows)]
     if stalls:
-        yield from (_finding(t, case, rows.sort_values("serial")) for _, rows in pd.concat(stalls).groupby("server"))
+        yield from (_result(t, case, rows.sort_values("serial")) for _, rows in pd.concat(stalls).groupby("server"))
 
 
 def _slow_calls(t: Tables) -> pd.DataFrame:
@@ -142,68 +211,48 @@ def _awaits_bookies(t: Tables, stream: int, time_ns: int) -> bool:
     return bool(((own["time_ns"] < time_ns + _CATCH_UP_NS) & (own["end_ns"] > time_ns + _CATCH_UP_NS)).any())
 
 
-def _finding(t: Tables, case: Case, waiting: pd.DataFrame) -> Finding:
+def _result(t: Tables, case: Case, waiting: pd.DataFrame) -> ServerStalled:
     waiting = waiting.assign(waited_s=(waiting["end_ns"] - waiting["time_ns"]) / 1e9)
     first, worst, stalls = first_row(waiting), first_row(waiting.nlargest(1, "waited_s")), waiting["back_ns"].nunique()
     until_ns = np.minimum(waiting["back_ns"], waiting["end_ns"])
     end_ns, silent_s = until_ns.max(), (until_ns - waiting["time_ns"]).max() / 1e9
     harm = harm_on(t, waiting.groupby("stream")["time_ns"].min(), case.others, end_ns)
-    span = f"{stalls:,} times, for up to {seconds(silent_s)}" if stalls > 1 else f"for {seconds(silent_s)}"
-    proxy = t.commands["proxy_target"][t.commands["stream"].isin(waiting["stream"])].notna().any() or first.to_proxy
-    name = f"proxy {first.server_host}, or a broker behind it," if proxy else end_names(waiting)[1]
-    confidence, doubt = _certainty(t, waiting, bool(proxy))
-    hangs = " If it still hangs, take a thread dump and restart it." if waiting["wait_s"].isna().any() else ""
+    basis = _basis(t, waiting)
+    closed = events(t, "ZERO_WINDOW")
+    unread = closed["stream"][~closed["from_client"]].isin(waiting["stream"]).any()
+    unsure = basis is _Basis.PROXY or (basis is _Basis.PUBLISHES and not unread)
     fate = "is not answered in" if pd.isna(worst.wait_s) else "is answered after"
     note = (
         f"This {worst.what} is acknowledged by TCP in {seconds(worst.tcp_ack_s)}, and {fate} {seconds(worst.waited_s)}."
     )
     line = series("requests", (waiting["time_ns"] - t.start_ns) / 1e9, waiting["waited_s"])
-    return Finding(
-        severity=Severity.CRITICAL if harm.unconfirmed or end_ns >= t.end_ns else Severity.WARNING,
-        confidence=confidence,
-        title=sentence(f"{name} stopped answering {span}, while its host went on acknowledging requests."),
-        subjects=(first.server,),
-        metrics={"longest_wait_s": round(worst.waited_s, 2), "requests": len(waiting), "stalls": stalls},
+    return ServerStalled(
+        severity=Severity.CRITICAL if harm.publishes.unconfirmed or end_ns >= t.end_ns else Severity.WARNING,
+        confidence=Confidence.POSSIBLE if unsure else Confidence.LIKELY,
+        subjects=Names([Endpoint.parse(first.server)]),
         scope=scope(
             t, first.time_ns, max(end_ns, harm.end_ns), waiting["stream"], harm.topics, sufferers=harm.sufferers
         ),
-        harm=harm.after(_lead(waiting)),
         evidence=(cite(t, worst, note, follow=True),),
-        remedy=Remedy(
-            now=f"On {first.server_host}, look in the garbage collection log and the kernel's log around "
-            f"{clock(first.time_ns)} UTC.{hangs}",
-            for_good="Remove what stopped the process: too small a heap, a CPU limit, swapping, or a disk that hangs.",
-            test="Capture under the same load. No request should wait for as long as a second.",
-        ),
-        doubt=doubt,
         charts=(Chart("Requests that waited", Mark.POINTS, CAPTURE_TIME, "Wait (s)", (line,)),),
+        requests=total(t, waiting, at_least=True),
+        unanswered_requests=total(t, waiting[waiting["wait_s"].isna()]),
+        longest_wait_s=longest(round(worst.waited_s, 2)),
+        stalls=Largest(stalls),
+        silent_s=longest(silent_s),
+        ends=Ends.of(waiting),
+        cost=harm,
+        basis=basis,
     )
 
 
-def _lead(waiting: pd.DataFrame) -> str:
-    first, never = first_row(waiting), waiting["wait_s"].isna().sum()
-    lead = f"From {clock(first.time_ns)} UTC, at least {count(len(waiting), 'request')} reached the host and waited"
-    if never == len(waiting):
-        return f"{lead} in vain."
-    return f"{lead}; {never:,} got no reply." if never else f"{lead}, for up to {seconds(waiting['waited_s'].max())}."
-
-
-def _certainty(t: Tables, waiting: pd.DataFrame, proxy: bool) -> tuple[Confidence, str]:
-    if proxy:
-        return Confidence.POSSIBLE, "What happens behind the proxy is not in this capture. Capture on the proxy."
+def _basis(t: Tables, waiting: pd.DataFrame) -> _Basis:
+    first, p = first_row(waiting), paths(t)
+    if first.to_proxy or t.commands["proxy_target"][t.commands["stream"].isin(waiting["stream"])].notna().any():
+        return _Basis.PROXY
     if (waiting["service"] == "bookkeeper").all():
-        return Confidence.LIKELY, "The wire does not show whether the whole process stood still, or only its disks."
+        return _Basis.BOOKIE
     if waiting["what"].isin(_PROMPT).any():
-        return Confidence.LIKELY, "If this address is a load balancer's, the broker behind it may be out of reach."
-    closed = events(t, "ZERO_WINDOW")
-    unread = closed["stream"][~closed["from_client"]].isin(waiting["stream"]).any()
-    host = waiting["server_host"].iat[0]
-    if ((paths(t)["client_host"] == host) & (paths(t)["service"] == "bookkeeper")).any():
-        return (
-            Confidence.LIKELY,
-            "It asked nothing of its bookies meanwhile, but may have waited for its metadata store.",
-        )
-    return Confidence.LIKELY if unread else Confidence.POSSIBLE, (
-        f"Only publishes waited, so the broker may itself have been waiting for its bookies. A capture on {host} "
-        "that includes the bookies' port would tell."
-    )
+        return _Basis.PROMPT_REQUESTS
+    sees_bookies = ((p["client_host"] == first.server_host) & (p["service"] == "bookkeeper")).any()
+    return _Basis.IDLE_BOOKIES if sees_bookies else _Basis.PUBLISHES

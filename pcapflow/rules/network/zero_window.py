@@ -16,21 +16,26 @@ On the receiver, `ss -tn` shows a large Recv-Q for the connection.
 Find out why the receiving process does not read. Larger buffers only put it off.
 """
 
+from dataclasses import dataclass
+
 import pandas as pd
 
 from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.derived import of_connection
 from pcapflow.analysis.paths import of_the_cluster
 from pcapflow.analysis.tcp_events import events, halves, with_senders
-from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.words import clock, count, seconds
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Distinct, Largest, Total, longest
+from pcapflow.model.words import joined, seconds, sentence
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.case import Case, Results
-from pcapflow.rules.harm import harm_on
+from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.links import OUTAGES, a_connection, a_sufferer, during
-from pcapflow.rules.network._ends import client_port, senders_and_receivers, sentence
+from pcapflow.rules.network._ends import Ends, client_port
 from pcapflow.rules.outcomes import SLOW_S
-from pcapflow.rules.parts import cite, first_row, scope
+from pcapflow.rules.parts import cite, connection_count, first_row, scope, total
+from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(a_connection, "server-stalled", "stuck-consumer") | during(a_sufferer, *OUTAGES)
 
@@ -39,6 +44,41 @@ EXPLAINED_BY = during(a_connection, "server-stalled", "stuck-consumer") | during
 _MIN_TOTAL_S, _MIN_SHARE = 5, 0.25
 # Closings further apart than this are separate events.
 _BOUT_GAP_S = 30
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ZeroWindow(Result):
+    connections: Distinct
+    closings: Total
+    longest_closed_s: Largest
+    closed_s: Largest  # in all, on one connection
+    ends: Ends
+    cost: Harm
+    reader: str
+    reader_is_a_broker: bool
+
+    def title(self) -> str:
+        return sentence(
+            f"{self.ends.senders} stopped reading, so {self.ends.receivers} could not send for {self.closed_s}."
+        )
+
+    def harm(self) -> str:
+        return self.cost.after(
+            f"From {self.onset}, the window closed {self.closings.of('time')} on {self.connections.of('connection')}, "
+            f"for up to {self.longest_closed_s} at a time."
+        )
+
+    def remedy(self) -> Remedy:
+        limits = "Check its publish rate limits and its bookies: a broker also stops reading on purpose."
+        return Remedy(
+            now=joined(
+                f"On {self.reader}, look for a paused process or a blocked I/O thread.",
+                limits if self.reader_is_a_broker else "",
+            ),
+            for_good="Keep slow work off the threads that read, or send that process less. Larger buffers only put "
+            "it off.",
+            test="Capture under the same load. No window should stay closed for a second.",
+        )
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -59,7 +99,7 @@ def check(t: Tables, case: Case) -> Results:
     rows = rows[rows.groupby("reader")["closed_s"].transform("sum") >= SLOW_S]
     bad = [own for own in bouts(rows, "reader", _BOUT_GAP_S, end="end_ns") if _matters(own)]
     if bad:
-        yield from (_finding(t, case, own) for _, own in pd.concat(bad).groupby("reader"))
+        yield from (_result(t, case, own) for _, own in pd.concat(bad).groupby("reader"))
 
 
 def _matters(closed: pd.DataFrame) -> bool:
@@ -68,32 +108,22 @@ def _matters(closed: pd.DataFrame) -> bool:
     return bool(closed["closed_s"].max() >= SLOW_S or total_s >= max(_MIN_TOTAL_S, _MIN_SHARE * span_s))
 
 
-def _finding(t: Tables, case: Case, closed: pd.DataFrame) -> Finding:
-    first, worst = first_row(closed), first_row(closed.nlargest(1, "closed_s"))
-    readers, writers = senders_and_receivers(closed)
-    connections, end_ns = closed["stream"].nunique(), closed["end_ns"].max()
-    total_s = closed.groupby("stream")["closed_s"].sum().max()
+def _result(t: Tables, case: Case, closed: pd.DataFrame) -> ZeroWindow:
+    first, worst, end_ns = first_row(closed), first_row(closed.nlargest(1, "closed_s")), closed["end_ns"].max()
     harm = harm_on(t, closed.groupby("stream")["time_ns"].min(), case.others, end_ns)
-    lead = (
-        f"From {clock(first.time_ns)} UTC, the window closed {count(len(closed), 'time')} on "
-        f"{count(connections, 'connection')}, for up to {seconds(worst.closed_s)} at a time."
-    )
-    broker = first.service == "pulsar" and not first.from_client
-    limits = " Check its publish rate limits and its bookies: a broker also stops reading on purpose." if broker else ""
     note = f"{worst.sender} closes its window for {seconds(worst.closed_s)} (client port {client_port(worst)})."
-    return Finding(
+    return ZeroWindow(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN,
-        title=sentence(f"{readers} stopped reading, so {writers} could not send for {seconds(total_s)}."),
-        subjects=(first.reader,),
-        metrics={"connections": connections, "longest_closed_s": round(worst.closed_s, 2)},
+        subjects=Names([Endpoint.parse(first.reader)]),
         scope=scope(t, first.time_ns, end_ns, closed["stream"], harm.topics, sufferers=harm.sufferers),
-        harm=harm.after(lead),
         evidence=(cite(t, worst, note),),
-        remedy=Remedy(
-            now=f"On {first.sender}, look for a paused process or a blocked I/O thread.{limits}",
-            for_good="Keep slow work off the threads that read, or send that process less. Larger buffers only put "
-            "it off.",
-            test="Capture under the same load. No window should stay closed for a second.",
-        ),
+        connections=connection_count(t, closed["stream"]),
+        closings=total(t, closed),
+        longest_closed_s=longest(round(worst.closed_s, 2)),
+        closed_s=longest(closed.groupby("stream")["closed_s"].sum().max()),
+        ends=Ends.of(closed),
+        cost=harm,
+        reader=first.sender,
+        reader_is_a_broker=first.service == "pulsar" and not first.from_client,
     )

@@ -5,7 +5,6 @@ import pytest
 
 import pcapflow
 from pcapflow.extract import search
-from pcapflow.fleet.ids import numbered
 from pcapflow.model.finding import Evidence
 from tests.support import pulsar
 from tests.support.cli import run
@@ -40,7 +39,7 @@ def test_the_verdict_survives_and_wireshark_is_content(name, rule, tmp_path):
 
 def test_a_fleets_numbered_id_is_known_and_secrets_are_kept_when_asked_for(tmp_path):
     (finding, *_), out = recorded("prefetch-three-tasks").findings, tmp_path / "out.pcapng"
-    assert extract(SMALL, numbered(finding.id, 2), out, "--show-secrets").exit_code == 0
+    assert extract(SMALL, f"{finding.id}-2", out, "--show-secrets").exit_code == 0
     assert b"canary" in out.read_bytes()
 
 

@@ -76,8 +76,8 @@ def test_an_anonymous_report_has_the_same_verdict_and_no_real_name(hosts, tmp_pa
     (tmp_path / "secret/secret.txt").touch()
     done = fleet(hosts, tmp_path / "secret", *AS_JSON, "--mapping", tmp_path / "map.json")
     (drop,) = json.loads(done.stdout)["findings"]
-    assert [drop["metrics"][name] for name in ("survived_idle_s", "killed_idle_s", "connections")] == [600, 900, 2]
-    assert [row[0] for row in drop["table"]["rows"]] == ["anon-folder-1", "anon-folder-2"]
+    assert [drop["metrics"][name] for name in ("survived_idle_s", "killed_idle_s", "connections")] == [600, 900, 4]
+    assert drop["seen_at"] == ["anon-folder-1", "anon-folder-2"]
     for real in ("10.1.0.", "10.2.0.", "secret", "dump.pcap", hosts.name):
         assert real not in done.stdout
     assert "secret/dump.pcap" in done.stderr

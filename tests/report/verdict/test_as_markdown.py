@@ -77,7 +77,7 @@ def test_the_order_is_a_postmortems():
 def test_the_summary_stands_alone_and_nothing_is_escaped_without_need():
     markdown = render_markdown(firewall())
     summary = markdown.partition("## Impact")[0]
-    for fact in ("19 to 21 idle minutes", "6 of 356 messages", "Restart the broker", "bookkeeper_tcpKeepIdle=300"):
+    for fact in ("19 to 21 idle minutes", "6 of the 356 messages", "Restart the broker", "bookkeeper_tcpKeepIdle=300"):
         assert fact in summary
     assert "\\" not in markdown
     assert markdown.count("orders-1260") == 1

@@ -3,7 +3,8 @@ from dataclasses import replace
 import click
 
 import pcapflow
-from pcapflow.model.finding import NotChecked, Table
+from pcapflow.model.finding import Table
+from pcapflow.model.gaps import NotChecked
 from pcapflow.report.verdict.as_text import render_text
 from tests.support import pulsar
 from tests.support.network import Network, load, pcap
@@ -71,15 +72,32 @@ def test_packets_that_could_not_be_used_are_no_all_clear():
 
 def test_a_rule_that_two_points_could_not_check_is_named_once():
     gaps = tuple(NotChecked("it was cut", step, rule="hot-key") for step in ("Do this.", "Do that."))
-    assert "Not checked (it was cut): hot-key." in text(replace(recorded("firewall-idle"), not_checked=gaps))
+    assert "Not fully checked (it was cut): hot-key." in text(replace(recorded("firewall-idle"), not_checked=gaps))
 
 
 def test_one_next_capture_takes_the_ports_of_every_point():
-    filters = ("'tcp port 6650'", "'tcp port 3181 or tcp port 6650'", "'tcp port 6651'")
-    gaps = tuple(NotChecked("it was cut", f"Again.\n  tcpdump {ports}", rule="hot-key") for ports in filters)
-    output = text(replace(recorded("firewall-idle"), not_checked=gaps))
-    assert output.count("Next:") == 1
-    assert "tcpdump 'tcp port 3181 or tcp port 6650 or tcp port 6651'\n" in output
+    network = Network()
+    for host, broker in (("10.1.0.100", "10.1.0.10:6650"), ("10.1.0.101", "10.1.0.11:7750")):
+        pulsar.create_producer(connection := pulsar.connect(network, host, broker))
+        connection.client.send(pulsar.send(0, pulsar.entry(bytes(500))))
+    network.wait(1)
+    for host in ("10.1.0.100", "10.1.0.101"):
+        network.connect(host, "10.9.0.9:1")
+    output = text(network.diagnose("10.1.0.100", "10.1.0.101", snap=200))
+    assert output.count("Next:") == 1 and "'tcp port 6650 or tcp port 7750'\n" in output
+
+
+def test_what_had_nothing_to_judge_is_told_only_on_request():
+    report = recorded("firewall-idle")
+    assert "no consumers" not in text(report)
+    assert "(no consumers in this capture): ack-hole" in render_text(report, verbose=True)
+
+
+def test_one_fault_with_many_effects_still_fits_a_screen():
+    report = recorded("firewall-idle")
+    cause, effect = report.findings[:2]
+    crowded = replace(report, findings=(cause, *(replace(effect, id=f"effect-{n}") for n in range(30))))
+    assert text(crowded).count("\n") <= 70 and "more." in text(crowded)
 
 
 def test_ipv6_addresses_stay_whole_and_within_100_columns():
@@ -100,9 +118,3 @@ def test_of_several_files_the_proof_names_its_own_once():
     output = text(replace(report, captures=(*report.captures, other)))
     assert "Proof  Packet  UTC\n       In firewall-idle.pcap:\n         3788  13:17:15.468" in output
     assert "(packet 4153 of firewall-idle.pcap)" in " ".join(output.split())
-
-
-def test_two_faults_of_one_rule_may_be_one():
-    report = recorded("firewall-idle")
-    twice = (report.findings[0], replace(report.findings[0], id="other"))
-    assert "idle-drop (2).\nThose of one rule may share a cause." in text(replace(report, findings=twice))

@@ -18,7 +18,7 @@ def placed():
 
 def test_copies_in_one_zone():
     finding = only(placed().judge(zones=ZONES), "single-zone-replicas")
-    assert (finding.metrics, finding.subjects) == ({"ledgers": 1, "entries": 2}, (B, C))
+    assert (finding.metrics, finding.subjects) == ({"ledgers": 1, "written_ledgers": 3, "entries": 2}, (B, C))
 
 
 @pytest.mark.parametrize("zones", [[], ZONES[:1]])

@@ -26,6 +26,12 @@ def test_a_bookie_that_is_slow_for_a_while():
     assert (finding.subjects, finding.metrics["slow_requests"]) == ((B,), 80)
 
 
+@pytest.mark.parametrize("quick_before", [0, 1, 17, 40])
+def test_the_total_is_of_the_slow_stretch_whenever_the_capture_began(quick_before):
+    finding = only(rounds([QUICK] * quick_before + [LAGGING] * 20 + [QUICK] * 20).judge(), "slow-bookie")
+    assert (finding.metrics["slow_requests"], finding.metrics["requests"]) == (80, 80)
+
+
 @pytest.mark.parametrize(
     "delays",
     [[(0.3, 0.31)] * 30, [(0.001, 0.012)] * 30, [QUICK] * 15 + [(0.002, 20)] + [QUICK] * 15],

@@ -26,6 +26,7 @@ def test_four_short_visits_in_a_row_are_churn():
     assert only(visits([1, 5, 9, 13]), "consumer-churn").metrics == {
         "joins": 4,
         "key_moves": 3,
+        "moved_keys": 3,
         "abandoned_messages": 0,
     }
 

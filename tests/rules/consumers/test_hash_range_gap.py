@@ -40,7 +40,7 @@ def ranged(*others, keys=(LOW, HIGH), producer_host="10.1.0.100", hidden_owner=F
 
 def test_a_gap_between_ranges():
     finding = only(ranged((60000, 65535)), "hash-range-gap")
-    assert (finding.severity, finding.metrics["messages"]) == ("warning", 5)
+    assert (finding.severity, finding.metrics["messages"]) == ("critical", 5)
     assert "30000 to 59999" in finding.title
 
 

@@ -8,7 +8,7 @@ from tests.support.recordings import recorded
 
 def test_a_real_negative_acknowledgement_lets_later_messages_pass():
     finding = only(recorded("key-faults-java"), "key-order-broken")
-    assert (finding.metrics, finding.subjects[0]) == ({"messages": 7, "keys": 1}, "nack-1")
+    assert (finding.metrics, finding.subjects[0]) == ({"messages": 7, "keys": 1, "overtaken_messages": 7}, "nack-1")
 
 
 def retried(times, same_key=True, first_ack=None, kind="Key_Shared", **fields):

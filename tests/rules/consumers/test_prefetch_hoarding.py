@@ -1,5 +1,6 @@
 import pytest
 
+from pcapflow.model.ids import SubscriptionId
 from tests.support import pulsar
 from tests.support.consumers import Script, second
 from tests.support.network import causes, only
@@ -14,8 +15,17 @@ def test_three_tasks_on_a_real_cluster():
     assert "took 60 s" in finding.harm and "about 20 s" in finding.harm
     assert {104, 121, 214, 215, 223, 314} == {item.packet for item in finding.evidence}
     assert "Java refuses 0 on a partitioned topic" in finding.remedy.for_good
-    assert finding.scope.subscriptions == ("persistent://public/default/tasks work",)
+    assert finding.scope.subscriptions == (SubscriptionId("persistent://public/default/tasks", "work"),)
     assert len(finding.scope.topics) == 3
+
+
+@pytest.mark.parametrize(("bursts", "severity"), [(1, "info"), (4, "warning")])
+def test_one_brief_burst_is_no_warning(bursts, severity):
+    script = Script()
+    busy, _ = script.worker(), script.worker()
+    for burst in range(bursts):
+        queue_up(script, busy, 1 + 20 * burst, [0.2 * n for n in range(1, 21)])
+    assert [finding.severity for finding in script.findings("prefetch-hoarding")] == [severity]
 
 
 def queue_up(script, worker, at, times):

@@ -45,7 +45,9 @@ def test_it_says_when_it_examined_only_some_of_many(monkeypatch):
 def test_a_late_capture_names_the_endpoint():
     report = stopping()[0].play(late=True).diagnose()
     assert only(report, "stuck-consumer").subjects == ("10.1.0.102:40002#0",)
-    assert "SUBSCRIBE was missed" in not_checked(report)["uneven-consumers"]
+    # Only the rules that need to know of every consumer are held back by a late start.
+    assert "subscribed before the capture" in not_checked(report)["uneven-consumers"]
+    assert {"ack-hole", "prefetch-hoarding", "redelivery-loop", "hot-key"} <= set(report.checked)
 
 
 def test_a_stall_that_ends_has_its_own_start_and_end():

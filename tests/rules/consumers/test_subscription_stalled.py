@@ -80,7 +80,7 @@ def behind_a_transaction(ends_at=None, resumes_at=None):
 
 
 @pytest.mark.parametrize(
-    ("ends_at", "resumes_at", "severity"), [(30, 30.2, "info"), (None, 30.2, "warning"), (None, None, "warning")]
+    ("ends_at", "resumes_at", "severity"), [(30, 30.2, "info"), (None, 30.2, "warning"), (None, None, "critical")]
 )
 def test_an_open_transaction_is_named_and_is_ordinary_if_its_producer_ends_it(ends_at, resumes_at, severity):
     (finding,) = behind_a_transaction(ends_at, resumes_at).findings("subscription-stalled")
@@ -89,7 +89,7 @@ def test_an_open_transaction_is_named_and_is_ordinary_if_its_producer_ends_it(en
 
 def test_a_transaction_that_has_ended_explains_no_stop():
     (finding,) = behind_a_transaction(ends_at=2).findings("subscription-stalled")
-    assert (finding.severity, "transaction" in finding.title) == ("warning", False)
+    assert (finding.severity, "transaction" in finding.title) == ("critical", False)
 
 
 def test_a_transaction_from_before_the_capture_shows_by_its_end():

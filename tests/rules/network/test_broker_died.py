@@ -48,7 +48,7 @@ def test_a_killed_broker_keeps_its_topic_until_another_takes_it(ending):
     report = network.diagnose(select=[RULE, "ledger-recovery", "slow-publish"])
     finding = only(report, RULE)
     assert causes(report) == [RULE]
-    assert (finding.subjects, finding.confidence) == ((VICTIM,), "certain")
+    assert (finding.subjects, finding.confidence) == ((VICTIM,), "likely")
     assert "All came back within 35 s" in finding.harm
     assert finding.evidence[0].note.endswith("without closing the 1 producer on it.")
     assert "1 message had to be sent again" in finding.harm

@@ -27,16 +27,17 @@ def write_into_nothing(connection):
     connection.client.repeat(5)
 
 
-def idle_drop(network=None, die=write_into_nothing):
-    """One connection survives 600 s and one dies after 900 s, while a third stays in use."""
+def idle_drop(network=None, die=write_into_nothing, deaths=2):
+    """One connection survives 600 s and others die after 900 s, while another stays in use."""
     network = network or Network()
-    busy, survivor, victim = pool(network, 3)
+    busy, survivor, *victims = pool(network, 2 + deaths)
     for passed in (300, 600, 900):
         network.wait(300)
         write(busy)
         if passed == 600:
             write(survivor)
-    die(victim)
+    for victim in victims:
+        die(victim)
     write(busy)
     network.wait(1)
     write(busy)
@@ -64,6 +65,12 @@ def test_a_silent_drop_is_bracketed():
     assert (finding.metrics["survived_idle_s"], finding.metrics["killed_idle_s"]) == (600, 900)
     assert "after 10 to 15 idle minutes" in finding.title
     assert finding.confidence == "likely"
+
+
+def test_one_dead_connection_gives_no_bracket_and_no_setting():
+    finding = only(idle_drop(deaths=1).diagnose(BROKER, "10.2.0.22"), "idle-drop")
+    assert finding.metrics == {"connections": 1, "unconfirmed_messages": 0, "idle_s": 900}
+    assert (finding.confidence, finding.remedy.for_good, finding.table, finding.charts) == ("possible", "", None, ())
 
 
 def test_the_other_end_makes_it_certain_and_does_not_double_it():
@@ -130,9 +137,10 @@ def test_a_death_after_a_silence_that_others_outlive_is_no_timer():
 
 def test_with_no_busy_connection_a_restart_fits_as_well():
     network = Network()
-    (victim,) = pool(network, 1)
+    victims = pool(network, 2)
     network.wait(900)
-    write_into_nothing(victim)
+    for victim in victims:
+        write_into_nothing(victim)
     pool(network, 1)
     finding = only(network.diagnose(BROKER), "idle-drop")
     assert finding.confidence == "possible"
@@ -251,7 +259,8 @@ def test_advice_fits_the_brokers_version(version, has_setting):
     pulsar.connect(network, "10.1.0.100", server=version).close()
     advice = only(idle_drop(network).diagnose(BROKER), "idle-drop").remedy.for_good
     assert ("bookkeeper_tcpKeepIdle=300" in advice) == has_setting
-    assert "net.ipv4.tcp_keepalive_time=300" in advice
+    assert ("PULSAR_PREFIX_bookkeeper_tcpKeepIdle" in advice) == has_setting
+    assert "net.ipv4.tcp_keepalive_time=300" in advice and "Kubernetes 1.29" in advice
 
 
 def test_a_short_capture_is_not_an_all_clear():

@@ -1,0 +1,97 @@
+"""Who and what a finding speaks of. `str()` gives the text that a report shows and stores."""
+
+import functools
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+
+from pcapflow.model.selection import split_endpoint
+
+# What a stored report has in place of a topic that the capture does not name.
+_UNKNOWN_TOPIC = "?"
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """A host, or one of its ports."""
+
+    host: str
+    port: int | None = None
+    name: str = field(default="", compare=False)  # from --hosts
+
+    @staticmethod
+    @functools.lru_cache(maxsize=1 << 16)
+    def parse(text: str) -> "Endpoint":
+        """From a table's cell or a stored report."""
+        return Endpoint(*split_endpoint(text))
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        address = self.host if self.port is None else f"{host}:{self.port}"
+        return f"{address} ({self.name})" if self.name else address
+
+    @property
+    def machine(self) -> "Endpoint":
+        return Endpoint(self.host, None, self.name)
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+
+@dataclass(frozen=True, slots=True)
+class Connection:
+    client: Endpoint
+    server: Endpoint
+
+    @staticmethod
+    def parse(text: str) -> "Connection":
+        """From a stored report."""
+        client, _, server = text.partition(">")
+        return Connection(Endpoint.parse(client), Endpoint.parse(server))
+
+    def __str__(self) -> str:
+        return f"{self.client}>{self.server}"
+
+
+@dataclass(frozen=True, slots=True)
+class SubscriptionId:
+    """Where the capture names no topic, `name` is that of a consumer, and holds only within that capture."""
+
+    topic: str | None  # without its partition
+    name: str
+
+    @staticmethod
+    def parse(text: str) -> "SubscriptionId":
+        """From a stored report."""
+        topic, _, name = text.partition(" ")
+        return SubscriptionId(None if topic == _UNKNOWN_TOPIC else topic, name)
+
+    def __str__(self) -> str:
+        return f"{self.topic or _UNKNOWN_TOPIC} {self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Consumer:
+    """One consumer of a subscription, on all its partitions."""
+
+    label: str  # its name, or else its endpoint and id
+    host: Endpoint
+    named: bool
+    connections: tuple[Connection, ...] = field(default=(), compare=False)
+    # False where the host is a proxy, or is seen to run several clients.
+    host_is_one_process: bool = field(default=True, compare=False)
+
+    def __str__(self) -> str:
+        return self.label
+
+    @property
+    def worker(self) -> str:
+        """What it is called wherever it consumes. Without a name, only its host says who it is."""
+        return self.label if self.named or not self.host_is_one_process else self.host.host
+
+
+# A plain text is the name of a topic, a producer or a key.
+Subject = Endpoint | Consumer | str

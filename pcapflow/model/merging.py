@@ -1,0 +1,54 @@
+"""How the parts of several results become the parts of one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self, TypeVar
+
+from pcapflow.model.words import listing
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Mergeable(ABC):
+    # False for what names things: a second view of the same connections may call them otherwise, across a NAT.
+    from_every_view: ClassVar[bool] = True
+
+    @classmethod
+    @abstractmethod
+    def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
+        """The best informed part comes first. `overlapping` parts are of different captures, and may share packets."""
+
+
+class Names(tuple[T_co, ...], Mergeable):
+    """Each once, in the order given."""
+
+    from_every_view = False
+
+    def __new__(cls, items: Iterable[T_co] = ()) -> Self:
+        return super().__new__(cls, dict.fromkeys(items))
+
+    def __str__(self) -> str:
+        return listing(self, most=3)
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
+        return cls(item for part in parts for item in part)
+
+
+@dataclass(frozen=True, eq=False)
+class Record(Mergeable):
+    """Merges field by field."""
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
+        values = {own.name: [getattr(part, own.name) for part in parts] for own in fields(cls)}
+        return replace(parts[0], **{name: merged_value(own, overlapping) for name, own in values.items()})
+
+
+def merged_value(values: Sequence[Any], overlapping: bool) -> Any:
+    """What is not `Mergeable` describes one case, and is that of the first."""
+    known = [value for value in values if isinstance(value, Mergeable)]
+    if len(known) > 1:
+        return type(known[0]).merged(known, overlapping)
+    return known[0] if known else values[0]

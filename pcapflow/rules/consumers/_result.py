@@ -1,0 +1,92 @@
+"""What the results of all consumer rules share: who the consumers are, and on which subscriptions."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+from pcapflow.model.finding import Confidence
+from pcapflow.model.ids import Consumer, SubscriptionId
+from pcapflow.model.merging import Names, Record
+from pcapflow.model.metrics import Largest
+from pcapflow.model.words import joined, listing, sentence
+from pcapflow.rules.result import Result
+
+
+class Consumers(Names[Consumer]):
+    def __str__(self) -> str:
+        """A worker that has no name goes by its host, once it is met on several partitions."""
+        labels: dict[str, set[str]] = {}
+        for consumer in self:
+            labels.setdefault(consumer.worker, set()).add(consumer.label)
+        if len(labels) == 1 and len(labels[self[0].worker]) > 1:
+            return f"the worker on {self[0].host}"
+        return listing((min(own) if len(own) == 1 else worker for worker, own in labels.items()), most=3)
+
+    @property
+    def who(self) -> str:
+        """To open a sentence."""
+        first, labels = self[0], {consumer.label for consumer in self}
+        if any(consumer.host != first.host for consumer in self):
+            return str(self)
+        if len(labels) == 1:
+            return f"{first.label} ({first.host})" if first.named else f"Consumer {first.label}"
+        if len({consumer.worker for consumer in self}) == 1:
+            return sentence(str(self))
+        return f"{len(labels):,} consumers on {first.host}"
+
+
+@dataclass(frozen=True, eq=False)
+class Place(Record):
+    """The subscriptions of a result."""
+
+    named: Names[SubscriptionId] = field(default_factory=Names)
+    types: Names[str] = field(default_factory=Names)
+    partitions: Names[str] = field(default_factory=Names)
+    ledgers: Names[int] = field(default_factory=Names)  # one for each partition whose topic is unknown
+    libraries: Names[str] = field(default_factory=Names)
+    unexamined: Largest | None = None  # suspects
+    inferred: bool = False  # some consumers were placed here by their traffic alone
+
+    @property
+    def is_partitioned(self) -> bool:
+        return len(self.partitions) > len({subscription.topic for subscription in self.named})
+
+    def __str__(self) -> str:
+        more = self.unexamined and f"{self.unexamined.of('more suspect')} went unexamined, so the counts may be higher."
+        return joined(self._of_the_named(), self._of_the_rest(), more or "")
+
+    def _of_the_named(self) -> str:
+        if not self.named:
+            return ""
+        topics, names = Names(own.topic for own in self.named), Names(own.name for own in self.named)
+        where = str(topics) if len(topics) == 1 else f"{len(topics):,} topics ({listing(topics, most=2)})"
+        partitions = f", {len(self.partitions):,} partitions" if self.is_partitioned else ""
+        subscriptions = joined(
+            f"{'subscription' if len(names) == 1 else 'subscriptions'} {names}", str(self.types), by=", "
+        )
+        return joined(where + partitions, subscriptions, listing(self.libraries, most=2), by="; ") + "."
+
+    def _of_the_rest(self) -> str:
+        if not self.ledgers:
+            return ""
+        ledgers = listing(sorted(self.ledgers))
+        where = f"ledger {ledgers}"
+        if len(self.ledgers) > 1:
+            where = f"{len(self.ledgers):,} partitions or topics (ledgers {ledgers})"
+        return f"{'Also on' if self.named else 'On'} {where}, subscribed before the capture: `--stats` gives the names."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SubscriptionResult(Result):
+    place: Place
+
+    def __post_init__(self) -> None:
+        # A subscription's members and type may be a guess, and then so is whatever a rule makes of them.
+        if self.place.inferred and self.confidence is Confidence.CERTAIN:
+            object.__setattr__(self, "confidence", Confidence.LIKELY)
+
+    @abstractmethod
+    def cost(self) -> str:
+        """`harm`, without the place."""
+
+    def harm(self) -> str:
+        return joined(self.cost(), str(self.place), by="\n")

@@ -1,0 +1,238 @@
+"""What `idle-drop` finds: a device that forgets idle connections, or a proxy that closes them."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from pcapflow.model.coverage import Coverage
+from pcapflow.model.finding import Remedy, Table
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.metrics import Distinct, Largest, Metric, Smallest, longest
+from pcapflow.model.timers import PING_S
+from pcapflow.model.words import duration, joined, listing, seconds
+from pcapflow.rules.harm import Harm
+from pcapflow.rules.network._ends import Ends
+from pcapflow.rules.network._idle import LONGEST_COMMON_TIMER_S, SHORTEST_COMMON_TIMER_S, one_timer_fits
+from pcapflow.rules.network._keepalive import KeepAlive, interval_s
+from pcapflow.rules.network._nat import Nat
+from pcapflow.rules.result import Result
+from pcapflow.rules.rows import Rows
+
+_OTHER_PROXIES = "In nginx it is proxy_timeout, and in Envoy idle_timeout."
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class IdleTimeout(Result):
+    connections: Distinct
+    survived_idle_s: Largest | None
+    killed_idle_s: Smallest | None  # None if every deadly silence began before the capture
+    ends: Ends
+    cost: Harm
+    keepalive: KeepAlive
+
+    @property
+    def bracket(self) -> tuple[float | None, float | None]:
+        low, high = (None if bound is None else bound.value for bound in (self.survived_idle_s, self.killed_idle_s))
+        return low, high
+
+    def metrics(self) -> dict[str, Metric]:
+        return super().metrics() | {"unconfirmed_messages": self.cost.publishes.unconfirmed}
+
+    def harm(self) -> str:
+        return str(self.cost) or f"{self.connections.of('connection')} died, with no request seen waiting."
+
+    def table(self) -> Table | None:
+        """`rows` are by client and server: the struck paths, and for contrast others."""
+        assert self.rows
+        one_client = len({client for client, *_ in self.rows.cells}) == 1
+        rows = (
+            (server if one_client else f"{client} > {server}", routers, f"{dead:,} of {every:,}", alive, killed)
+            for client, server, routers, dead, every, alive, killed in sorted(
+                self.rows.cells, key=lambda row: not row[3]
+            )
+        )
+        path, dead = ("Server", "Dead connections") if one_client else ("Path", "Dead")
+        return Rows.of((path, "Routers", dead, "Longest idle, alive", "Shortest idle, dead"), rows).as_table()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class IdleDrop(IdleTimeout):
+    silence_s: float  # before the clearest death
+    silently: bool  # or else with a RST
+    at_the_timeout: bool  # the resets come then, and not with the next packet
+    hangs_a_broker: bool
+    peer_may_be_gone: bool
+    outlasts_one_event: bool
+    witnessed: bool
+    far_end: str
+    nat: Nat | None
+    survivor: str = ""  # the capture point that gave the lower bound, if it saw no death
+    outlivers: tuple[str, ...] = ()  # those at which a connection survived the upper bound
+
+    @property
+    def is_lone(self) -> bool:
+        """One death brackets no timeout: anything may have killed it."""
+        return self.connections.value == 1
+
+    @classmethod
+    def one_cause_fits(cls, results: Iterable[Result]) -> bool:
+        lows, highs = zip(*(own.bracket for own in results if isinstance(own, IdleTimeout)), strict=True)
+        return one_timer_fits(max(low or 0 for low in lows), min(high or math.inf for high in highs))
+
+    def in_view_of(self, coverage: dict[str, Coverage]) -> Result:
+        """Silences that did no harm elsewhere, on the way to the same servers, narrow the bracket too."""
+        low, high = self.bracket
+        if self.is_lone:
+            return replace(self, charts=())
+        servers = set(map(str, self.ends.server_ports))
+        survived = {
+            point: max((path.survived_silence_s or 0 for path in own.paths if path.server in servers), default=0)
+            for point, own in coverage.items()
+        }
+        # With no death to hold it against, such a silence may just as well have bypassed the device.
+        fitting = {point: idle_s for point, idle_s in survived.items() if high and (low or 0) + 1 < idle_s < high}
+        survivor = max(fitting, key=fitting.__getitem__, default="")
+        low = fitting.get(survivor, low)
+        band = (low or 0, high) if high else None
+        label = f"the timeout: {seconds(band[0])} to {seconds(band[1])}" if band else ""
+        return replace(
+            self,
+            survived_idle_s=longest(low) if low else None,
+            survivor=survivor,
+            outlivers=tuple(point for point, idle_s in survived.items() if high and idle_s >= high),
+            charts=tuple(replace(chart, band=band, band_label=label) for chart in self.charts),
+        )
+
+    def metrics(self) -> dict[str, Metric]:
+        figures = super().metrics()
+        if self.is_lone:
+            figures = {name: figures[name] for name in ("connections", "unconfirmed_messages")}
+            figures["idle_s"] = longest(self.silence_s, at_least=self.killed_idle_s is None)
+        return figures
+
+    def title(self) -> str:
+        gone = "; or the peer is gone" if self.peer_may_be_gone else ""
+        if self.is_lone:
+            fate = "died unannounced" if self.silently else "was reset"
+            return (
+                f"One connection {self.ends.between} {fate} after {self.metrics()['idle_s'].roughly} of silence{gone}."
+            )
+        when = _timeout_words(*self.bracket)
+        if self.silently:
+            return f"Something {self.ends.between} drops connections {when}, and does not tell the sender{gone}."
+        if self.at_the_timeout and self.killed_idle_s:
+            when = f"after {self.killed_idle_s.roughly} of silence"
+        return f"Something {self.ends.between} resets connections {when}{gone}."
+
+    def table(self) -> Table | None:
+        return None if self.is_lone else super().table()
+
+    def why(self) -> str:
+        return joined(str(self.nat or ""), "" if self.is_lone else str(self.keepalive))
+
+    def remedy(self) -> Remedy:
+        brokers = "brokers, which clears their" if len(self.ends.client_hosts) > 1 else "broker, which clears its"
+        now = joined(
+            f"Check that {listing(self.ends.server_ports)} can still be reached." if self.peer_may_be_gone else "",
+            f"Restart the {brokers} dead connections." if self.hangs_a_broker else "",
+        )
+        if self.is_lone:
+            length = duration(max(3 * self.silence_s, SHORTEST_COMMON_TIMER_S))
+            return Remedy(
+                now, test=f"Capture for {length} or more. An idle timeout would kill other quiet connections."
+            )
+        low, high = self.bracket
+        if high:
+            return self.keepalive.remedy(min(low or high / 2, high), high, now)
+        return self.keepalive.remedy(max(low or 0, SHORTEST_COMMON_TIMER_S), LONGEST_COMMON_TIMER_S, now)
+
+    def doubt(self) -> str:
+        return joined(*self._doubts())
+
+    def _doubts(self) -> Iterator[str]:
+        if self.is_lone:
+            yield "An idle timeout would do this, but so would a restart, a failover or one lost entry in a firewall."
+        elif not self.outlasts_one_event:
+            yield (
+                "A peer that went away or restarted, or a firewall that lost its table, would look the same: no busy "
+                "connection shows that the path worked all along."
+            )
+        if self.killed_idle_s is None and not self.is_lone:
+            yield "The silences began before the capture did, so the timeout has no upper bound here."
+        if self.survivor:
+            yield (
+                f"The lower bound comes from {self.survivor}, where no such death was seen. It holds only if that "
+                "path crosses the same device."
+            )
+        if self.outlivers:
+            yield (
+                f"At {listing(self.outlivers)}, connections to the same servers survived {self.killed_idle_s} or "
+                "more: look for what differs on those paths."
+            )
+        if not self.witnessed:
+            arrives = "if the packet never arrives there, it is the path; if it does, it is that host"
+            yield (
+                f"One end cannot show who does it: a device on the path, or the far host. Capture on {self.far_end} at "
+                f"the same time: {arrives if self.silently else 'if no RST leaves there, it is the path'}."
+            )
+
+
+def _timeout_words(low: float | None, high: float | None) -> str:
+    """From the longest silence that was survived, and the shortest that was not."""
+    if high is None:
+        return f"after more than {duration(low)} of silence" if low else "after a silence"
+    if low is None:
+        return f"after at most {duration(high)} of silence"
+    if low > high - 1:
+        return f"after about {duration(high)} of silence"
+    if low >= SHORTEST_COMMON_TIMER_S:
+        # Rounded outward, but for the second that a round figure may be off.
+        return f"after {math.floor((low + 1) / 60)} to {math.ceil((high - 1) / 60)} idle minutes"
+    return f"after {low:.0f} to {high:,.0f} idle seconds"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ProxyTimeout(IdleTimeout):
+    proxy: Endpoint
+    known_as_proxy: bool
+    timeout_s: float
+
+    @property
+    def _carries_pings(self) -> bool:
+        return self.keepalive.services == ("pulsar",)
+
+    def title(self) -> str:
+        way = "from" if all(self.ends.from_client) else "to"
+        who = f"The proxy {self.proxy}" if self.known_as_proxy else f"A proxy at {self.proxy}, or on the way {way} it,"
+        return f"{who} closes connections after {duration(self.timeout_s)} of silence."
+
+    def why(self) -> str:
+        pings = f"An idle client and its broker ping every {PING_S} s by default, too rarely for this proxy."
+        return joined(
+            pings if self._carries_pings else "",
+            "A proxy counts only payload as activity, so TCP keep-alive does not hold a connection open.",
+        )
+
+    def remedy(self) -> Remedy:
+        if not self._carries_pings:
+            return Remedy(
+                for_good="Take the proxy off this path, or raise its idle timeout above the longest pause in the "
+                f"traffic. In HAProxy that is timeout client and timeout server. {_OTHER_PROXIES}",
+                test="Capture again. No connection should close after a silence.",
+            )
+        minutes, every = max(5, round(4 * self.timeout_s / 60)), interval_s(self.timeout_s)
+        return Remedy(
+            for_good="Raise the proxy's idle timeout to several times the pings' interval. For HAProxy, set these and "
+            f"reload it:\n  timeout client {minutes}m\n  timeout server {minutes}m\n"
+            f"Raise `timeout tunnel` too, if it is set. {_OTHER_PROXIES} If the proxy is not yours to change, have the "
+            f"broker ping more often. In broker.conf, then restart it:\n  keepAliveIntervalSeconds={every}",
+            test=f"Leave a consumer idle, and capture for {seconds(4 * self.timeout_s)}. Its connection should stay "
+            "open.",
+        )
+
+    def doubt(self) -> str:
+        if self.known_as_proxy:
+            doubt = "This proxy may only be passing on the closes of another proxy."
+        else:
+            doubt = "Nothing on the wire names a proxy, but no broker, bookie or client closes connections in this way."
+        return f"{doubt} HAProxy logs its own timeouts as cD or sD."

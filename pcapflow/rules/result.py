@@ -1,0 +1,94 @@
+"""What a rule finds: typed facts, from which the words are made once the results of one fault are merged."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields
+
+from pcapflow.model.coverage import Coverage
+from pcapflow.model.finding import Chart, Confidence, Evidence, Remedy, Scope, Severity, Table
+from pcapflow.model.gaps import Gap
+from pcapflow.model.ids import Subject
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Metric
+from pcapflow.model.report import Options
+from pcapflow.model.words import clock
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.rows import Rows
+
+# In `at_fault`, for what concerns the whole cluster: all results of such a rule at one time are one.
+CLUSTER = "the cluster"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Result(ABC):
+    """A rule's subclass adds its facts as fields. None of them may hold the tables: results travel between processes.
+
+    A field that is `Mergeable` takes in every case of the fault. Any other describes the worst case alone, which also
+    gives the evidence and the charts. Fields that are a `Metric` are the finding's `metrics`.
+    """
+
+    severity: Severity
+    confidence: Confidence
+    subjects: Names[Subject]  # at fault, not those that suffer
+    scope: Scope
+    evidence: tuple[Evidence, ...]
+    rows: Rows | None = None
+    charts: tuple[Chart, ...] = ()
+    at_fault: Names[Subject] | None = None  # what results of one fault share, where that is not their subjects
+    variant: str = ""  # results that differ in it are never one fault
+
+    @abstractmethod
+    def title(self) -> str:
+        """One sentence: who does what."""
+
+    @abstractmethod
+    def harm(self) -> str:
+        """What it cost, in numbers. Lines as in `Remedy`."""
+
+    def why(self) -> str:
+        """The mechanism, where the title does not say it."""
+        return ""
+
+    @abstractmethod
+    def remedy(self) -> Remedy: ...
+
+    def doubt(self) -> str:
+        """What else would look the same, and what would decide."""
+        return ""
+
+    def table(self) -> Table | None:
+        return self.rows.as_table() if self.rows else None
+
+    def metrics(self) -> dict[str, Metric]:
+        """The first says how large the case is."""
+        values = ((own.name, getattr(self, own.name)) for own in fields(self))
+        return {name: value for name, value in values if isinstance(value, Metric)}
+
+    @classmethod
+    def one_cause_fits(cls, results: Iterable["Result"]) -> bool:
+        """For a rule whose results can contradict each other."""
+        return True
+
+    def in_view_of(self, coverage: dict[str, Coverage]) -> "Result":
+        """For a rule that learns from the capture points that did not see the fault. They come by name."""
+        return self
+
+    @property
+    def onset(self) -> str:
+        return f"{clock(self.scope.start_ns)} UTC"
+
+    @property
+    def span_s(self) -> float:
+        return (self.scope.end_ns - self.scope.start_ns) / 1e9
+
+
+@dataclass(frozen=True)
+class Case:
+    """What a rule is given beside its tables."""
+
+    options: Options
+    others: tuple[Tables, ...]  # the other capture points
+
+
+Results = Iterator[Result | Gap]
+Check = Callable[[Tables, Case], Results]

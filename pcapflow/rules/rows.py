@@ -1,0 +1,61 @@
+"""A finding's table, before it is put into words."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
+
+from pcapflow.model.finding import Table
+from pcapflow.model.merging import Mergeable, merged_value
+from pcapflow.model.text import printable
+
+# A reader takes in about this many.
+_MOST_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Rows(Mergeable):
+    """Put the rows that matter first: a long table is cut. None shows as a dash."""
+
+    from_every_view = False
+
+    header: tuple[str, ...]
+    cells: tuple[tuple[Any, ...], ...]
+    # Rows that agree in so many first cells are merged, and their whole numbers added. With 0, the table is that of
+    # the worst case alone.
+    key_columns: int = 0
+
+    @classmethod
+    def of(cls, header: Sequence[str], rows: Iterable[Iterable[Any]], key_columns: int = 0) -> Self:
+        return cls(tuple(header), tuple(map(tuple, rows)), key_columns)
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
+        first = parts[0]
+        if not first.key_columns:
+            return first
+        by_key: dict[tuple[Any, ...], list[tuple[Any, ...]]] = {}
+        for row in (row for part in parts if part.header == first.header for row in part.cells):
+            by_key.setdefault(row[: first.key_columns], []).append(row)
+        rest = (list(zip(*rows, strict=True))[first.key_columns :] for rows in by_key.values())
+        cells = (
+            (*key, *(_added(own, overlapping) for own in columns)) for key, columns in zip(by_key, rest, strict=True)
+        )
+        return replace(first, cells=tuple(cells))
+
+    def as_table(self) -> Table:
+        """Without the columns of which nothing is known."""
+        shown = [at for at in range(len(self.header)) if any(row[at] is not None for row in self.cells)]
+        rows = tuple(tuple(_text(row[at]) for at in shown) for row in self.cells)
+        return Table(tuple(self.header[at] for at in shown), rows).cut(_MOST_ROWS)
+
+
+def _added(cells: Sequence[Any], overlapping: bool) -> Any:
+    numbers = [cell for cell in cells if isinstance(cell, Integral)]
+    return sum(map(int, numbers)) if numbers else merged_value(cells, overlapping)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, Integral):
+        return f"{int(value):,}"
+    return "-" if value is None else printable(str(value))

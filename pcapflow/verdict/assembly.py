@@ -1,0 +1,25 @@
+"""One report from the judgements of any number of capture points."""
+
+from pcapflow.model.report import Report
+from pcapflow.rules.catalog import all_rules
+from pcapflow.verdict.coverage import combined_coverage
+from pcapflow.verdict.faults import faults
+from pcapflow.verdict.gaps import not_checked
+from pcapflow.verdict.judgement import Judgement
+from pcapflow.verdict.points import in_common_terms
+from pcapflow.verdict.wording import Wording
+
+
+def assemble(judgements: list[Judgement]) -> Report:
+    """All must come from the same choice of rules."""
+    judgements = in_common_terms(judgements)
+    gaps = {rule: list(not_checked(rule, judgements)) for rule in judgements[0].results}
+    return Report(
+        findings=tuple(Wording(judgements).findings(faults(judgements))),
+        not_checked=tuple(gap for own in gaps.values() for gap in own),
+        checked=tuple(rule for rule, own in gaps.items() if not own),
+        left_out=tuple(rule.name for rule in all_rules() if rule.name not in gaps),
+        captures=tuple(point.summary for point in judgements),
+        host_names={host: name for point in judgements for host, name in point.host_names.items()},
+        coverage=combined_coverage([point.coverage for point in judgements]),
+    )

@@ -1,0 +1,49 @@
+"""Make one result of those that tell of one fault."""
+
+from dataclasses import dataclass, fields, replace
+
+from pcapflow.model.ids import Connection, SubscriptionId
+from pcapflow.model.merging import Mergeable, merged_value
+from pcapflow.rules.result import Result
+from pcapflow.verdict.causes import Sighting
+from pcapflow.verdict.judgement import Judgement
+
+
+@dataclass(frozen=True)
+class View:
+    """A fault as one capture point saw it."""
+
+    point: Judgement
+    result: Result
+    cases: int
+    repeats: bool  # better informed points saw all of its connections too
+
+
+def views(sightings: list[Sighting]) -> list[View]:
+    """In the order of the sightings."""
+    by_point: dict[Judgement, list[Result]] = {}
+    for one in sightings:
+        by_point.setdefault(one.point, []).append(one.result)
+    found, seen = [], set[Connection | SubscriptionId]()
+    for point, results in by_point.items():
+        result = _merged(results, results, overlapping=False)
+        own: set[Connection | SubscriptionId] = {*result.scope.connections, *result.scope.named_subscriptions}
+        found.append(View(point, result, len(results), repeats=bool(own) and own <= seen))
+        seen |= own
+    return found
+
+
+def whole(every: list[View]) -> Result:
+    first_hand = [view.result for view in every if not view.repeats]
+    return _merged([view.result for view in every], first_hand, overlapping=True)
+
+
+def _merged(every: list[Result], first_hand: list[Result], overlapping: bool) -> Result:
+    lead, values = every[0], {}
+    for name in (own.name for own in fields(lead)) if len(every) > 1 else ():
+        # One rule may have several kinds of result.
+        parts = [getattr(result, name, None) for result in every]
+        if any(isinstance(part, Mergeable) and not part.from_every_view for part in parts):
+            parts = [getattr(result, name, None) for result in first_hand]
+        values[name] = merged_value(parts, overlapping)
+    return replace(lead, **values)

@@ -1,0 +1,129 @@
+"""Make findings of faults: merge their results, give each an id, and have it put into words."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pcapflow.model.finding import Evidence, Finding, Severity, Table
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.words import clock, count, joined, listing, metric_label, sentence
+from pcapflow.rules.result import Result
+from pcapflow.rules.rows import Rows
+from pcapflow.verdict.faults import Fault
+from pcapflow.verdict.judgement import Judgement
+from pcapflow.verdict.merge import View, views, whole
+from pcapflow.verdict.rewrite import rewritten
+from pcapflow.verdict.sameness import sites
+
+
+class Wording:
+    def __init__(self, judgements: list[Judgement]) -> None:
+        self._judgements = judgements
+        self._host_names = {host: name for point in judgements for host, name in point.host_names.items()}
+        self._ids: Counter[str] = Counter()
+
+    def findings(self, level: list[Fault], cause: str | None = None) -> Iterator[Finding]:
+        """Causes come worst first, and each is followed by its effects in the order that they began."""
+
+        def order(fault: Fault) -> tuple[int, int, str]:
+            start_ns = min(one.result.scope.start_ns for one in fault.sightings)
+            return 0 if cause else _severity(fault).rank, start_ns, fault.sightings[0].rule
+
+        for fault in sorted(level, key=order):
+            finding = self._finding(fault, cause)
+            yield finding
+            yield from self.findings(fault.effects, finding.id)
+
+    def _finding(self, fault: Fault, cause: str | None) -> Finding:
+        rule, seen = fault.sightings[0].rule, views(fault.sightings)
+        struck = {view.point for view in seen}
+        result = whole(seen).in_view_of({p.name: p.coverage for p in self._judgements if p not in struck})
+        metrics, points = result.metrics(), tuple(dict.fromkeys(view.point.name for view in seen))
+        return Finding(
+            id=self._id(rule, seen[0].result),
+            rule=rule,
+            severity=_severity(fault),
+            confidence=result.confidence,
+            title=self._with_host_names(result).title(),
+            subjects=tuple(dict.fromkeys(map(str, result.subjects))),
+            metrics={name: _plain(metric.value) for name, metric in metrics.items()},
+            units={name: metric.unit for name, metric in metrics.items()},
+            lower_bounds=tuple(name for name, metric in metrics.items() if metric.at_least),
+            scope=result.scope,
+            harm=joined(result.harm(), self._spread(seen, points), by="\n"),
+            table=result.table() or _by_point(seen),
+            why=result.why(),
+            evidence=result.evidence,
+            remedy=result.remedy(),
+            doubt=result.doubt(),
+            charts=result.charts,
+            caused_by=cause,
+            wireshark_filter=_filter(result.evidence, self._is_one_file(seen[0].point)),
+            seen_at=points,
+            variant=result.variant,
+            sites=tuple(dict.fromkeys(site for one in fault.sightings for site in sites(one.result))),
+        )
+
+    def _id(self, rule: str, result: Result) -> str:
+        """From what is at fault where the proof lies, and not from when: `extract` finds it in that point's files."""
+        name = "\n".join((*sorted(set(map(str, result.subjects))), *map(str, result.scope.subscriptions)))
+        key = f"{rule}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+        self._ids[key] += 1
+        return key if self._ids[key] == 1 else f"{key}-{self._ids[key]}"
+
+    def _with_host_names(self, result: Result) -> Result:
+        if not self._host_names:
+            return result
+        return rewritten(result, Endpoint, lambda end: replace(end, name=self._host_names.get(end.host, "")))
+
+    def _is_one_file(self, point: Judgement) -> bool:
+        read_together = [point] if point.host else self._judgements
+        return sum(len(own.summary.files) for own in read_together) == 1
+
+    def _spread(self, seen: list[View], points: tuple[str, ...]) -> str:
+        """Where the figures come from, unless that is one case in the only place to look."""
+        cases, hosts = sum(view.cases for view in seen if not view.repeats), len({p.name for p in self._judgements})
+        where = ""
+        if seen[0].point.host and hosts > 1:
+            where = f"seen at {listing(points)}, {len(points):,} of {count(hosts, 'host')}"
+        elif len(points) > 1:
+            where = f"seen in {listing(points)}"
+        if cases > 1:
+            return f"{joined(f'The figures cover {cases:,} cases', where, by=', ')}; the proof is of the worst."
+        once = ", and counted once" if len(points) > 1 else ""
+        return where and f"{sentence(where)}{once}."
+
+
+def _severity(fault: Fault) -> Severity:
+    """A cause is as severe as the worst thing that it led to."""
+    return min((own.sightings[0].result.severity for own in fault.with_effects()), key=lambda severity: severity.rank)
+
+
+def _plain(value: float) -> float:
+    return int(value) if value == int(value) else round(float(value), 4)
+
+
+def _by_point(seen: list[View]) -> Table | None:
+    first_hand = [view for view in seen if not view.repeats]
+    if len(first_hand) < 2:
+        return None
+    names = list(first_hand[0].result.metrics())
+    rows = (
+        (view.point.name, clock(view.result.scope.start_ns), *map(view.result.metrics().get, names))
+        for view in first_hand
+    )
+    return Rows.of(("Seen at", "From (UTC)", *(sentence(metric_label(name)) for name in names)), rows).as_table()
+
+
+def _filter(evidence: tuple[Evidence, ...], single_file: bool) -> str:
+    """Numbers only, so nothing from the wire can reach it."""
+
+    def among(field: str, numbers: set[int]) -> str:
+        return f"{field} in {{{','.join(map(str, sorted(numbers)))}}}" if numbers else ""
+
+    if not single_file:
+        # Packet and stream numbers hold for one file. Ports find the connections in any of them.
+        return among("tcp.port", {item.client.port or 0 for item in evidence})
+    streams = among("tcp.stream", {item.stream for item in evidence if item.follow})
+    return joined(streams, among("frame.number", {item.packet for item in evidence}), by=" || ")
