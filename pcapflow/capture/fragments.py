@@ -82,7 +82,7 @@ class Fragments:
         now = int(packets.time_ns[row])
         self._forget_old(now)
         datagram = self._waiting.setdefault(key, _Datagram(now))
-        part = data[at : min(end, int(packets.captured_end[row]))]
+        part = data[at : packets.captured_end[row]]
         datagram.parts.setdefault(offset, (end - at, part))
         datagram.covered |= _units(offset, end - at)
         cost = len(part) + offset // 64 + _OVERHEAD_BYTES

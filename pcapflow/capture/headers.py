@@ -104,7 +104,7 @@ class Packets(Batch):
     time_ns: Array
     header: Array  # a `Next`
     at: Array
-    captured_end: Array
+    captured_end: Array  # like `end`, it leaves out what trails an IP packet
     end: Array  # where the packet would end if it had been captured whole, without link padding
     ip: Array  # the innermost IP header
     vantage: Array  # differs between copies of one packet seen on several interfaces, or in and outside a tunnel
@@ -204,9 +204,10 @@ def _ip(p: Packets, rows: Array, at: Array) -> Step:
     six = first >> 4 == 6
     size = np.where(six, 40, (first & 15) * 4)
     claimed = np.where(six, length_in_six, length)
-    # Segmentation offload and BIG TCP leave the length at 0: the record's own length then holds.
-    end = p.end[rows]
-    p.end[rows] = np.where(claimed == 0, end, np.minimum(end, at + claimed + 40 * six))
+    # Segmentation offload and BIG TCP leave the length at 0: that of the record or tunnel then holds. Any other
+    # outranks theirs, because a traffic mirror cuts a packet first and passes the stump on as a whole one.
+    end = p.end[rows] = np.where(claimed == 0, p.end[rows], at + claimed + 40 * six)
+    p.captured_end[rows] = np.minimum(p.captured_end[rows], end)
     p.ip[rows] = at
     p.vantage[rows] += 1
     following = IP_PROTOCOLS[p.wire.u8(at + 9 - 3 * six)]

@@ -91,7 +91,8 @@ def _warn_of_skipped(records: Records, packets: Packets, facts: FileFacts) -> No
         return
     for link_type in np.unique(records.link_type[packets.header == Next.UNKNOWN_LINK]).tolist():
         facts.leave_out(f"packets of link type {link_type} were left out: pcapflow cannot read that type")
-    if ((packets.header == Next.CUT) & (records.captured < records.length)).any():
+    cut_short = (records.captured < records.length) | (packets.captured_end < packets.end)
+    if ((packets.header == Next.CUT) & cut_short).any():
         facts.leave_out(_HEADERS_CUT)
     if (packets.header > Next.TCP).any():
         facts.leave_out(f"packets inside more than {MAX_HEADERS} headers were left out")
@@ -128,7 +129,7 @@ def _tcp_headers(packets: Packets, facts: FileFacts) -> Segments:
         flags=control >> 16 & 0x3F,
         window=control & 0xFFFF,
         length=packets.end - payload,
-        captured=np.maximum(0, np.minimum(packets.end, packets.captured_end) - payload),
+        captured=np.maximum(0, packets.captured_end - payload),
     )
     readable = tcp + 16 <= packets.captured_end
     if (~readable & (packets.captured_end < packets.end)).any():

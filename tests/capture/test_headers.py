@@ -73,6 +73,27 @@ def test_link_layers_and_tunnels(name, six):
     assert same_as_plain([(time_ns, wrap(frame)) for time_ns, frame in conversation(six)], six, link_type)
 
 
+def cut_and_missed(capture):
+    (t,) = capture.points
+    return t.connections[["cut_bytes", "missed_bytes"]].sum().tolist(), t.frame_counts
+
+
+@pytest.mark.parametrize("six", [False, True])
+@pytest.mark.parametrize("name", [name for name in WRAPPINGS if name != "padding"])
+def test_a_mirror_that_cuts_packets_is_like_a_snap_length(name, six):
+    link_type, wrap = WRAPPINGS[name]
+    mirrored = load(pcap(((time_ns, bytes(wrap(frame[:128]))) for time_ns, frame in conversation(six)), link_type))
+    (cut, missed), frames = cut_and_missed(load(pcap(conversation(six), snap=128)))
+    assert (cut > 0, missed) == (True, 0)
+    assert cut_and_missed(mirrored) == ([cut, 0], frames)
+
+
+def test_what_trails_a_tunnel_packet_does_not_fill_the_cut():
+    wrap = WRAPPINGS["VXLAN"][1]
+    trailed = load(pcap((time_ns, bytes(wrap(frame[:128])) + b"\xff" * 16) for time_ns, frame in conversation()))
+    assert cut_and_missed(trailed) == cut_and_missed(load(pcap(conversation(), snap=128)))
+
+
 def parts(six):
     """Time, a fresh IP header, and the TCP segment's bytes."""
     for number, (time_ns, frame) in enumerate(conversation(six)):
@@ -154,9 +175,10 @@ def test_big_tcp_leaves_the_ip_length_at_zero(ends):
     [
         (pcap(conversation(), link_type=105), "link type 105"),
         (pcap(conversation(), snap=40), "snap length"),
+        (pcap((t, bytes(WRAPPINGS["VXLAN"][1](f[:40]))) for t, f in conversation()), "before the end of their TCP"),
         (pcap((t, f[:12] + b"\x81\0\0\1" * 500 + f[12:]) for t, f in conversation()), "more than 32 headers"),
     ],
-    ids=["link type", "snap length", "endless headers"],
+    ids=["link type", "snap length", "mirror", "endless headers"],
 )
 def test_packets_that_cannot_be_read_are_not_left_out_in_silence(data, warning):
     capture = load(data)
