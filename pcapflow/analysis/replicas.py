@@ -8,6 +8,7 @@ from pcapflow.analysis.quality import sight, touches_a_gap
 from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.spans import NEVER
 from pcapflow.analysis.tcp_events import server_closes
+from pcapflow.model.bookkeeper_tables import READS
 from pcapflow.pipeline.tables import Tables
 
 _LEDGER = ["client_host", "ledger"]
@@ -16,10 +17,10 @@ _SHUTDOWN_NS = 10 * 10**9
 
 
 @derived
-def _plain(t: Tables, operation: str) -> pd.Series:
-    """Which calls are ordinary ones of that kind: no fencing, recovery, re-replication or long poll."""
+def _plain(t: Tables, *operations: str) -> pd.Series:
+    """Which calls are ordinary ones of those kinds: no fencing, recovery, re-replication or long poll."""
     calls = t.bookie_requests
-    return (calls["operation"] == operation) & (calls["flags"] == 0) & (calls["entry"] >= 0).fillna(False)
+    return calls["operation"].isin(operations) & (calls["flags"] == 0) & (calls["entry"] >= 0).fillna(False)
 
 
 def plain_calls(t: Tables, operation: str, columns: list[str]) -> pd.DataFrame:
@@ -62,9 +63,9 @@ def failures(t: Tables, calls: pd.DataFrame, patience_s: float) -> pd.DataFrame:
     )[refused | cut | silent]
 
 
-def _plain_failures(t: Tables, operation: str, patience_s: float) -> pd.DataFrame:
+def _plain_failures(t: Tables, patience_s: float, *operations: str) -> pd.DataFrame:
     calls = bookie_calls(t)
-    odd = _plain(t, operation) & ((calls["status"] != "EOK") | (calls["wait_s"] >= patience_s))
+    odd = _plain(t, *operations) & ((calls["status"] != "EOK") | (calls["wait_s"] >= patience_s))
     return failures(t, calls[odd], patience_s)
 
 
@@ -89,7 +90,7 @@ def _next_elsewhere(failed: pd.DataFrame, later: pd.DataFrame, keys: list[str]) 
 
 def ensemble_changes(t: Tables, patience_s: float) -> pd.DataFrame:
     """One row each time a bookie joins a ledger after another failed it: that failure, and the newcomer's first add."""
-    failed = _plain_failures(t, "ADD_ENTRY", patience_s)
+    failed = _plain_failures(t, patience_s, "ADD_ENTRY")
     failed = failed[~failed["how"].isin(("EFENCED", "EUA"))]  # These end the ledger.
     hung_up_ns = _hung_up_ns(t).dropna()
     calls, adds = bookie_calls(t), _plain(t, "ADD_ENTRY")
@@ -116,10 +117,10 @@ def _joins(adds: pd.DataFrame, failed: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_failovers(t: Tables, patience_s: float) -> pd.DataFrame:
-    """Failed reads, each beside the same read sent to another bookie."""
-    failed = _plain_failures(t, "READ_ENTRY", patience_s)
+    """Failed reads, each beside a read from the same entry on that was sent to another bookie."""
+    failed = _plain_failures(t, patience_s, *READS)
     if failed.empty:
         return failed
     calls = bookie_calls(t)
-    again = _with_client(t, calls[_plain(t, "READ_ENTRY") & calls["ledger"].isin(failed["ledger"].unique())])
+    again = _with_client(t, calls[_plain(t, *READS) & calls["ledger"].isin(failed["ledger"].unique())])
     return _next_elsewhere(failed, again, [*_LEDGER, "entry"]).sort_values("time_ns")

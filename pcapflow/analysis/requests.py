@@ -54,11 +54,15 @@ def requests(t: Tables) -> pd.DataFrame:
 
 @derived
 def bookie_calls(t: Tables) -> pd.DataFrame:
-    """`bookie_requests`, with `bookie` and each reply's `status`. Where not `pairable`, no reply can be found."""
+    """`bookie_requests`, with `bookie` and each reply's `status`. Where not `pairable`, no reply can be found.
+
+    A batch read's `entries` are those that it got, if it succeeded.
+    """
     asked, replies = t.bookie_requests, t.bookie_replies
     rows = pair(asked["key"].to_numpy(), asked["serial"], replies["key"].to_numpy(), replies["serial"])
     # Version 2 pairs by ids that a snap length can cut off. Order is no stand-in: whole frames are lost with them.
     pairable = ((asked["version"] != 2) | asked["entry"].notna() | (asked["operation"] == "AUTH")).to_numpy()
     rows[~pairable] = -1
     calls = with_replies(asked, replies, rows, "status")
-    return calls.assign(bookie=of_connection(t, asked, "server"), pairable=pairable)
+    entries = calls["entries"].mask(calls["status"] == "EOK", pick(replies["entries"], rows))
+    return calls.assign(bookie=of_connection(t, asked, "server"), pairable=pairable, entries=entries)

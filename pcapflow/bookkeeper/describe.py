@@ -52,6 +52,8 @@ class BookkeeperDescriber:
         else:
             if found["status"] >= 0:
                 fields["status"] = Status(found["status"]).name
+            if found.get("entries", NULL) > 0:
+                fields["entries"] = found["entries"]
             if can_pair:
                 fields |= self._pending.answer(place, found["key"])
         return Content(command_name(found["operation"], frame.is_request), fields, partial(frame.wire, self._reveal))

@@ -17,7 +17,7 @@ from pcapflow.extract.pulsar import MAGICS
 # The bytes of a version 2 frame that hold only its length, operation, status and ids.
 _V2_HEAD = 8
 _V2_REQUEST_HEADS = {v2.READ: 24, v2.BATCH_READ: 44}
-_V2_REPLY_HEADS = {v2.ADD: 28, v2.READ: 28, v2.BATCH_READ: 36}
+_V2_REPLY_HEADS = {v2.ADD: 28, v2.READ: 28, v2.BATCH_READ: v2.BATCH_AT}
 _LAC_HEADER, _WRITE_LAC_TAG = 16, b"\xba\x06"
 # That of the empty password, which is Pulsar's default. A ledger's own is not on the wire.
 _MAC_KEY = hashlib.sha1(b"mac", usedforsecurity=False).digest()
@@ -47,11 +47,7 @@ def _version_2(data: bytes, size: int, asks: bool, entry: Cleaner) -> bytes:
         out += bytes(v2.MASTER_KEY * asks)
         out += entry(data[len(out) :], size - len(out))
     elif opcode == v2.BATCH_READ and not asks:
-        parts, at = [out], len(out)
-        while at + 4 < len(data) and 0 < (full := int.from_bytes(data[at : at + 4])) <= size - at - 4:
-            parts += data[at : at + 4], entry(data[at + 4 : at + 4 + full], full)
-            at += 4 + full
-        out = b"".join(parts)
+        out += b"".join(data[at - 4 : at] + entry(data[at : at + n], n) for at, n in v2.batch_entries(data, size))
     return out.ljust(len(data), b"\0")[: len(data)]
 
 

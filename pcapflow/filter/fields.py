@@ -58,6 +58,7 @@ _OF_PULSAR = {
 _OF_BOOKKEEPER = {
     "version": (_NUMBER, "of the protocol: 2 or 3"),
     "status": (_TEXT, "of a reply, as in EOK"),
+    "entries": (_NUMBER, "in the reply to a batch read"),
     "flags": (_TEXT, "of a request"),
 }
 _COMMANDS = {

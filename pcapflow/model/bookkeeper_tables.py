@@ -62,10 +62,17 @@ BOOKIE_REQUESTS = table(
     "bookie_requests",
     "One row a request to a bookie.",
     *_COMMON,
+    Column("entries", "Int32", "For a batch read: the most that it asks for, from `entry` on. Null for no limit."),
     Column("flags", "uint8", "1 fence, 2 recovery, 4 high priority, 8 long poll."),
     Column("size", "int32", "Bytes in the frame."),
     Column("checksum", "Int32", "For an add that stores a SEND: that SEND's checksum."),
     TCP_ACK,
 )
 
-BOOKIE_REPLIES = table("bookie_replies", "One row a bookie's reply.", *_COMMON, Column("status", Status, "The result."))
+BOOKIE_REPLIES = table(
+    "bookie_replies",
+    "One row a bookie's reply.",
+    *_COMMON,
+    Column("entries", "Int32", "For a batch read: how many it holds, from `entry` on. Null if it was cut."),
+    Column("status", Status, "The result."),
+)

@@ -49,6 +49,26 @@ def test_batch_reads_pair_by_request_id():
     assert_no_secrets(network)
 
 
+def test_a_batch_read_and_its_reply_count_their_entries():
+    network = talk(
+        (v2.batch_read(7, 0, flags=5, most=0), v2.batch_reply(7, 0, entries=3)),
+        (v2.batch_read(7, 3), v2.batch_reply(7, 3, result=101)),
+        (v2.add(7, 9), v2.added(7, 9)),
+    )
+    t, cut = network.tables(), network.tables(snap=200)
+    assert t.bookie_requests["entries"].fillna(-1).tolist() == [-1, 10, -1]
+    assert t.bookie_replies["entries"].fillna(-1).tolist() == [3, 0, -1]
+    assert cut.bookie_replies["entries"].fillna(-1).tolist() == [-1, 0, -1]
+    assert lines(network)[1].startswith("BATCH_READ_ENTRY_RESPONSE 7:0 EOK, 3 entries, ")
+    assert_no_secrets(network)
+
+
+@pytest.mark.parametrize("captured", [28, 32, 35, 36, 44])
+def test_a_batch_read_pairs_wherever_it_is_cut_behind_its_ids(captured):
+    network = talk((v2.batch_read(7, 0), v2.batch_reply(7, 0)))
+    assert network.load(snap=54 + captured).bookies["unanswered"].tolist() == [0]
+
+
 def test_v2_auth_hides_its_payload():
     auth = v2.frame(3, pb.AuthMessage(authPluginName="sasl", payload=b"canary").SerializeToString())
     assert lines(talk((auth, auth)))[1] == "AUTH_RESPONSE EOK, authPluginName=sasl payload=<credential>, 0.4 ms after 4"

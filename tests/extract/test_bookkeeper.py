@@ -33,3 +33,12 @@ def test_entries_in_bookkeeper_match_their_send_and_have_valid_digests():
             clean = clean_bookkeeper(frame[:captured], len(frame), True, cleaner.entry)
             assert (len(clean), b"can" in clean) == (captured, False)
         assert clean.endswith(bookkeeper.stored(7, 1, sent))
+
+
+def test_a_batch_read_loses_its_master_key_and_each_of_its_payloads():
+    cleaner = PulsarCleaner(Keys((), ()))
+    for frame in (bookkeeper.batch_read(7, 0, flags=5), bookkeeper.batch_reply(7, 0, entries=3)):
+        for captured in range(10, len(frame) + 1):
+            clean = clean_bookkeeper(frame[:captured], len(frame), True, cleaner.entry)
+            assert (clean[:36], len(clean), b"can" in clean) == (frame[:captured][:36], captured, False)
+    assert clean.count(b"shop") == 3

@@ -3,6 +3,7 @@
 import struct
 
 import google_crc32c
+import pytest
 
 from tests.support import pulsar
 
@@ -33,3 +34,16 @@ def read(ledger, entry, flags=0):
 
 def read_reply(ledger, entry, result=0):
     return frame(2, struct.pack(">iqq", result, ledger, entry) + (b"" if result else stored(ledger, max(entry, 0))))
+
+
+def batch_read(ledger, entry, flags=0, most=10, request=1):
+    return frame(7, struct.pack(">qqqiq", ledger, entry, request, most, 2**20) + MASTER_KEY * (flags & 1), flags)
+
+
+def batch_reply(ledger, entry, result=0, entries=10, request=1):
+    held = [] if result else [stored(ledger, entry + n) for n in range(entries)]
+    sized = b"".join(struct.pack(">i", len(one)) + one for one in held)
+    return frame(7, struct.pack(">iqqq", result, ledger, entry, request) + sized)
+
+
+both_reads = pytest.mark.parametrize(("read", "read_reply"), [(read, read_reply), (batch_read, batch_reply)])

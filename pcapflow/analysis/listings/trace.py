@@ -89,9 +89,14 @@ def _row(t: Tables, s: _Step, since_ms: float | None) -> tuple[Any, ...]:
 
 
 def _at(table: pd.DataFrame, known: set[Place]) -> pd.DataFrame:
-    ledgers, entries = ids(table["ledger"]), ids(table["entry"])
-    rows: pd.DataFrame = table[np.logical_or.reduce([(ledgers == a) & (entries == b) for a, b in known])]
+    ledgers, first, last = ids(table["ledger"]), ids(table["entry"]), _last_entries(table)
+    rows: pd.DataFrame = table[np.logical_or.reduce([(ledgers == a) & (first <= b) & (b <= last) for a, b in known])]
     return rows
+
+
+def _last_entries(table: pd.DataFrame) -> Any:
+    """A batch read, and its reply, are about a run of entries."""
+    return ids(table["entry"]) + (np.maximum(ids(table["entries"]) - 1, 0) if "entries" in table else 0)
 
 
 def _sends_of(t: Tables, place: Place) -> Any:
@@ -148,6 +153,8 @@ def _storing(t: Tables, known: set[Place]) -> Iterator[_Step]:
     for row in calls.join(why_unanswered(t, calls, "bookie")).itertuples():
         place, adding = (row.ledger, row.entry), row.operation == "ADD_ENTRY"
         facts = [str(flag.name).lower().replace("_", " ") for flag in Flag if flag & row.flags]
+        if pd.notna(row.entries):
+            facts.append(f"{count(row.entries, 'entry', 'entries')} from this one on")
         if adding:
             facts += ["under a new id"] * (bool(written) and place not in written)
             facts += ["again"] * (row.bookie in written.setdefault(place, set()))
@@ -260,8 +267,8 @@ def _undelivered(points: Sequence[Tables], known: set[Place]) -> _Step:
 
 def _not_there(points: Sequence[Tables], ledger: int, entry: int) -> str:
     tables = [x for t in points for x in (t.receipts, t.deliveries, t.acks, t.bookie_requests, t.bookie_replies)]
-    named = pd.concat([x.loc[ids(x["entry"]) >= 0, ["ledger", "entry"]] for x in tables])
-    spans = named.groupby("ledger")["entry"].agg(["min", "max"])
+    named = pd.concat([x[["ledger", "entry"]].assign(last=_last_entries(x))[ids(x["entry"]) >= 0] for x in tables])
+    spans = named.groupby("ledger").agg({"entry": "min", "last": "max"})
     if spans.empty:
         return f"{ledger}:{entry} is not in this capture, which shows no entry's id at all"
     nearest = spans.iloc[np.argsort(np.abs(spans.index.to_numpy(float) - float(ledger)), kind="stable")]

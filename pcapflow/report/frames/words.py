@@ -93,6 +93,8 @@ def _notes(fields: Fields) -> Iterator[str]:
     yield from (flag.replace("_", " ") for flag in fields.get("flags", ()))
     if "batch_size" in fields:
         yield f"batch of {fields['batch_size']:,}"
+    if "entries" in fields:
+        yield count(fields["entries"], "entry", "entries")
     if "chunks" in fields:
         yield f"chunk {fields['chunk'] + 1:,} of {fields['chunks']:,}"
     yield from (phrase.format(fields[name]) for name, phrase in _PHRASES.items() if name in fields)

@@ -23,6 +23,7 @@ import pandas as pd
 
 from pcapflow.analysis.replicas import failures
 from pcapflow.analysis.requests import bookie_calls
+from pcapflow.model.bookkeeper_tables import READS
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.words import clock, count, listing
 from pcapflow.pipeline.tables import Tables
@@ -59,7 +60,7 @@ def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "bookkeeper")
     calls = bookie_calls(t)
     # Other operations are refused by bookies that merely lack the feature.
-    refused = calls[calls["status"].isin(_ERRORS) & calls["operation"].isin(("ADD_ENTRY", "READ_ENTRY"))]
+    refused = calls[calls["status"].isin(_ERRORS) & calls["operation"].isin(("ADD_ENTRY", *READS))]
     if len(refused):
         refused = failures(t, refused, TIMEOUT_S)
         for _, rows in refused[refused["how"] != "closed"].groupby("bookie", observed=True):

@@ -41,7 +41,8 @@ from pcapflow.rules.parts import cite, cite_packet, connection_names, first_row,
 EXPLAINED_BY = during(a_server, *OUTAGES)
 
 # Smaller differences come from scheduling. Reads differ more, as one bookie has an entry cached and another does not.
-_MARGIN_S = {"ADD_ENTRY": 0.03, "READ_ENTRY": 0.25}
+# A batch of entries takes longer to read than one, so each operation is compared with its like.
+_MARGIN_S = {"ADD_ENTRY": 0.03, "READ_ENTRY": 0.25, "BATCH_READ_ENTRY": 0.25}
 _RATIO = 5
 _QUANTILE = 0.9
 # Windows are short, so that a short fault is not averaged away, and grow where requests are few.

@@ -92,3 +92,16 @@ def test_a_cursor_entry_and_an_absent_one():
     assert "cursors" in steps(cluster, "unseen", 4)["detail"].item()
     with pytest.raises(InputError, match=r"7:0 is not in this capture.* 7 \(4\)"):
         steps(cluster, "seen")
+
+
+def test_an_entry_inside_a_batch_read():
+    cluster = Cluster()
+    failing, working = cluster.bookies[:2]
+    failing.exchange(bookkeeper.batch_read(LEDGER, 0, most=8), bookkeeper.batch_reply(LEDGER, 0, result=101))
+    working.exchange(bookkeeper.batch_read(LEDGER, 0, most=8), bookkeeper.batch_reply(LEDGER, 0, entries=4))
+    details = [detail.partition(" after")[0] for detail in steps(cluster, "seen", 3)["detail"]]
+    assert details == ["8 entries from this one on", "failed with EIO", "4 entries from this one on", "read"]
+    assert len(steps(cluster, "seen", 4)) == 2
+    with pytest.raises(InputError, match=r"7 \(0 to 7\)"):
+        steps(cluster, "seen", 8)
+    assert cluster.network.load().latency.set_index("measure").loc["bookie_read", "count"].tolist() == [2, 1, 1]

@@ -1,8 +1,10 @@
 import pytest
 
-from tests.support import pulsar
+from pcapflow.bookkeeper import bookkeeper_pb2 as pb
+from tests.support import bookkeeper, pulsar
 from tests.support.bookies import FENCE, FENCED, IO_ERROR, NO_ENTRY, READ_ONLY, RECOVER, TOO_MANY, A, B, Broker, C
-from tests.support.bookkeeper import read, read_reply
+from tests.support.bookkeeper import both_reads
+from tests.support.bookkeeper_talk import v3
 from tests.support.network import causes, only
 
 
@@ -16,6 +18,22 @@ def test_errors_explain_the_change(result, word):
     assert causes(report) == ["bookie-errors"]
     assert word in only(report, "bookie-errors").title
     assert only(report, "ensemble-change").caused_by
+
+
+@both_reads
+@pytest.mark.parametrize(("result", "expected"), [(IO_ERROR, ["bookie-errors"]), (NO_ENTRY, []), (0, [])])
+def test_reads_that_fail(result, expected, read, read_reply):
+    broker = Broker()
+    broker.to[B].exchange(read(7, 0), read_reply(7, 0, result))
+    assert causes(broker.judge()) == expected
+    assert broker.load().bookies[["reads", "errors"]].to_numpy().tolist() == [[1, result > 0]]
+
+
+@pytest.mark.parametrize(("status", "expected"), [("EIO", ["bookie-errors"]), ("EOK", [])])
+def test_a_batch_read_in_version_3(status, expected):
+    broker = Broker()
+    broker.to[B].exchange(v3(pb.Request, "BATCH_READ_ENTRY"), v3(pb.Response, "BATCH_READ_ENTRY", status=status))
+    assert causes(broker.judge()) == expected
 
 
 @pytest.mark.parametrize(
@@ -32,10 +50,11 @@ def test_which_refusals_need_action(result, times, expected):
 @pytest.mark.parametrize(
     ("finishes", "expected"), [(False, ["bookie-errors", "ledger-recovery"]), (True, ["ledger-recovery"])]
 )
-def test_recovery_with_a_silent_bookie(finishes, expected):
+@both_reads
+def test_recovery_with_a_silent_bookie(finishes, expected, read, read_reply):
     broker = Broker()
-    broker.to[A].exchange(read(7, -1, FENCE), read_reply(7, -1))
-    broker.to[B].client.send(read(7, -1, FENCE))
+    broker.fence(A)
+    broker.to[B].client.send(bookkeeper.read(7, -1, FENCE))
     if finishes:
         broker.to[A].exchange(read(7, 1, RECOVER), read_reply(7, 1, NO_ENTRY))
     broker.wait(40)

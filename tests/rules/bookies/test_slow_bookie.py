@@ -1,22 +1,23 @@
 import pytest
 
 from tests.support.bookies import A, B, Broker
-from tests.support.bookkeeper import add, added
+from tests.support.bookkeeper import add, added, batch_read, batch_reply, read, read_reply
 from tests.support.network import only
 
 QUICK, LAGGING = (0.002, 0.003), (0.002, 0.3)
+ADDS, READS, BATCHES = (add, added), (read, read_reply), (batch_read, batch_reply)
 
 
-def rounds(delays):
-    """Four adds a second to A and B, with their delays."""
+def rounds(delays, of_a=ADDS, of_b=ADDS):
+    """Four requests a second to A and B, with their delays."""
     broker = Broker()
     for second, (first, last) in enumerate(delays):
         entries = range(4 * second, 4 * second + 4)
-        for bookie in (A, B):
-            broker.to[bookie].client.send(*(add(7, entry) for entry in entries), acked=False)
-        for bookie, wait in ((A, first), (B, last - first)):
+        for bookie, (ask, _) in ((A, of_a), (B, of_b)):
+            broker.to[bookie].client.send(*(ask(7, entry) for entry in entries), acked=False)
+        for bookie, (_, answer), wait in ((A, of_a, first), (B, of_b, last - first)):
             broker.wait(wait)
-            broker.to[bookie].server.send(*(added(7, entry) for entry in entries), acked=False)
+            broker.to[bookie].server.send(*(answer(7, entry) for entry in entries), acked=False)
         broker.wait(max(0, 1 - last))
     return broker
 
@@ -33,3 +34,9 @@ def test_a_bookie_that_is_slow_for_a_while():
 )
 def test_what_is_not_a_slow_bookie(delays):
     assert rounds(delays).judge().findings == ()
+
+
+@pytest.mark.parametrize(("of_a", "of_b", "slow"), [(READS, READS, 1), (BATCHES, BATCHES, 1), (READS, BATCHES, 0)])
+def test_reads_are_compared_with_their_like(of_a, of_b, slow):
+    findings = rounds([LAGGING] * 20, of_a, of_b).judge().findings
+    assert [(finding.rule, finding.subjects) for finding in findings] == [("slow-bookie", (B,))] * slow
