@@ -9,7 +9,7 @@ from pcapflow.model.words import count
 _FIELDS = {
     "credential": ("auth_data", "original_auth_data", "AuthMessage.payload", "masterKey"),
     "key material": ("encryption_keys", "encryption_param"),
-    "identity": ("original_principal", "CommandConsumerStatsResponse.address"),
+    "identity": ("original_principal", "consumer_instance_id", "CommandConsumerStatsResponse.address"),
     "payload": ("payload", "body", "lacBody", "lastEntryBody"),
     "message key": ("partition_key", "ordering_key"),
     "properties": ("properties", "metadata", "subscription_properties", "property_filters", "requestContext"),

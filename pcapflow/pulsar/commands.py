@@ -15,7 +15,7 @@ WITH_ENTRY = (BaseCommand.SEND, BaseCommand.MESSAGE)
 # Each request that has a `request_id` or is answered by position, and its answer. ERROR can stand in for one.
 ANSWERS = {name: f"{name}_RESPONSE" for name in NAMES.values() if f"{name}_RESPONSE" in NAMES.values()} | {
     **dict.fromkeys(("SUBSCRIBE", "UNSUBSCRIBE", "SEEK", "CLOSE_PRODUCER", "CLOSE_CONSUMER"), "SUCCESS"),
-    "WATCH_TOPIC_LIST_CLOSE": "SUCCESS",
+    **dict.fromkeys(("WATCH_TOPIC_LIST_CLOSE", "SCALABLE_TOPIC_UNSUBSCRIBE"), "SUCCESS"),
     "WATCH_TOPIC_LIST": "WATCH_TOPIC_LIST_SUCCESS",
     "TC_CLIENT_CONNECT_REQUEST": "TC_CLIENT_CONNECT_RESPONSE",
     "PRODUCER": "PRODUCER_SUCCESS",

@@ -10,10 +10,12 @@ from pcapflow.pulsar.commands import NAMES, WITH_ENTRY, sent_by_client
 _HEAD = struct.Struct(">IIH").unpack_from
 # The first two bytes of the commands that nothing follows.
 _BARE = frozenset(0x0800 | number for number in NAMES if number not in WITH_ENTRY)
-# In every client a command opens with its type, then the tag of the field with the same number.
+# In every client a command opens with its type, then the tag of the field with the same number. That holds for
+# types newer than our schema too, so this has all that fit in one byte.
+_TYPES = range(1, 128)
 _OPENING = re.compile(
     b"\x08(?:%s)"
-    % b"|".join(re.escape(bytes([n, n << 3 | 2] if n < 16 else [n, n << 3 & 0x7F | 0x82, n >> 4])) for n in NAMES)
+    % b"|".join(re.escape(bytes([n, n << 3 | 2] if n < 16 else [n, n << 3 & 0x7F | 0x82, n >> 4])) for n in _TYPES)
 )
 
 

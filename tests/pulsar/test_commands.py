@@ -14,7 +14,7 @@ from tests.support.network import Network
 # Written out again, so that dropping a name from the product's table fails here.
 SECRET = {
     *("auth_data", "original_auth_data", "original_principal", "address", "metadata", "properties"),
-    *("subscription_properties", "property_filters", "name", "schema_data"),
+    *("subscription_properties", "property_filters", "name", "schema_data", "consumer_instance_id"),
 }
 
 
@@ -89,6 +89,14 @@ def test_unknown_fields_and_commands_are_counted_and_never_shown():
     connection.client.send(raw(b"\x08\x12\x92\x01\x09\xa2\x06\x06canary"), raw(b"\x08\x63\x9a\x06\x08\x0a\x06canary"))
     assert [(c.command, c.wire()) for c in contents(network)[2:]] == [("PING", {}), ("UNKNOWN_99", {})]
     assert network.tables().flaws.empty
+
+
+@pytest.mark.parametrize(("body_size", "counts"), [(b"\x02", {"UNKNOWN_99": 1, "PING": 1}), (b"\x01", {"PING": 1})])
+def test_an_unknown_command_that_opens_a_late_capture_counts_if_its_sizes_agree(body_size, counts):
+    network = Network()
+    connection = network.connect("10.1.0.100", "10.1.0.10:7777", handshake=False)
+    connection.client.send(raw(b"\x08\x63\x9a\x06" + body_size + b"\x08\x01"), pulsar.PING)
+    assert network.tables().frame_counts["pulsar"] == counts
 
 
 def test_a_newer_enum_value_deep_in_a_command_is_no_flaw():
