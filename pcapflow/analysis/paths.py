@@ -26,9 +26,8 @@ def paths(t: Tables) -> pd.DataFrame:
     usual = pd.Series([by_port.get(server.rpartition(":")[2]) for server in table["server"]], c.index, "str")
     ttls = [ids(c[f"{side}_ttl"]) for side in ("client", "server")]
     hops = sum(INITIAL_TTLS[np.searchsorted(INITIAL_TTLS, ttl)] - ttl for ttl in ttls)
-    proxies = table["client_host"][
-        (c["proxy_header"] | c["relays"].notna()) & (table["client_host"] != table["server_host"])
-    ]
+    relaying = c["proxy_header"] | c["relays"].notna() | says_it_is_a_proxy(t)
+    proxies = table["client_host"][relaying & (table["client_host"] != table["server_host"])]
     return table.assign(
         from_proxy=table["client_host"].isin(proxies),
         to_proxy=table["server_host"].isin(proxies),
@@ -36,6 +35,11 @@ def paths(t: Tables) -> pd.DataFrame:
         service=spoken.groupby(table["server"]).transform("first").fillna(usual),
         routers=pd.Series(hops, c.index, "Int64").where(np.minimum(*ttls) >= 0),
     )
+
+
+def says_it_is_a_proxy(t: Tables) -> pd.Series:
+    """For each stream, whether its CONNECT came from Pulsar's own proxy."""
+    return t.connections["stream"].isin(t.commands["stream"][t.commands["proxy_version"].notna()])
 
 
 def hosts_of(t: Tables) -> set[str]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
-from pcapflow.analysis.paths import paths
+from pcapflow.analysis.paths import paths, says_it_is_a_proxy
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions, versions
 from pcapflow.analysis.tcp_events import first_closes
@@ -54,7 +54,6 @@ def usage(t: Tables) -> pd.DataFrame:
         new_client=c["stream"].isin(s["stream"][s["announced"] & (s["id"] <= 1)]) & ~c["stream"].isin(reconnects),
         listening=c["stream"].isin(s["stream"][(s["role"] == "consumer") & ~s["ended"]]),
         client_host=c["real_client_host"].astype("str").fillna(paths(t)["client_host"]),
-        relayed=(c["proxy_header"] & c["real_client"].isna())
-        | c["stream"].isin(commands["stream"][commands["proxy_version"].notna()]),
+        relayed=(c["proxy_header"] & c["real_client"].isna()) | says_it_is_a_proxy(t),
     )
     return table[c["protocol"] == "pulsar"]

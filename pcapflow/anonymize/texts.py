@@ -11,7 +11,7 @@ _SCHEME = re.compile(r"((?:non-)?persistent://)?(.*)", re.DOTALL)
 _PULSARS_OWN_TOPICS = ("__change_events", "__transaction_buffer_snapshot", "healthcheck")
 _RETRY_MARKS = ("-RETRY", "-DLQ")
 _REPLICATOR = "pulsar.repl."
-_RELEASE = re.compile(r"(Pulsar[ -](Java|CPP|Go|Server))?([ -]?v?[0-9]{1,4}(\.[0-9]{1,4}){1,2})?")
+_RELEASE = re.compile(r"(Pulsar[ -](Java|CPP|Go|Server|proxy))?([ -]?v?[0-9]{1,4}(\.[0-9]{1,4}){1,2})?")
 _URL = re.compile(r"((?:pulsar(?:\+ssl)?|https?)://)?(?:.*://)?(.*?)(/?)", re.DOTALL)
 
 

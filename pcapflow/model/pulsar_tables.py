@@ -22,6 +22,8 @@ class AckKind(IntEnum):
 
 # The types of subscription that deal entries among their consumers, and those that serve one at a time.
 SHARED_TYPES, SOLE_TYPES = ("Shared", "Key_Shared"), ("Exclusive", "Failover")
+# Before 3.0 a proxy sends no version of its own, and this in the place of its client's.
+OLD_PROXY = "Pulsar proxy"
 
 _CONSUMER = Column("consumer_id", "int64", "Unique within the connection.")
 _PRODUCER = Column("producer_id", "int64", "Unique within the connection.")
@@ -135,7 +137,7 @@ COMMANDS = table(
     Column("tls_url", "text", "The same, for TLS."),
     Column("through_proxy", "Int8", "1 if the client is to reach that broker through the proxy."),
     Column("proxy_target", "text", "The broker that a CONNECT asks a proxy for."),
-    Column("proxy_version", "text", "Set where a proxy connects on a client's behalf."),
+    Column("proxy_version", "text", "Set where a proxy connects on a client's behalf. Before 3.0: `Pulsar proxy`."),
     Column("version", "text", "The client's or the server's version."),
     Column("protocol_version", "Int32", "The protocol version that it speaks."),
     Column("error", "text", "The ServerError."),

@@ -3,6 +3,7 @@
 from typing import Any
 
 from pcapflow.columns.tree import signed
+from pcapflow.model.pulsar_tables import OLD_PROXY
 from pcapflow.model.secrets import without_secrets
 from pcapflow.model.text import wire_text
 from pcapflow.pulsar.commands import full_topic, transaction_id
@@ -58,6 +59,8 @@ def command_columns(body: Any) -> dict[str, Any]:
                 row[column] = signed(value) if isinstance(value, int) else wire_text(value)
     if "topic" in row:
         row["topic"] = full_topic(row["topic"])
+    if row.get("version") == OLD_PROXY:
+        row.setdefault("proxy_version", OLD_PROXY)
     if "reason" in row:
         row["reason"] = without_secrets(row["reason"])
     return row

@@ -12,7 +12,7 @@ from pcapflow.model.selection import whole_topic
 from pcapflow.report.verdict.as_json import render_json
 from pcapflow.report.verdict.as_markdown import render_markdown
 from pcapflow.report.verdict.as_text import render_text
-from tests.support import pulsar
+from tests.support import clients, pulsar
 from tests.support.network import Network
 from tests.support.recordings import CAPTURES, path_of
 
@@ -100,6 +100,15 @@ def test_a_stand_in_is_never_an_address_of_the_capture():
     pulsar.connect(network, "192.0.2.2", broker="192.0.2.1:6650")
     report = pcapflow.diagnose(network.load(), mapping=Mapping(), select="idle-drop")
     assert report.host_names == {"192.0.2.3": "anon-broker-1", "192.0.2.4": "anon-client-1"}
+
+
+@pytest.mark.parametrize("close", [False, True])
+@pytest.mark.parametrize("proxy", clients.PROXIES)
+def test_a_proxy_is_still_known_as_one(proxy, close):
+    capture = clients.one_after_another(close, **proxy).load()
+    report = pcapflow.diagnose(capture, mapping=Mapping(), select=["connection-churn", "connection-leak"])
+    assert not report.findings
+    assert sorted(report.host_names.values()) == ["anon-broker-1", "anon-client-1", "anon-proxy-1"]
 
 
 def test_the_warning_of_a_missing_file_names_a_stand_in(tmp_path):

@@ -22,6 +22,7 @@ from pcapflow.anonymize.mapping import Mapping
         (texts.client_name, "pulsar.repl.east-->west", "pulsar.repl.anon-cluster-1-->anon-cluster-2"),
         (texts.version, "Pulsar-Java-v4.2.4-acme-billing", "Pulsar-Java-v4.2.4-anon-build-1"),
         (texts.version, "Pulsar Server4.2.4", "Pulsar Server4.2.4"),
+        (texts.version, "Pulsar proxy", "Pulsar proxy"),
         (texts.version, "acme 1.0", "anon-build-1"),
         (texts.reason, "Topic acme is Fenced by 10.0.0.1", '(text withheld, but for "fenced")'),
     ],
