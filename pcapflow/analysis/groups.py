@@ -7,8 +7,9 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.permits import balances
-from pcapflow.analysis.sessions import flows, versions
+from pcapflow.analysis.sessions import deliveries, flows, versions
 from pcapflow.analysis.spans import Axis, Spans, reaching
+from pcapflow.model.pulsar_tables import ENTRY_BUCKETS
 from pcapflow.pipeline.tables import Tables
 
 
@@ -31,12 +32,22 @@ def members(t: Tables) -> pd.DataFrame:
 
 @derived
 def groups(t: Tables) -> pd.DataFrame:
-    """What SUBSCRIBE said of each group, or null; `named` if that was seen for every member."""
+    """What SUBSCRIBE said of each group, or null; `named` if that was seen for every member.
+
+    `bucketed` if it deals out entry buckets. Where every SUBSCRIBE was missed, batches that name their bucket tell.
+    """
     s = peers(t)
     own = s.assign(server=versions(t)["server"].array.take(s["stream"].to_numpy())).groupby("group")
     said = ["whole_topic", "subscription", "subscription_type", "key_shared_mode", "durable", "server", "label"]
     counts = {"members": own["member"].nunique(), "partitions": own["lane"].nunique()}
-    return own[said].first().assign(**counts, named=own["announced"].all())
+    table = own[said].first().assign(**counts, named=own["announced"].all())
+    declared = (s["key_shared_mode"] == ENTRY_BUCKETS).groupby(s["group"]).any()
+    marked = by_session(t, deliveries(t).iloc[t.batch_keys["delivery"][t.batch_keys["bucketed"]]], "group")
+    # Segments that have a single consumer are Exclusive, beside those that are shared.
+    return table.assign(
+        subscription_type=table["subscription_type"].mask(declared, "Key_Shared"),
+        bucketed=declared | (table.index.isin(marked) & ~own["announced"].any()),
+    )
 
 
 @derived

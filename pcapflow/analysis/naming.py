@@ -124,7 +124,7 @@ class _Consumers:
         self._topics = ledger_topics(t).to_dict()
         self._lanes: dict[int, str | None] = {}
         s = peers(t)
-        seen = set(s.loc[s["announced"], ["client", "name", "subscription"]].itertuples(index=False, name=None))
+        seen = set(s.loc[s["announced"], ["client", "label", "subscription"]].itertuples(index=False, name=None))
         self._listed: defaultdict[str | None, list[Listed]] = defaultdict(list)
         for one in listed:
             if (one.client, one.name, one.subscription) not in seen or (one.connected_ns or 0) < t.start_ns - _SLACK_NS:

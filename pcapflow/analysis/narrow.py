@@ -10,6 +10,7 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.sessions import consumer_sessions, deliveries, producer_of, producer_sessions
 from pcapflow.analysis.spans import NEVER
 from pcapflow.columns.wire import Array
+from pcapflow.model.partitions import STORED
 from pcapflow.pipeline.tables import Tables
 
 
@@ -62,7 +63,7 @@ def ledger_topics(t: Tables) -> pd.Series:
     known = []
     for ledger, session, sessions in uses:
         # A topic that is not persistent has no ledgers, and says 0.
-        stored = sessions["topic"].astype("str").str.startswith("persistent:").to_numpy(bool)
+        stored = sessions["topic"].astype("str").str.startswith(STORED).to_numpy(bool)
         rows = stored[session] & (ledger.to_numpy() >= 0)
         one = pd.Series(session[rows]).groupby(ledger.to_numpy()[rows]).first()
         known.append(pd.Series(sessions["topic"].to_numpy()[one], one.index, "str"))

@@ -15,7 +15,7 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.sessions import consumer_sessions, deliveries
 from pcapflow.analysis.spans import Axis
 from pcapflow.columns.wire import Array, mix
-from pcapflow.model.selection import PARTITION_SUFFIX
+from pcapflow.model.selection import whole_topic
 from pcapflow.pipeline.tables import Tables
 
 # Peers get the same entry only when one of them leaves it behind. Other subscriptions get most entries too.
@@ -29,7 +29,7 @@ def peers(t: Tables) -> pd.DataFrame:
     It is `fleeting` on a topic that is not persistent. There every entry is 0:0, and none need be acknowledged.
     """
     s = consumer_sessions(t).copy()
-    s["whole_topic"] = s["topic"].astype("str").str.replace(PARTITION_SUFFIX, "", regex=True)
+    s["whole_topic"] = s["topic"].map(whole_topic, na_action="ignore").astype("str")
     s["fleeting"] = s["topic"].str.startswith("non-persistent:", na=False) | (s["topic"].isna() & _gets_no_ids(t))
     named_lane, named_group = (_number(s, topic, "subscription") for topic in ("topic", "whole_topic"))
     # Each session follows a leader: the first one of its lane.

@@ -8,6 +8,7 @@ from pcapflow.analysis.pairing import latest
 from pcapflow.analysis.quality import watched_until
 from pcapflow.analysis.requests import ids, requests
 from pcapflow.columns.wire import Array, mix
+from pcapflow.model.partitions import whole_names
 from pcapflow.pipeline.tables import Tables
 
 _SUBSCRIBE_COLUMNS = [
@@ -41,7 +42,7 @@ def producer_sessions(t: Tables) -> pd.DataFrame:
     """One row a session, labelled by its number.
 
     `announced` is false where the capture missed the PRODUCER: it then starts at its first frame, and name and
-    topic are null unless stats gave them. `label` is the name, or else endpoint and id.
+    topic are null unless stats gave them. `label` is the name without any `-seg-N`, or else endpoint and id.
     `end_ns` is the capture's end unless it has `ended`.
     """
     asked = _accepted(t, "PRODUCER")
@@ -129,7 +130,9 @@ def _sessions(
     sessions["host"] = pd.Series(of_connection(t, sessions, "real_client_host"), dtype="str").fillna(sessions["host"])
     sessions["version"] = versions(t)["client"].array.take(sessions["stream"].to_numpy())
     _give_names(t, sessions, id_column)
-    sessions["label"] = sessions["name"].fillna(sessions["client"] + "#" + sessions[id_column].astype("str"))
+    wholes = whole_names(sessions[["name", "topic"]].dropna().itertuples(index=False, name=None))
+    names = sessions["name"].map(wholes).astype("str").fillna(sessions["name"])
+    sessions["label"] = names.fillna(sessions["client"] + "#" + sessions[id_column].astype("str"))
     return _with_ends(t, sessions, id_column, closers)
 
 

@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 from pcapflow.analysis.refusals import UNLOADING
 from pcapflow.anonymize.mapping import Mapping
+from pcapflow.model.partitions import SEGMENT, SEGMENT_CLIENT
 from pcapflow.model.selection import split_endpoint, whole_topic
 
-_SCHEME = re.compile(r"((?:non-)?persistent://)?(.*)", re.DOTALL)
+_SCHEME = re.compile(r"((?:persistent|non-persistent|topic|segment)://)?(.*)", re.DOTALL)
 _PULSARS_OWN_TOPICS = ("__change_events", "__transaction_buffer_snapshot", "healthcheck")
 _RETRY_MARKS = ("-RETRY", "-DLQ")
 _REPLICATOR = "pulsar.repl."
@@ -38,7 +39,7 @@ def url(mapping: Mapping, text: str) -> str:
 
 
 def topic(mapping: Mapping, text: str) -> str:
-    whole = whole_topic(text)
+    whole = text.rpartition("/")[0] if SEGMENT.fullmatch(text) else whole_topic(text)
     parts = _SCHEME.fullmatch(whole)
     assert parts
     *above, local = parts[2].split("/")
@@ -55,7 +56,8 @@ def _marked(mapping: Mapping, kind: str, name: str) -> str:
 
 
 def client_name(mapping: Mapping, text: str, word: str = "producer") -> str:
-    return _replicator(mapping, text) or mapping.name("name", text, word)
+    whole, own = found.group("whole", "own") if (found := SEGMENT_CLIENT.fullmatch(text)) else (text, "")
+    return _replicator(mapping, text) or mapping.name("name", whole, word) + own
 
 
 def subscription(mapping: Mapping, text: str) -> str:

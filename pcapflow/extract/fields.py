@@ -12,7 +12,7 @@ _PLAIN = """
     initial_subscription_name producer_name producerName consumer_name consumerName client_version server_version
     proxy_version proxy_to_broker_url brokerServiceUrl brokerServiceUrlTls assignedBrokerServiceUrl
     assignedBrokerServiceUrlTls advertised_listener_name auth_method_name original_auth_method authPluginName message
-    error_message schema_version replicated_from replicate_to uuid
+    error_message schema_version replicated_from replicate_to uuid segment_topic resolved_topic_name legacy_topic_name
 """
 _ERROR_TEXTS = ("message", "error_message")
 _KEY_HASHES = ("entry_hash_min", "entry_hash_max")

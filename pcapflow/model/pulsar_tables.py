@@ -22,6 +22,9 @@ class AckKind(IntEnum):
 
 # The types of subscription that deal entries among their consumers, and those that serve one at a time.
 SHARED_TYPES, SOLE_TYPES = ("Shared", "Key_Shared"), ("Exclusive", "Failover")
+# The Key_Shared mode of a scalable topic's segment. A producer batches the keys of one bucket of hashes together, and
+# the broker deals out whole buckets. SUBSCRIBE says STICKY, but its ranges are the buckets, and no consumer's own.
+ENTRY_BUCKETS = "ENTRY_BUCKETS"
 # Before 3.0 a proxy sends no version of its own, and this in the place of its client's.
 OLD_PROXY = "Pulsar proxy"
 
@@ -88,6 +91,7 @@ BATCH_KEYS = table(
     Column("delivery", "int64", "The row of `deliveries`."),
     Column("key_hash", "Int32", "Null for members with no key."),
     Column("messages", "int32", "Members with that key."),
+    Column("bucketed", "bool", "Whether the producer marked the batch with its entry bucket."),
 )
 
 FLOWS = table("flows", "One row a FLOW.", _CONSUMER, Column("permits", "int64", "Permits granted."))
@@ -124,7 +128,7 @@ COMMANDS = table(
     Column("priority", "Int32", "A consumer's priority level; 0 is the highest."),
     Column("durable", "Int8", "0 for a reader."),
     Column("read_compacted", "Int8", "1 if a consumer reads the topic as compaction left it."),
-    Column("key_shared_mode", "text", "AUTO_SPLIT or STICKY."),
+    Column("key_shared_mode", "text", "AUTO_SPLIT, STICKY, or ENTRY_BUCKETS for `entryBucketDispatch`."),
     Column("out_of_order", "Int8", "1 if a Key_Shared consumer allows delivery out of order."),
     Column("active", "Int8", "Whether a Failover consumer is now the active one."),
     Column("ready", "Int8", "0 while an exclusive producer has to wait."),

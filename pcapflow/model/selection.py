@@ -10,12 +10,12 @@ from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 
 from pcapflow.model.errors import InputError
 from pcapflow.model.moments import Moment
+from pcapflow.model.partitions import PARTITION, SEGMENT
 from pcapflow.model.words import clock, listing, period
 
 # For each address, its names. The first is the one to show.
 HostNames = Mapping[str, tuple[str, ...]]
 _Place = tuple[IPv4Network | IPv6Network, int | None]
-PARTITION_SUFFIX = r"-partition-\d+$"
 
 
 def split_endpoint(text: str) -> tuple[str, int | None]:
@@ -25,7 +25,10 @@ def split_endpoint(text: str) -> tuple[str, int | None]:
 
 
 def whole_topic(topic: str) -> str:
-    return re.sub(PARTITION_SUFFIX, "", topic)
+    """Without its partition or segment. Pulsar calls a scalable topic `topic://TENANT/NAMESPACE/NAME`."""
+    if segment := SEGMENT.fullmatch(topic):
+        return f"topic://{segment['whole']}" if segment["scheme"] else segment["whole"]
+    return partition["whole"] if (partition := PARTITION.fullmatch(topic)) else topic
 
 
 @dataclass(frozen=True)

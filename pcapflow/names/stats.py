@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from pcapflow.model.errors import InputError
 from pcapflow.model.listed import Listed
 from pcapflow.model.moments import parse_moment
+from pcapflow.model.partitions import whole_names
 from pcapflow.names.files import json_object, read_text
 from pcapflow.pulsar.commands import full_topic
 
@@ -19,6 +21,8 @@ _POSITIONS = ("readPositionWhenJoining", "lastSentPositionWhenJoining")
 def read_stats(arguments: Iterable[str]) -> list[Listed]:
     """Each is `FILE` or `TOPIC=FILE`. Of one that is listed twice, the later word counts."""
     listed = sorted((one for argument in arguments for one in _read(argument)), key=lambda one: one.taken_ns)
+    wholes = whole_names((one.name, one.topic) for one in listed if one.name and one.topic)
+    listed = [replace(one, name=wholes[one.name]) if one.name in wholes else one for one in listed]
     keys = ((x.client, x.name, x.subscription, x.connected_ns or x.source, x.producer_id, x.topic) for x in listed)
     return list(dict(zip(keys, listed, strict=True)).values())
 
@@ -30,6 +34,11 @@ def _read(argument: str) -> list[Listed]:
     wrong = InputError(f"{path} is not the JSON of `pulsar-admin topics stats` or `partitioned-stats`")
     if not stats.keys() & {"subscriptions", "publishers"}:
         raise wrong
+    if "layout" in stats:
+        raise InputError(
+            f"{path} sums up a scalable topic, and does not say which connection serves which segment. For each "
+            "segment that it names, save `pulsar-admin scalable-topics segment-stats SEGMENT` and give SEGMENT=FILE"
+        )
     try:
         partitions = stats.get("partitions") or {topic: stats}
         clients = [client for own in partitions.values() for _, _, client in _clients(own)]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from pcapflow.capture.records import start_of
 from pcapflow.model.frame import Frame
+from pcapflow.model.partitions import STORED
 from pcapflow.model.selection import Extent, Selection, Wanted
 from pcapflow.pipeline.blocks import Pipeline
 
@@ -52,7 +53,7 @@ class _Sieve:
             return self._ledger_topics.get(fields.get("ledger", -1))
         if topic is None:
             self.seen.nameless |= "consumer_id" in fields or "producer_id" in fields
-        elif fields.get("ledger", -1) >= 0 and topic.startswith("persistent:"):
+        elif fields.get("ledger", -1) >= 0 and topic.startswith(STORED):
             self._ledger_topics[fields["ledger"]] = topic
         return topic
 

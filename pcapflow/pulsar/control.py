@@ -3,7 +3,7 @@
 from typing import Any
 
 from pcapflow.columns.tree import signed
-from pcapflow.model.pulsar_tables import OLD_PROXY
+from pcapflow.model.pulsar_tables import ENTRY_BUCKETS, OLD_PROXY
 from pcapflow.model.secrets import without_secrets
 from pcapflow.model.text import wire_text
 from pcapflow.pulsar.commands import full_topic, transaction_id
@@ -49,7 +49,7 @@ def command_columns(body: Any) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for field, value in body.ListFields():
         if field.name == "keySharedMeta":
-            row |= command_columns(value)
+            row |= command_columns(value) | ({"key_shared_mode": ENTRY_BUCKETS} if value.entryBucketDispatch else {})
         elif field.name == "txnid_least_bits":
             row["transaction"] = transaction_id(body.txnid_most_bits, value)
         elif (column := _COLUMNS.get(field.name)) and not field.is_repeated and not field.message_type:

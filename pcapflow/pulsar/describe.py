@@ -8,6 +8,7 @@ from pcapflow.columns.frames import Frames
 from pcapflow.columns.pending import Pending
 from pcapflow.columns.tree import parse, tree
 from pcapflow.model.frame import Content, Fields, Place
+from pcapflow.model.selection import whole_topic
 from pcapflow.pulsar.commands import ANSWERS, BODIES, WITH_ENTRY, command_name, full_topic, is_complete, unacknowledged
 from pcapflow.pulsar.describe_entry import Entry
 from pcapflow.pulsar.entries import source_position
@@ -20,6 +21,7 @@ _REPLIES = {*ANSWERS.values(), "ERROR"}
 _COPIED = (*SESSION_NAMES, "request_id", "sequence_id", "error", "redelivery_count", "ack_type")
 _RENAMED = {name: name for name in _COPIED} | {
     "subType": "subscription_type",
+    "resolved_topic_name": "topic",
     "error_code": "error",
     "message": "reason",
     "error_message": "reason",
@@ -69,6 +71,8 @@ class PulsarDescriber:
         fields = {_RENAMED[k]: v for k, v in own.items() if k in _RENAMED and not isinstance(v, dict | list)}
         if "topic" in fields:
             fields["topic"] = full_topic(fields["topic"])
+        elif segments := own.get("assignment", {}).get("segments"):
+            fields["topic"] = whole_topic(segments[0]["segment_topic"])
         fields |= _message_ids(own) | (entry.fields() if entry else {})
         if own.get("txnid_least_bits", -1) >= 0:
             fields["transaction"] = f"{own.get('txnid_most_bits', 0)}:{own['txnid_least_bits']}"

@@ -129,7 +129,7 @@ class PulsarRows:
             self._sampler.not_keyed.discard((where["stream"], consumer))
         else:
             self._sampler.not_keyed.add((where["stream"], consumer))
-        for span in body.keySharedMeta.hashRanges:
+        for span in () if body.keySharedMeta.entryBucketDispatch else body.keySharedMeta.hashRanges:
             self._sink.rows(tables.HASH_RANGES).add(**where, consumer_id=consumer, start=span.start, end=span.end)
 
     def _acks(self, frames: Frames, types: Array) -> None:

@@ -60,7 +60,7 @@ class BatchSampler:
         if work > self._work_left:
             return
         self._work_left -= work
-        where = frames.where_is(row)
+        batch = frames.where_is(row) | {"delivery": first_row + row, "bucketed": metadata.HasField("entry_hash_min")}
         found = members(metadata, data[parts.payload[row] : parts.end[row]])
         for key, count in Counter(key_of(member) for member, _ in found if not member.compacted_out).items():
-            self._sink.rows(BATCH_KEYS).add(**where, delivery=first_row + row, key_hash=key, messages=count)
+            self._sink.rows(BATCH_KEYS).add(**batch, key_hash=key, messages=count)

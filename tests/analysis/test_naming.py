@@ -96,3 +96,18 @@ def test_one_that_inherited_the_port_gives_no_name(named, stats):
 def test_other_json_is_refused(named, other):
     with pytest.raises(InputError, match="is not the JSON of"):
         named(other)
+
+
+def test_a_segments_stats_name_its_clients_as_the_application_does(named, stats):
+    segment = "segment://public/default/mail/0000-7fff-2"
+    for consumer in stats["subscriptions"]["send"]["consumers"]:
+        consumer["consumerName"] += "-seg-2"
+    table = named(stats, f"{segment}=").subscriptions.dropna(subset="consumer_name")
+    assert table[["consumer", "topic"]].to_numpy().tolist() == [
+        [m, "topic://public/default/mail"] for m in ("m1", "m2")
+    ]
+
+
+def test_the_sums_of_a_scalable_topic_are_refused_with_what_to_save_instead(named):
+    with pytest.raises(InputError, match="segment-stats"):
+        named({"layout": {"segments": {}}, "producers": [], "subscriptions": {}})

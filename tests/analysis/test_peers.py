@@ -1,6 +1,8 @@
+import pytest
+
 from pcapflow.analysis.peers import peers
 from tests.support import pulsar
-from tests.support.consumers import LEDGER, Script
+from tests.support.consumers import LEDGER, SEGMENTS, Script
 
 
 def test_partitions_make_one_group_and_one_member():
@@ -11,6 +13,25 @@ def test_partitions_make_one_group_and_one_member():
     assert list(table["lane"]) == [0, 1, 0, 1, 2, 3]
     assert list(table["group"]) == [0, 0, 0, 0, 1, 1]
     assert list(table["member"]) == [0, 0, 1, 1, 2, 2]
+
+
+PARTITIONS = [f"orders-partition-{n}" for n in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("topics", "name", "label", "whole"),
+    [
+        (SEGMENTS, "w-seg-{}", "w", "topic://public/default/orders"),
+        (PARTITIONS, "w-seg-{}", "w", "persistent://public/default/orders"),
+        (PARTITIONS, "eu-seg-1", "eu-seg-1", "persistent://public/default/orders"),
+    ],
+)
+def test_a_consumer_is_one_member_whatever_it_is_called_on_each_segment(topics, name, label, whole):
+    script = Script()
+    script.worker(topics=topics, name=name)
+    capture = script.play().load()
+    assert capture.subscriptions[["consumer_name", "topic", "partitions"]].to_numpy().tolist() == [[label, whole, 3]]
+    assert capture.consumers["consumer_name"].tolist() == [name.format(n) for n in range(3)]
 
 
 def test_a_shared_name_is_two_members_and_a_reconnect_is_one():

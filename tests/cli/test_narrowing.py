@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import bookkeeper, pulsar
 from tests.support.cli import run
+from tests.support.consumers import SEGMENTS
 from tests.support.network import Network
 from tests.support.recordings import FIREWALL
 
@@ -116,3 +117,22 @@ def test_names_stand_beside_addresses_and_scripts_keep_addresses(ask, tmp_path):
 def test_hosts_are_named(tmp_path, command, shown):
     (tmp_path / "hosts").write_text("10.2.0.22 bookie-2\n")
     assert shown in run(command[0], FIREWALL, *command[1:], "--hosts", tmp_path / "hosts").stdout
+
+
+@pytest.mark.parametrize(("topic", "adds", "updates"), [("orders", 3, 2), (SEGMENTS[1], 1, 0)])
+def test_a_scalable_topic_has_the_ledgers_of_its_segments_and_the_news_of_them(topic, adds, updates):
+    network = Network()
+    shop, bookie = pulsar.connect(network, "10.1.0.100"), network.connect("10.1.0.10", "10.1.0.21:3181")
+    for n, name in enumerate([*SEGMENTS, "mail"]):
+        pulsar.create_producer(shop, f"shop-seg-{n}", name, n)
+        shop.exchange(pulsar.send(0, producer_id=n), pulsar.receipt(0, 7 + n, 0, n))
+        bookie.exchange(bookkeeper.add(7 + n, 1), bookkeeper.added(7 + n, 1))
+    segment = {"segment_id": 0, "hash_start": 0, "hash_end": 0x5554, "segment_topic": SEGMENTS[0]}
+    assignment = {"layout_epoch": 1, "segments": [segment]}
+    shop.server.send(
+        pulsar.command("SCALABLE_TOPIC_UPDATE", session_id=1, resolved_topic_name="topic://public/default/orders"),
+        pulsar.command("SCALABLE_TOPIC_ASSIGNMENT_UPDATE", consumer_id=9, assignment=assignment),
+    )
+    frames = run("frames", "-", "--topic", topic, stdin=network.file()).stdout
+    assert (frames.count("ADD_ENTRY "), frames.count("SCALABLE_TOPIC")) == (adds, updates)
+    assert network.load().narrow(topic=topic).bookies["adds"].tolist() == [adds]

@@ -10,6 +10,14 @@ def test_a_topic_may_be_short_whole_or_a_glob():
     assert [typed for typed in right + wrong if Selection(topics=(typed,)).has_topic(full)] == right
 
 
+def test_a_scalable_topic_means_all_its_segments():
+    full = "segment://shop/eu/orders/0000-7fff-1"
+    right = ["orders", "shop/eu/orders", "topic://shop/eu/orders", "orders/0000-7fff-1", full]
+    wrong = ["eu", "orders/8000-ffff-2", "persistent://shop/eu/orders"]
+    assert [typed for typed in right + wrong if Selection(topics=(typed,)).has_topic(full)] == right
+    assert not Selection(topics=("eu",)).has_topic("persistent://shop/eu/0000-7fff-1")
+
+
 @pytest.mark.parametrize(
     ("endpoint", "right", "wrong"),
     [

@@ -6,6 +6,12 @@ from tests.support import pulsar
 from tests.support.network import START_NS, Network
 
 LEDGER = 7
+SEGMENTS = [f"segment://public/default/orders/{own}" for own in ("0000-5554-0", "5555-aaa9-1", "aaaa-ffff-2")]
+BUCKETS = {
+    "keySharedMode": "STICKY",
+    "hashRanges": [{"start": 0, "end": 32767}, {"start": 32768, "end": 65535}],
+    "entryBucketDispatch": True,
+}
 
 
 both_starts = pytest.mark.parametrize("late", [False, True])
@@ -16,11 +22,14 @@ class Script:
         self.kind, self.network, self.steps, self.entries, self.workers = kind, Network(), [], 0, 0
 
     def worker(self, queue=1000, name=None, host=None, client="Pulsar-Java-v4.2.4", topics=("orders",), **fields):
+        """A `name` may hold `{}` for the number of each topic."""
         self.workers += 1
         connection = pulsar.connect(self.network, host or f"10.1.0.{100 + self.workers}", client=client)
         for number, topic in enumerate(topics):
             name = name or f"worker-{self.workers}"
-            pulsar.subscribe(connection, name, self.kind, topic, consumer_id=number, queue=queue, **fields)
+            pulsar.subscribe(
+                connection, name.format(number), self.kind, topic, consumer_id=number, queue=queue, **fields
+            )
         return connection
 
     def joins(self, at, number, **fields):
@@ -34,11 +43,11 @@ class Script:
     def says(self, at, side, *frames, missed=False):
         self.steps.append((at, side, frames, missed))
 
-    def deliver(self, at, worker, ack_after=None, key=None, batch=None, flow=True, partition=0):
+    def deliver(self, at, worker, ack_after=None, key=None, batch=None, flow=True, partition=0, **metadata):
         """The next entry. `batch` lists its members' keys."""
         self.entries += 1
         ledger = LEDGER + partition
-        own = {"sequence_id": self.entries * len(batch or [key])}
+        own = {"sequence_id": self.entries * len(batch or [key])} | metadata
         stored = pulsar.batch(batch, **own) if batch else pulsar.entry(partition_key=key, **own)
         self.says(at, worker.server, pulsar.message(ledger, self.entries, stored, partition))
         if ack_after is not None:

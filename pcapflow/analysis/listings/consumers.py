@@ -37,6 +37,7 @@ def subscriptions(t: Tables) -> pd.DataFrame:
     row = row.where(selected_sessions(t, s), -1)
     own = s.groupby(row)
     table = _rows(t, row, named["whole_topic_of_group"], "group")
+    table["consumer_name"] = table["consumer"].where(table["consumer_name"].notna())
     group = own["group"].first()
     table["subscription"] = groups(t)["subscription"].reindex(group).to_numpy()
     numbers = {one: number for number, one in enumerate(group.drop(-1, errors="ignore").unique(), 1)}

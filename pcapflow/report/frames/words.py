@@ -15,7 +15,7 @@ _MOST_PAYLOAD = 60
 _TOLD_IN_FULL = frozenset(("SEND", "SEND_RECEIPT", "MESSAGE", "FLOW", "ADD_ENTRY", "ADD_ENTRY_RESPONSE"))
 _ALREADY_TOLD = frozenset(
     (
-        *("subType", "consumer_name", "producer_name", "consumer_id", "producer_id"),
+        *("subType", "resolved_topic_name", "consumer_name", "producer_name", "consumer_id", "producer_id"),
         *("request_id", "sequence_id", "message_id", "message_ids", "last_message_id", "ack_type", "feature_flags"),
         *("error", "error_code", "message", "error_message", "txnid_most_bits", "txnid_least_bits"),
         *("header", "status", "rc", "opcode", "flags", "flag", "ledgerId", "entryId", "masterKey"),

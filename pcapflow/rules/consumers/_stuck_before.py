@@ -29,7 +29,7 @@ def stuck_before(t: Tables, least_s: float, times_usual: float, remedy: Callable
     # The library of a dead host would not ping, and a consumer of several partitions may be busy with another.
     alive = set(_keepalives(t)["stream"])
     working = peers(t).loc[acks(t)["session"].unique()]
-    busy = set(zip(working["host"], working["name"].astype("str").fillna(""), strict=True))
+    busy = set(zip(working["host"], working["label"].where(working["name"].notna(), ""), strict=True))
     by_subscription: defaultdict[str, _Stuck] = defaultdict(list)
     for stream, one in suspects:
         host = t.connections.at[stream, "client_host"]

@@ -26,7 +26,7 @@ from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session
 from pcapflow.analysis.sessions import acks
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
-from pcapflow.model.pulsar_tables import SHARED_TYPES, AckKind
+from pcapflow.model.pulsar_tables import SHARED_TYPES, SOLE_TYPES, AckKind
 from pcapflow.model.words import clock, count
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.case import Case, Results
@@ -42,6 +42,7 @@ def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t)
     g, a = groups(t), acks(t)
     a = a[is_kind(a, AckKind.CUMULATIVE)]
+    a = a[~pd.Index(by_session(t, a, "subscription_type")).isin(SOLE_TYPES)]  # Segments may differ in type.
     kind = g["subscription_type"]
     shares = kind.isin(SHARED_TYPES) | (kind.isna() & (g["members"] > 1))
     a = a[shares.to_numpy(bool)[by_session(t, a, "group")]]

@@ -22,6 +22,7 @@ Turn on key-based batching at the producer, or turn batching off.
 import pandas as pd
 
 from pcapflow.analysis.fates import fates
+from pcapflow.analysis.groups import groups
 from pcapflow.model.finding import Confidence, Finding, Remedy, Severity
 from pcapflow.model.text import key_label
 from pcapflow.model.words import count, listing, percent
@@ -41,7 +42,7 @@ def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t)
     inside = t.batch_keys.dropna(subset="key_hash")
     inside = inside.assign(group=fates(t)["group"].to_numpy()[inside["delivery"]])
-    inside = inside[sharing(t, "Key_Shared").to_numpy()[inside["group"]]]
+    inside = inside[(sharing(t, "Key_Shared") & ~groups(t)["bucketed"]).to_numpy()[inside["group"]]]
     suspects = inside["group"][inside["delivery"].duplicated()]
     for group, own in inside[inside["group"].isin(suspects)].groupby("group"):
         if found := _judge(Subscription(t, group), own):

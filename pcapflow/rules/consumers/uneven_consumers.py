@@ -79,6 +79,7 @@ def check(t: Tables, case: Case) -> Results:
     g, m = groups(t), members(t)
     # Without SUBSCRIBE, uneven keys cannot be told from sticky ranges.
     dealt = sharing(t, "Shared") | (sharing(t, "Key_Shared") & g["named"] & (g["key_shared_mode"] != "STICKY"))
+    dealt &= ~(g["bucketed"] & g["named"])  # A segment may have fewer buckets than consumers.
     if not dealt.any():
         return
     rows = turns(t)

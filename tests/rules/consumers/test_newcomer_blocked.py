@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import pulsar
-from tests.support.consumers import Script, second
+from tests.support.consumers import BUCKETS, Script, second
 from tests.support.network import only
 from tests.support.recordings import recorded
 
@@ -27,8 +27,9 @@ def newcomer(ack_after=None, permits=1000, withheld=True, **fields):
     return script.play().diagnose(select="newcomer-blocked")
 
 
-def test_without_producers_the_ids_passed_over_show_the_hold():
-    finding = only(newcomer(), "newcomer-blocked")
+@pytest.mark.parametrize("mode", [None, BUCKETS])
+def test_without_producers_the_ids_passed_over_show_the_hold(mode):
+    finding = only(newcomer(keySharedMeta=mode), "newcomer-blocked")
     assert (finding.confidence, finding.metrics["entries"], second(finding.scope.start_ns)) == ("possible", 14, 2)
 
 
@@ -38,6 +39,7 @@ def test_without_producers_the_ids_passed_over_show_the_hold():
         {"ack_after": 3},
         {"permits": 0},
         {"withheld": False},
+        {"withheld": False, "keySharedMeta": BUCKETS},
         {"keySharedMeta": {"keySharedMode": "AUTO_SPLIT", "allowOutOfOrderDelivery": True}},
     ],
     ids=str,

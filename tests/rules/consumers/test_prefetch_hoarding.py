@@ -1,8 +1,9 @@
 import pytest
 
+from pcapflow.anonymize.mapping import Mapping
 from tests.support import pulsar
-from tests.support.consumers import Script, second
-from tests.support.network import causes, only
+from tests.support.consumers import SEGMENTS, Script, second
+from tests.support.network import causes, diagnose, only
 from tests.support.recordings import recorded
 
 
@@ -16,6 +17,17 @@ def test_three_tasks_on_a_real_cluster():
     assert "Java refuses 0 on a partitioned topic" in finding.remedy.for_good
     assert finding.scope.subscriptions == ("persistent://public/default/tasks work",)
     assert len(finding.scope.topics) == 3
+
+
+@pytest.mark.parametrize("topic", ["orders", "orders/5555-aaa9-1"])
+def test_three_tasks_on_three_segments(topic):
+    script = Script()
+    first, *_ = (script.worker(1, f"w{n}-seg-{{}}", topics=SEGMENTS) for n in range(3))
+    for n in range(3):
+        script.deliver(1, first, ack_after=20 * (n + 1), partition=n)
+    capture = script.play(until=70).load().narrow(topic=topic)
+    assert only(diagnose(capture), "prefetch-hoarding").subjects == ("w0",)
+    assert only(diagnose(capture, mapping=Mapping()), "prefetch-hoarding").subjects == ("anon-consumer-1",)
 
 
 def queue_up(script, worker, at, times):
