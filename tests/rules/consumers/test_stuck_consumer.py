@@ -4,7 +4,7 @@ import pytest
 
 from pcapflow.rules.consumers import stuck_consumer
 from tests.support import pulsar
-from tests.support.consumers import LEDGER, Script, second
+from tests.support.consumers import LEDGER, SEGMENTS, Script, second
 from tests.support.network import START_NS, Network, causes, diagnose, load, not_checked, only
 from tests.support.recordings import recorded
 
@@ -140,7 +140,7 @@ def only_pings():
     return network.load()
 
 
-def by_stats(capture, folder, taken_s=130, **differences):
+def by_stats(capture, folder, taken_s=130, topic="", **differences):
     """It finished 500 messages in 50 s, and stopped 50 s before the capture."""
     start_ms = START_NS // 10**6
     consumer = {"consumerName": "worker", "address": "/10.1.0.102:5000", "connectedSince": "2027-01-15T08:00:00Z"}
@@ -149,7 +149,7 @@ def by_stats(capture, folder, taken_s=130, **differences):
     subscriptions = {"work": {"type": "Shared", "consumers": [consumer]}}
     stats = {"lastPublishTimeStamp": start_ms + taken_s * 1000, "subscriptions": subscriptions}
     (folder / "stats").write_text(json.dumps(stats))
-    return diagnose(capture.narrow(stats=str(folder / "stats")), select=["stuck-consumer"]).findings
+    return diagnose(capture.narrow(stats=f"{topic}{folder / 'stats'}"), select=["stuck-consumer"]).findings
 
 
 def test_the_stats_show_one_that_stopped_before_the_capture(only_pings, tmp_path):
@@ -164,3 +164,17 @@ def test_the_stats_show_one_that_stopped_before_the_capture(only_pings, tmp_path
 )
 def test_stats_that_show_no_stall(only_pings, tmp_path, differences):
     assert not by_stats(only_pings, tmp_path, **differences)
+
+
+@pytest.mark.parametrize(("busy", "stuck"), [("worker-seg-1", []), ("other-seg-1", [("worker",)])])
+def test_one_that_works_on_another_segment_has_not_stopped(tmp_path, busy, stuck):
+    network = Network()
+    connection = pulsar.connect(network, "10.1.0.102", port=5000)
+    network.wait(100)
+    network.start_capture()
+    pulsar.subscribe(connection, busy, topic=SEGMENTS[1], consumer_id=1)
+    connection.server.send(pulsar.message(LEDGER, 0, consumer_id=1))
+    connection.client.send(pulsar.ack(LEDGER, 0, consumer_id=1))
+    connection.exchange(pulsar.PING, pulsar.PONG, after=30)
+    findings = by_stats(network.load(), tmp_path, topic=f"{SEGMENTS[0]}=", consumerName="worker-seg-0")
+    assert [finding.subjects for finding in findings] == stuck
