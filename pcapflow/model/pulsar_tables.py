@@ -25,8 +25,6 @@ SHARED_TYPES, SOLE_TYPES = ("Shared", "Key_Shared"), ("Exclusive", "Failover")
 # The Key_Shared mode of a scalable topic's segment. A producer batches the keys of one bucket of hashes together, and
 # the broker deals out whole buckets. SUBSCRIBE says STICKY, but its ranges are the buckets, and no consumer's own.
 ENTRY_BUCKETS = "ENTRY_BUCKETS"
-# Before 3.0 a proxy sends no version of its own, and this in the place of its client's.
-OLD_PROXY = "Pulsar proxy"
 
 _CONSUMER = Column("consumer_id", "int64", "Unique within the connection.")
 _PRODUCER = Column("producer_id", "int64", "Unique within the connection.")
@@ -141,7 +139,9 @@ COMMANDS = table(
     Column("tls_url", "text", "The same, for TLS."),
     Column("through_proxy", "Int8", "1 if the client is to reach that broker through the proxy."),
     Column("proxy_target", "text", "The broker that a CONNECT asks a proxy for."),
-    Column("proxy_version", "text", "Set where a proxy connects on a client's behalf. Before 3.0: `Pulsar proxy`."),
+    Column(
+        "proxy_version", "text", "Set where a proxy connects on a client's behalf. `Pulsar proxy` for one before 3.0."
+    ),
     Column("version", "text", "The client's or the server's version."),
     Column("protocol_version", "Int32", "The protocol version that it speaks."),
     Column("error", "text", "The ServerError."),

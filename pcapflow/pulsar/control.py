@@ -3,11 +3,15 @@
 from typing import Any
 
 from pcapflow.columns.tree import signed
-from pcapflow.model.pulsar_tables import ENTRY_BUCKETS, OLD_PROXY
+from pcapflow.model.pulsar_tables import ENTRY_BUCKETS
 from pcapflow.model.secrets import without_secrets
 from pcapflow.model.text import wire_text
 from pcapflow.pulsar.commands import full_topic, transaction_id
+from pcapflow.pulsar.pulsar_pb2 import CommandConnect
 
+# A proxy has no `proxy_version` before 3.0. Up to 2.10.3 and 2.11.0 it gives this as its client's version. Later ones
+# show only by naming their client's principal, where clients authenticate.
+_OLD_PROXY = "Pulsar proxy"
 _COLUMNS = {
     "request_id": "request_id",
     "consumer_id": "consumer_id",
@@ -59,8 +63,8 @@ def command_columns(body: Any) -> dict[str, Any]:
                 row[column] = signed(value) if isinstance(value, int) else wire_text(value)
     if "topic" in row:
         row["topic"] = full_topic(row["topic"])
-    if row.get("version") == OLD_PROXY:
-        row.setdefault("proxy_version", OLD_PROXY)
+    if isinstance(body, CommandConnect) and (body.client_version == _OLD_PROXY or body.original_principal):
+        row.setdefault("proxy_version", _OLD_PROXY)
     if "reason" in row:
         row["reason"] = without_secrets(row["reason"])
     return row

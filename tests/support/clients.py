@@ -6,7 +6,12 @@ from tests.support.pulsar import command, receipt, send
 
 HOST, OTHER_HOST = "10.1.0.100", "10.1.0.101"
 BROKER, OTHER_BROKER = "10.1.0.10:6650", "10.1.0.11:6650"
-PROXIES = [{"proxy_version": "4.2.4"}, {"client_version": "Pulsar proxy"}, {"header": b"PROXY UNKNOWN\r\n"}]
+PROXIES = [
+    {"proxy_version": "4.2.4"},
+    {"client_version": "Pulsar proxy"},
+    {"original_principal": "canary"},
+    {"header": b"PROXY UNKNOWN\r\n"},
+]
 
 
 def one_after_another(close, number=22, gap=0.5, header=b"", pooled=False, consume=False, sends=1, **hello):
