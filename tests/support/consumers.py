@@ -28,7 +28,7 @@ class Script:
         for number, topic in enumerate(topics):
             name = name or f"worker-{self.workers}"
             pulsar.subscribe(
-                connection, name.format(number), self.kind, topic, consumer_id=number, queue=queue, **fields
+                connection, name.replace("{}", str(number)), self.kind, topic, consumer_id=number, queue=queue, **fields
             )
         return connection
 
