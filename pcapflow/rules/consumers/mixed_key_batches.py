@@ -24,6 +24,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pcapflow.analysis.fates import fates
+from pcapflow.analysis.groups import groups
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.ids import Consumer
 from pcapflow.model.merging import Names
@@ -99,7 +100,7 @@ def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t)
     inside = t.batch_keys.dropna(subset="key_hash")
     inside = inside.assign(group=fates(t)["group"].to_numpy()[inside["delivery"]])
-    inside = inside[sharing(t, "Key_Shared").to_numpy()[inside["group"]]]
+    inside = inside[(sharing(t, "Key_Shared") & ~groups(t)["bucketed"]).to_numpy()[inside["group"]]]
     suspects = inside["group"][inside["delivery"].duplicated()]
     for group, own in inside[inside["group"].isin(suspects)].groupby("group"):
         if found := _judge(Subscription(t, group), own):

@@ -1,9 +1,10 @@
 import pytest
 
+from pcapflow.anonymize.mapping import Mapping
 from pcapflow.model.ids import SubscriptionId
 from tests.support import pulsar
-from tests.support.consumers import Script, second
-from tests.support.network import causes, only
+from tests.support.consumers import SEGMENTS, Script, second
+from tests.support.network import causes, diagnose, only
 from tests.support.recordings import recorded
 
 
@@ -26,6 +27,17 @@ def test_one_brief_burst_is_no_warning(bursts, severity):
     for burst in range(bursts):
         queue_up(script, busy, 1 + 20 * burst, [0.2 * n for n in range(1, 21)])
     assert [finding.severity for finding in script.findings("prefetch-hoarding")] == [severity]
+
+
+@pytest.mark.parametrize("topic", ["orders", "orders/5555-aaa9-1"])
+def test_three_tasks_on_three_segments(topic):
+    script = Script()
+    first, *_ = (script.worker(1, f"w{n}-seg-{{}}", topics=SEGMENTS) for n in range(3))
+    for n in range(3):
+        script.deliver(1, first, ack_after=20 * (n + 1), partition=n)
+    capture = script.play(until=70).load().narrow(topic=topic)
+    assert only(diagnose(capture), "prefetch-hoarding").subjects == ("w0",)
+    assert only(diagnose(capture, mapping=Mapping()), "prefetch-hoarding").subjects == ("anon-consumer-1",)
 
 
 def queue_up(script, worker, at, times):
