@@ -44,7 +44,8 @@ def steps(pipeline: Pipeline, stream: int, reveal: bool = False) -> Iterator[Ste
         for frame in describer.of_block(_only(block, stream)):
             held.append(Step(frame.place.serial, frame.place.time_ns, connection.ends.index(frame.source), frame=frame))
         # A silence is logged once it is answered, and bytes behind a hole once it is filled or given up.
-        if not (connection.silences.pending or connection.holds_bytes() or any(h.missing for h in connection.halves)):
+        lacking = any(h.missing or (h.jump and h.jump[0] == h.bytes.next) for h in connection.halves)
+        if not (connection.silences.pending or connection.holds_bytes() or lacking):
             yield from sorted(held, key=_order)
             held = []
     check_stream(pipeline, stream)

@@ -26,6 +26,7 @@ _EVENTS = {
     Event.ZERO_WINDOW: ("zero window", "red", "can take no more"),
     Event.WINDOW_OPEN: ("window open", None, ""),
     Event.HOLE: ("not captured", "yellow", ""),
+    Event.NEVER_ARRIVED: ("never arrived", "red", ""),
 }
 _ABANDONED = ("not waited for", "yellow", "pcapflow had no room to wait")
 _ANSWERS = {Answer.ACK: "answered", Answer.NONE: "not answered", Answer.RST: "drew a RST"}
@@ -127,7 +128,7 @@ def _details(step: Step) -> Iterator[str]:
     event, kind = step.event, step.event["kind"]
     if kind in (Event.RETRANSMISSION, Event.REORDERED):
         yield count(event["length"], "byte")
-    elif kind == Event.HOLE:
+    elif kind in (Event.HOLE, Event.NEVER_ARRIVED):
         yield f"{count(event['length'], 'byte')} before this packet"
     elif kind == Event.RECOVERED:
         since = event["first_ns"]

@@ -4,8 +4,10 @@ import pytest
 from rich.cells import cell_len
 
 from pcapflow.capture.files import capture_points
+from pcapflow.model.tcp_tables import Event
 from pcapflow.pipeline.blocks import Pipeline, Reading
 from pcapflow.pipeline.steps import steps
+from pcapflow.report.frames import rungs
 from tests.support import pulsar
 from tests.support.capture_files import conversation
 from tests.support.cli import HOSTILE, run
@@ -132,3 +134,20 @@ def test_the_streams_that_there_are_are_named():
     result = run("follow", "-", "--stream", 9, "--raw", "client", stdin=network.file())
     assert result.exit_code == 2
     assert "no stream 9; its streams are 0 to 1" in result.stderr
+
+
+@pytest.mark.parametrize("beyond", [b"", b"more"])
+def test_bytes_that_never_arrived_stand_at_the_first_packet_beyond_them(beyond):
+    network = Network()
+    talk = network.connect("10.2.0.100", "10.1.0.10:99")
+    talk.client.send(b"one")
+    talk.client.send(bytes(1400), lost=True)
+    talk.client.packet("PA", beyond, advance=len(beyond))
+    network.wait(1)
+    talk.server.send(b"still there?")
+    found = arrows(run("follow", "-", "--stream", 0, stdin=network.file("10.1.0.10")).stdout)
+    assert found[2:4] == ["> data 3 bytes", "> never arrived 1,400 bytes before this packet"]
+
+
+def test_every_event_has_a_rung():
+    assert set(rungs._EVENTS) == set(Event)
