@@ -43,7 +43,7 @@ def anonymous(points: list[Tables], options: Options, mapping: Mapping) -> tuple
 def _point(t: Tables, selection: Selection, mapping: Mapping) -> Tables:
     """Built afresh, so that nothing comes along unseen."""
     return Tables(
-        files=[_file(file, t.files, mapping) for file in t.files],
+        files=[_file(file, mapping) for file in t.files],
         frame_counts=t.frame_counts,
         selection=selection,
         given_names={key: _listed(one, mapping) for key, one in t.given_names.items()},
@@ -64,13 +64,8 @@ def _column(column: pd.Series, name: str, mapping: Mapping) -> pd.Categorical:
     return pd.Categorical.from_codes(np.append(codes, -1).astype(np.int32)[column.cat.codes], names)
 
 
-def _file(file: FileFacts, its_set: list[FileFacts], mapping: Mapping) -> FileFacts:
-    warnings = file.warnings
-    # The warning of a gap names the file before it.
-    for other in its_set if warnings else ():
-        said, instead = (f"end of {name}. " for name in (other.name, texts.file(mapping, other.name)))
-        warnings = [warning.replace(said, instead) for warning in warnings]
-    return replace(file, name=texts.file(mapping, file.name), warnings=warnings, secrets=[])
+def _file(file: FileFacts, mapping: Mapping) -> FileFacts:
+    return replace(file, name=texts.file(mapping, file.name), previous=texts.file(mapping, file.previous), secrets=[])
 
 
 def _listed(one: Listed, mapping: Mapping) -> Listed:

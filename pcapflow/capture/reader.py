@@ -10,7 +10,7 @@ from typing import BinaryIO
 from pcapflow.capture import pcap, pcapng
 from pcapflow.capture.clock import with_sound_times
 from pcapflow.capture.digest import Digesting
-from pcapflow.capture.records import Damaged, FileFacts, Records
+from pcapflow.capture.records import CutShort, Damaged, Empty, FileFacts, Foreign, Records, Unstarted
 from pcapflow.capture.source import read_blocks
 from pcapflow.columns.wire import Wire
 from pcapflow.model.errors import InputError
@@ -18,7 +18,6 @@ from pcapflow.model.limits import BLOCK_BYTES
 
 STANDARD_INPUT = "-"
 
-_EMPTY, _UNFINISHED = "is empty", "ends before its first packet"
 _CONVERT = "Convert it with `editcap -F pcapng`"
 # Offset, magic number, and what to tell someone who passed such a file.
 _NOT_CAPTURES = (
@@ -29,13 +28,12 @@ _NOT_CAPTURES = (
     (0, b"GMBU", f"is a Network Monitor capture. {_CONVERT}"),
     (0, b"\x02\x21\x4c\x18", "is in lz4's legacy format. Unpack it with `lz4 -d`"),
     (0, b"\r\n\r\r\r\n", "was changed by a terminal or a copy in text mode. Copy it again, without `-t`"),
-    (
-        0,
-        b"tcpdump: ",
-        "starts with tcpdump's messages. Record it again without `-t` on ssh or kubectl, and without 2>&1",
-    ),
     (0, b"\xff\xfe", "is UTF-16 text, which PowerShell's `>` makes of a capture. Record with `tcpdump -w FILE`"),
 )
+
+
+class NoCapture(InputError):
+    """The file is plainly something else, so no packets are lost with it."""
 
 
 def open_file(path: str) -> AbstractContextManager[BinaryIO]:
@@ -64,14 +62,14 @@ def read_records(
             yield from with_sound_times(_cut(read_blocks(digesting or file, block_bytes, on_read), facts), facts)
         except Damaged as damage:
             if facts.packets:
-                # Where it was only cut short, as by a copy of a running capture, nothing lies behind.
-                tell = facts.warn if str(damage).startswith("is cut short") else facts.leave_out
+                tell = facts.warn if isinstance(damage, CutShort) else facts.leave_out
                 tell(f"the file {damage}. Only its first {facts.packets:,} packets were read")
-            elif in_set and str(damage) in (_EMPTY, _UNFINISHED):
+            elif in_set and isinstance(damage, Unstarted):
                 # tcpdump leaves such a last file when it is killed, or copied from, just after a rotation.
                 facts.warn(f"the file {damage}")
             else:
-                raise InputError(f"{facts.name}: the file {damage}") from None
+                refusal = NoCapture if isinstance(damage, Foreign) else InputError
+                raise refusal(f"{facts.name}: the file {damage}") from None
         if digesting:
             facts.digest = digesting.finish()
 
@@ -88,8 +86,10 @@ def _cut(blocks: Iterator[list[bytes]], facts: FileFacts) -> Iterator[Records]:
         wire = Wire(rest, *parts)
         used = yield from reader.read(wire)
         rest = wire.data[used : wire.size]
+    if rest and facts.packets:
+        raise CutShort("is cut short in the middle of a packet")
     if rest:
-        raise Damaged("is cut short in the middle of a packet" if facts.packets else _UNFINISHED)
+        raise Unstarted("ends before its first packet")
 
 
 def _reader_for(head: bytes, facts: FileFacts) -> pcap.PcapReader | pcapng.PcapngReader:
@@ -98,10 +98,14 @@ def _reader_for(head: bytes, facts: FileFacts) -> pcap.PcapReader | pcapng.Pcapn
     if head[:4] == pcapng.MAGIC:
         return pcapng.PcapngReader(facts)
     if not head:
-        raise Damaged(_EMPTY)
+        raise Empty("is empty")
     for at, magic, advice in _NOT_CAPTURES:
         if head.startswith(magic, at):
             raise Damaged(advice)
+    if head.startswith(b"tcpdump: "):
+        raise Foreign(
+            "starts with tcpdump's messages. Record it again without `-t` on ssh or kubectl, and without 2>&1"
+        )
     if "".join(head.decode(errors="ignore").split()).isprintable():
-        raise Damaged("is text, not a capture. tcpdump saves packets only with `-w FILE`")
-    raise Damaged("is not a pcap or pcapng capture")
+        raise Foreign("is text, not a capture. tcpdump saves packets only with `-w FILE`")
+    raise Foreign("is not a pcap or pcapng capture")

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from pcapflow.columns.batch import Batch
 from pcapflow.columns.wire import Array, Wire
+from pcapflow.model.words import seconds
 
 NO_TIME = -1
 _FIRST_SERIAL = attrgetter("first_serial")
@@ -14,6 +15,22 @@ _FIRST_SERIAL = attrgetter("first_serial")
 
 class Damaged(Exception):
     """The file cannot be read past this place. The message completes the sentence "The file ..."."""
+
+
+class CutShort(Damaged):
+    """It ends too soon, as a copy of a running capture does. No packet lies behind."""
+
+
+class Unstarted(CutShort):
+    """It ends before its first packet."""
+
+
+class Foreign(Damaged):
+    """It is plainly something else. Any other damage may hide packets."""
+
+
+class Empty(Unstarted, Foreign):
+    pass
 
 
 @dataclass
@@ -42,11 +59,19 @@ class FileFacts:
     stamps_ns: tuple[int, ...] = ()  # the earliest and latest time as written, damaged ones included
     longest_pause_ns: int = 0
     unseen: tuple[int, int] | None = None  # the time before this file that no file of its set covers
+    previous: str = ""  # the name of the file before it in its set
     dropped: int = 0  # by the capturing kernel, where the file says so
     digest: tuple[str, int] | None = None  # SHA-256 and size as stored, if they were asked for
     secrets: list[bytes] = field(default_factory=list, repr=False)  # embedded TLS key logs
     packets_left_out: bool = False
-    warnings: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # they name no file or host, so anonymizing keeps them
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.unseen:
+            return self.remarks
+        gap = f"no file covers the {seconds((self.unseen[1] - self.unseen[0]) / 1e9)} since the end of {self.previous}"
+        return [f"{gap}. Is one missing? That time is not counted as silence", *self.remarks]
 
     def leave_out(self, text: str) -> None:
         """Warn of packets that were in the file and could not be used."""
@@ -54,8 +79,8 @@ class FileFacts:
         self.warn(text)
 
     def warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
+        if text not in self.remarks:
+            self.remarks.append(text)
 
 
 def start_of(files: Iterable[FileFacts]) -> int:

@@ -15,7 +15,6 @@ from pcapflow.capture.records import FileFacts, Records
 from pcapflow.columns.batch import Batch
 from pcapflow.columns.wire import Array, Wire, mix
 from pcapflow.model.limits import BLOCK_BYTES, MAX_FRAGMENT_BYTES, MAX_HEADERS, MIB
-from pcapflow.model.words import seconds
 
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
 
@@ -64,13 +63,9 @@ def read_segments(
     """Yield the segments of consecutive files. Each file's facts join `read` as it is opened."""
     fragments, gaps = Fragments(), Gaps(files, read)
     for file in files:
-        facts = FileFacts(file.name, first_serial=read[-1].first_serial + read[-1].last_number if read else 0)
-        if unseen := gaps.before(file):
-            facts.unseen = unseen
-            facts.warn(
-                f"no file covers the {seconds((unseen[1] - unseen[0]) / 1e9)} since the end of "
-                f"{read[-1].name}. Is one missing? That time is not counted as silence"
-            )
+        facts = FileFacts(file.name, unseen=gaps.before(file))
+        if read:
+            facts.first_serial, facts.previous = read[-1].first_serial + read[-1].last_number, read[-1].name
         read.append(facts)
         in_set = any(earlier.packets for earlier in read)
         for records in read_records(file.path, facts, on_read, block_bytes, in_set, hashed):

@@ -11,7 +11,7 @@ from typing import Any
 
 import lz4.frame
 
-from pcapflow.capture.records import Damaged
+from pcapflow.capture.records import CutShort, Damaged
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -63,7 +63,7 @@ class _Rewound(io.RawIOBase):
 def read_blocks(file: Any, size: int, on_read: Callable[[int], object] | None = None) -> Iterator[list[bytes]]:
     """Yield about `size` bytes at a time, in parts. All that precedes damage is yielded before `Damaged` is raised."""
     parts: list[bytes] = []
-    problem = None
+    problem: Damaged | None = None
     try:
         stream = _Rewound(file, on_read)
         for _ in range(_MAX_WRAPPINGS):
@@ -77,10 +77,10 @@ def read_blocks(file: Any, size: int, on_read: Callable[[int], object] | None = 
                 yield parts
                 parts, total = [], 0
     except EOFError:
-        problem = "is cut short in the middle of its compressed data"
+        problem = CutShort("is cut short in the middle of its compressed data")
     except _CORRUPT as error:
-        problem = f"cannot be read or decompressed ({error})"
+        problem = Damaged(f"cannot be read or decompressed ({error})")
     if parts:
         yield parts
     if problem:
-        raise Damaged(problem)
+        raise problem

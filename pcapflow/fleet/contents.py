@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pcapflow.capture.reader import read_records
+from pcapflow.capture.reader import NoCapture, read_records
 from pcapflow.capture.records import FileFacts
 from pcapflow.model.errors import InputError
 from pcapflow.tls.keylog import KeyLog
@@ -14,8 +14,6 @@ from pcapflow.tls.keylog import KeyLog
 # A file so named was meant as a capture or holds some, so the verdict lacks something if it cannot be read.
 _MEANT_AS_CAPTURE = re.compile(r"[._]p?cap|\.(dump|dmp|zip|tar|tgz|7z)\b|^[^.]*\.(gz|zst|xz|bz2|lz4)$", re.I)
 _ABOUT_A_CAPTURE = re.compile(r"\.((sha\d+|md5)(sums?)?|sig|asc|log|err|out|pid|json|md|html|keylog|keys)$", re.I)
-# What the reader says of a file that is plainly something else. Any other cause may hide packets.
-_SOMETHING_ELSE = re.compile(r": the file (is text|is empty|is not a pcap|starts with tcpdump's messages)")
 _FIRST_BYTES = 1 << 16
 
 
@@ -34,24 +32,24 @@ def contents(files: Iterable[str]) -> Contents:
         meant = _meant_as_capture(Path(file).name)
         if not (why := flaw(file, in_set=meant)):
             found.captures.append(file)
-        elif meant or not _SOMETHING_ELSE.search(why):
-            found.unread.append(why)
+        elif meant or not isinstance(why, NoCapture):
+            found.unread.append(str(why))
         else:
             (found.keylogs if _holds_secrets(file) else found.strays).append(file)
     if all(flaws := [flaw(file) for file in found.captures]):
-        found.captures, found.unread = [], found.unread + flaws
+        found.captures, found.unread = [], [*found.unread, *map(str, flaws)]
     return found
 
 
-def flaw(file: str, in_set: bool = False) -> str:
+def flaw(file: str, in_set: bool = False) -> InputError | None:
     """Why no packet can be read from it, if none can."""
     if Path(file).is_fifo():
-        return f"{file}: a pipe cannot be part of a host's folder"
+        return InputError(f"{file}: a pipe cannot be part of a host's folder")
     try:
         next(read_records(file, FileFacts(file), block_bytes=_FIRST_BYTES, in_set=in_set), None)
     except InputError as error:
-        return str(error)
-    return ""
+        return error
+    return None
 
 
 def _meant_as_capture(name: str) -> bool:

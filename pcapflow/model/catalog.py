@@ -1,5 +1,7 @@
 """Every declared table, by name."""
 
+from typing import NamedTuple
+
 from pcapflow.model import bookkeeper_tables, pulsar_tables, schema, tcp_tables, zookeeper_tables
 
 SCHEMAS = {
@@ -9,15 +11,18 @@ SCHEMAS = {
     if isinstance(value, schema.Schema)
 }
 
-# The name of each table that a command prints, and that command. `api.Capture` has it under its last word.
+
+class View(NamedTuple):
+    """A table that a command prints."""
+
+    command: str
+    attribute: str  # of `api.Capture`
+
+
 VIEWS = {
-    "connection_summary": "connections",
-    "consumers": "consumers",
-    "subscriptions": "subscriptions",
-    "producers": "producers",
-    "bookies": "bookies",
-    "latency": "latency",
-    "unconfirmed": "sends --unconfirmed",
+    "connection_summary": View("connections", "connections"),
+    **{name: View(name, name) for name in ("consumers", "subscriptions", "producers", "bookies", "latency")},
+    "unconfirmed": View("sends --unconfirmed", "unconfirmed"),
 }
 
 # Other tables name the rows of these by number.

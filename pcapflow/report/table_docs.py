@@ -28,7 +28,8 @@ def table_docs() -> str:
     for schema in SCHEMAS.values():
         lines += ["", f"## {schema.name}", "", schema.doc, "", *_columns(schema.columns[len(common) :])]
     lines += ["", "## What commands print", "", "These have the columns of [their commands](commands.md#tables).", ""]
-    lines += ["| Table | Command |", "|---|---|", *(f"| `{name}` | `pcapflow {by}` |" for name, by in VIEWS.items())]
+    lines += ["| Table | Command |", "|---|---|"]
+    lines += (f"| `{name}` | `pcapflow {view.command}` |" for name, view in VIEWS.items())
     return "\n".join(lines)
 
 

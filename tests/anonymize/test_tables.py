@@ -13,7 +13,8 @@ from pcapflow.report.verdict.as_json import render_json
 from pcapflow.report.verdict.as_markdown import render_markdown
 from pcapflow.report.verdict.as_text import render_text
 from tests.support import pulsar
-from tests.support.network import Network
+from tests.support.capture_files import conversation
+from tests.support.network import Network, pcap
 from tests.support.recordings import CAPTURES, path_of
 
 # Each rule that a recording shows, on the one that is quickest. On the first few, all the other rules run too.
@@ -114,3 +115,11 @@ def test_the_warning_of_a_missing_file_names_a_stand_in(tmp_path):
     printed = render_json(pcapflow.diagnose(files, mapping=Mapping(), select="idle-drop"))
     assert "since the end of anon-file-1." in printed
     assert "canary" not in printed
+
+
+def test_the_warning_of_a_gap_names_no_real_file(tmp_path):
+    for name, packets in (("canary.pcap", conversation()[:12]), ("canary.pcap2", conversation()[20:])):
+        (tmp_path / name).write_bytes(pcap(packets))
+    report = str(pcapflow.diagnose(tmp_path.iterdir(), select=["idle-drop"], mapping=Mapping()))
+    assert "anon-file-2: no file covers" in report and "the end of anon-file-1." in report
+    assert "canary" not in report

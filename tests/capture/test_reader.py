@@ -115,3 +115,18 @@ def test_random_damage_is_read_or_refused_by_name(name):
             assert load(bytes(data)).summary["tcp_packets"] <= len(PACKETS)
         except pcapflow.InputError as error:
             assert "0.pcap: the file " in str(error)
+
+
+@pytest.mark.parametrize(
+    ("data", "hides_packets"),
+    [
+        (pcap(conversation())[:-5], False),
+        (gzip.compress(pcap(conversation()))[:-9], False),
+        (pcap(conversation()) + b"\xff" * 99, True),
+        (gzip.compress(pcap(conversation())) + b"junk", True),
+    ],
+    ids=["cut", "cut gzip", "damaged", "damaged gzip"],
+)
+def test_damage_may_hide_packets_and_a_cut_does_not(data, hides_packets):
+    (file,) = load(data).points[0].files
+    assert (len(file.warnings), file.packets_left_out) == (1, hides_packets)

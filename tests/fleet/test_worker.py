@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 from pcapflow.fleet.combined import combined
+from pcapflow.fleet.contents import contents
 from pcapflow.fleet.hosts import find_hosts
 from pcapflow.fleet.jobs import Job
 from pcapflow.fleet.survey import survey
@@ -98,3 +99,11 @@ def test_the_other_end_settles_a_doubt(tmp_path):
     alone, both = (only(read(folder, select=("fin-lost",)), "fin-lost") for folder in (tmp_path / "app100", tmp_path))
     assert (alone.confidence, both.confidence, both.doubt) == ("likely", "certain", "")
     assert "broker1" in both.evidence[-1].file
+
+
+def test_files_are_sorted_by_what_they_are_and_not_by_the_words_for_it(tmp_path):
+    files = {"a: the file is text": b"PK\x03\x04", "b": pcap([])[:10], "c": b"", "d": b"\0\1\2", "e": b"tcpdump: hello"}
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    found = contents(str(tmp_path / name) for name in files)
+    assert (len(found.unread), found.strays) == (2, [str(tmp_path / name) for name in "cde"])

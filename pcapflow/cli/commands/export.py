@@ -81,7 +81,7 @@ def _parts(capture: "Capture", name: str) -> Iterator["pd.DataFrame"]:
     from pcapflow.analysis.selected_rows import selected_rows
 
     if name in VIEWS:
-        yield getattr(capture, VIEWS[name].rpartition("--")[2])
+        yield getattr(capture, VIEWS[name].attribute)
         return
     for t in capture.points:
         # All connections stay, because the rows of every other table name them.
