@@ -54,7 +54,8 @@ class _Picture:
 def render_html(report: Report) -> str:
     """The timeline shows traffic if the report has it: `diagnose(..., traffic=True)`."""
     document = outline(report)
-    if report.traffic and not any(isinstance(b, Overview) for section in document.sections for b in section.blocks):
+    has_overview = any(isinstance(b, Overview) for section in document.sections for b in section.blocks)
+    if report.traffic and report.traffic.counts and not has_overview:
         summary, *rest = document.sections
         document = replace(document, sections=(replace(summary, blocks=(*summary.blocks, Overview(()))), *rest))
     style = _PAGES.get_template("report.css").render(dark=DARK)
