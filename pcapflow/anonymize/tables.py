@@ -65,7 +65,8 @@ def _column(column: pd.Series, name: str, mapping: Mapping) -> pd.Categorical:
 
 
 def _file(file: FileFacts, mapping: Mapping) -> FileFacts:
-    return replace(file, name=texts.file(mapping, file.name), previous=texts.file(mapping, file.previous), secrets=[])
+    name, previous = texts.file(mapping, file.name), texts.file(mapping, file.previous)
+    return replace(file, name=name, path="", previous=previous, secrets=[])
 
 
 def _listed(one: Listed, mapping: Mapping) -> Listed:

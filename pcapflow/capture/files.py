@@ -3,7 +3,6 @@
 import functools
 import itertools
 import os
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,8 +13,10 @@ from pcapflow.capture.glance import last_time, read_times
 from pcapflow.capture.reader import STANDARD_INPUT, open_file
 from pcapflow.capture.records import FileFacts
 from pcapflow.capture.series import named_series, skips_a_number
-from pcapflow.model.errors import InputError
+from pcapflow.model.errors import InputError, writing
 from pcapflow.model.limits import SILENCE_NS
+from pcapflow.model.secrets import OWNER_ONLY
+from pcapflow.model.text import system_text
 
 # Packets from several processors reach a file slightly out of order, also across a rotation.
 _OVERLAP_NS = 5_000_000
@@ -27,7 +28,7 @@ _OPEN_END_NS = 2**63
 
 @dataclass(frozen=True)
 class File:
-    name: str  # as the user gave it
+    name: str  # as the user gave it, in a form that can be printed
     path: str  # where its bytes are
     first_ns: int | None = None  # known only in a set, and there for each file that has packets
     longest_pause_ns: int | None = None  # known only if it has been read whole
@@ -52,7 +53,7 @@ def capture_points(paths: Iterable[str | os.PathLike[str]], hurried: bool = Fals
     Each file of several is read once for this, unless `hurried`: then their heads, tails and names tell what they can.
     """
     unique = {os.path.realpath(path): path for path in sorted(os.fspath(path) for path in paths)}
-    files = [File("standard input" if path == STANDARD_INPUT else path, path) for path in unique.values()]
+    files = [File("standard input" if path == STANDARD_INPUT else system_text(path), path) for path in unique.values()]
     if not files:
         raise InputError("no capture file was given")
     with ExitStack() as stack:
@@ -67,8 +68,11 @@ def _readable_twice(file: File, stack: ExitStack) -> File:
     if file.rereadable:
         return file
     copy = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "pipe"
-    with open_file(file.path) as pipe, copy.open("wb") as out:
-        shutil.copyfileobj(pipe, out)
+    copy.touch(OWNER_ONLY)
+    with writing(f"{copy}, a copy of {file.name}"), open_file(file.path) as pipe, copy.open("wb") as out:
+        # `read` would go on waiting for more after a signal that came between two parts.
+        while part := pipe.read1():
+            out.write(part)
     return File(file.name, str(copy))
 
 

@@ -1,11 +1,12 @@
 """Read the records of one file, whatever its format."""
 
+import io
 import itertools
 import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import cast
 
 from pcapflow.capture import pcap, pcapng
 from pcapflow.capture.clock import with_sound_times
@@ -36,11 +37,11 @@ class NoCapture(InputError):
     """The file is plainly something else, so no packets are lost with it."""
 
 
-def open_file(path: str) -> AbstractContextManager[BinaryIO]:
+def open_file(path: str) -> AbstractContextManager[io.BufferedIOBase]:
     if path == STANDARD_INPUT:
         if sys.stdin is None or sys.stdin.isatty():
             raise InputError("standard input: nothing is piped in")
-        return nullcontext(sys.stdin.buffer)
+        return nullcontext(cast(io.BufferedIOBase, sys.stdin.buffer))
     try:
         return Path(path).open("rb")
     except OSError as error:

@@ -50,6 +50,7 @@ class FileFacts:
     """Filled in as the file is read."""
 
     name: str
+    path: str = ""  # where to read it again
     first_serial: int = 0  # added to a packet's number in this file, gives its number in the whole capture
     last_number: int = 0
     packets: int = 0

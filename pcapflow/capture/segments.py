@@ -63,7 +63,7 @@ def read_segments(
     """Yield the segments of consecutive files. Each file's facts join `read` as it is opened."""
     fragments, gaps = Fragments(), Gaps(files, read)
     for file in files:
-        facts = FileFacts(file.name, unseen=gaps.before(file))
+        facts = FileFacts(file.name, file.path, unseen=gaps.before(file))
         if read:
             facts.first_serial, facts.previous = read[-1].first_serial + read[-1].last_number, read[-1].name
         read.append(facts)

@@ -10,27 +10,42 @@ import io
 import os
 import pkgutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from pcapflow.cli import commands
-from pcapflow.cli.console import drop_output
-from pcapflow.model.errors import CANNOT_RUN, INTERRUPTED, InputError
+from pcapflow.cli.console import aside
+from pcapflow.model.errors import CANNOT_RUN, INTERRUPTED, InputError, explained, writing
 from pcapflow.model.text import printable
 from pcapflow.model.version import VERSION
 
 _OBJECTS_BETWEEN_SWEEPS = 100_000
 
 
+@contextmanager
+def _with_exit_status(ctx: click.Context) -> Iterator[None]:
+    """click would end a broken pipe, Ctrl-C and an `EOFError` with 1, which stands for findings."""
+    try:
+        with writing("standard output"):
+            yield
+            sys.stdout.flush()
+    except BrokenPipeError:
+        ctx.exit()
+    except KeyboardInterrupt:
+        ctx.exit(INTERRUPTED)
+    except (InputError, OSError, MemoryError, EOFError) as error:
+        for line in explained(error).split("\n"):
+            aside(f"pcapflow: {printable(line)}")
+        ctx.exit(CANNOT_RUN)
+
+
 class _Program(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
+        with _with_exit_status(ctx):
             return super().parse_args(ctx, args)
-        except BrokenPipeError:
-            # From --help. click would exit with 1, which stands for findings.
-            drop_output()
-            ctx.exit()
 
     def invoke(self, ctx: click.Context) -> Any:
         # Little here makes cycles. Python's usual sweeps, and the one at exit, would take a tenth of the run.
@@ -40,17 +55,8 @@ class _Program(click.Group):
             ctx.color = False
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
-        try:
+        with _with_exit_status(ctx):
             super().invoke(ctx)
-            sys.stdout.flush()
-        except BrokenPipeError:
-            drop_output()
-        except KeyboardInterrupt:
-            ctx.exit(INTERRUPTED)
-        except (InputError, OSError) as error:
-            for line in str(error).split("\n"):
-                click.echo(f"pcapflow: {printable(line)}", err=True)
-            ctx.exit(CANNOT_RUN)
 
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

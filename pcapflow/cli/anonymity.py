@@ -1,20 +1,18 @@
 """`--anonymize` and `--mapping`."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from pcapflow.cli.drafts import replacing
+from pcapflow.cli.drafts import check_output, replacing
 from pcapflow.cli.options import Command
 from pcapflow.model.errors import InputError
 
 if TYPE_CHECKING:
     from pcapflow.anonymize.mapping import Mapping
-
-_OWNER_ONLY = 0o600
 
 
 anonymize_option = click.option(
@@ -42,24 +40,31 @@ def refuses_to_anonymize(command: Command) -> Command:
     return click.option("--anonymize", is_flag=True, hidden=True, expose_value=False, callback=refuse)(command)
 
 
-@contextmanager
-def stand_ins(asked: bool, path: Path | None, inputs: Iterable[str], output: Path | None) -> Iterator["Mapping | None"]:
-    """The mapping to use, if any. It is saved when the block ends without an error."""
+def stand_ins(
+    asked: bool, path: Path | None, inputs: Iterable[str], output: Path | None
+) -> AbstractContextManager["Mapping | None"]:
+    """Call it before a long read, to refuse a bad file. Enter it late, since other runs then wait for that file."""
     if not asked and path is None:
-        yield None
-        return
+        return nullcontext()
     from pcapflow.anonymize.mapping import Mapping, read_mapping
 
     if path is None:
-        yield Mapping()
-        return
+        return nullcontext(Mapping())
+    check_output(path, inputs)
     if output and output.resolve() == path.resolve():
         raise InputError(f"{path} is named for both the report and the mapping; name two files")
-    with replacing(path, inputs) as draft:
+    read_mapping(path)
+    return _kept_in(path)
+
+
+@contextmanager
+def _kept_in(path: Path) -> Iterator["Mapping"]:
+    """It is saved when the block ends without an error."""
+    from pcapflow.anonymize.mapping import read_mapping
+    from pcapflow.cli.turns import turn_at
+
+    with turn_at(path):
         mapping = read_mapping(path)
         yield mapping
-        draft.write_bytes(mapping.as_json())
-        draft.chmod(_OWNER_ONLY)
-        if path.exists():
-            # The draft takes on the mode of the file that it replaces.
-            path.chmod(_OWNER_ONLY)
+        with replacing(path, private=True) as draft:
+            draft.write_bytes(mapping.as_json())

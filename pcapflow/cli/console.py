@@ -1,18 +1,23 @@
-"""What goes on beside a command's output: warnings, progress, and a reader that leaves."""
+"""What goes on beside a command's output: warnings and progress."""
 
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import click
 
 from pcapflow.model.text import printable
 
 
+def aside(text: str) -> None:
+    """On standard error. That nobody reads there must not cost the result."""
+    with suppress(OSError):
+        click.echo(text, err=True)
+
+
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        click.echo(f"pcapflow: warning: {printable(warning)}", err=True)
+        aside(f"pcapflow: warning: {printable(warning)}")
 
 
 @contextmanager
@@ -34,8 +39,3 @@ def progress(label: str, total: int | None, of_bytes: bool = False) -> Iterator[
     ) as bar:
         task = bar.add_task("", total=total)
         yield lambda done: bar.advance(task, done)
-
-
-def drop_output() -> None:
-    """The reader has closed the pipe. Python would complain when it flushes at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -17,6 +17,7 @@ from pcapflow.cli.options import Options, Time, gathered, keylog_option
 from pcapflow.model.errors import InputError
 from pcapflow.model.moments import Moment
 from pcapflow.model.selection import Wanted
+from pcapflow.model.text import system_text
 from pcapflow.names.hosts import read_hosts
 
 if TYPE_CHECKING:
@@ -37,7 +38,12 @@ _OPTIONS = {
     ),
     "until": click.option("--until", type=Time(), help="Up to this time."),
     "topic": click.option(
-        "--topic", "topics", multiple=True, metavar="TOPIC", help="Only this topic: short, full or a glob. Repeatable."
+        "--topic",
+        "topics",
+        type=system_text,
+        multiple=True,
+        metavar="TOPIC",
+        help="Only this topic: short, full or a glob. Repeatable.",
     ),
     "host": click.option(
         "--host",

@@ -8,6 +8,7 @@ import click
 
 from pcapflow.cli.options import Duration, gathered
 from pcapflow.model.report import Report, parse_zone
+from pcapflow.model.text import system_text
 
 if TYPE_CHECKING:
     from pcapflow.api import Capture
@@ -44,6 +45,11 @@ takes_knowledge = gathered(
         help="Report connections that stay silent for longer (20m, 1200s).",
     ),
     click.option(
-        "--zone", "zones", multiple=True, metavar="NAME=CIDR", help="Where bookies are. Repeat it for each network."
+        "--zone",
+        "zones",
+        type=system_text,
+        multiple=True,
+        metavar="NAME=CIDR",
+        help="Where bookies are. Repeat it for each network.",
     ),
 )

@@ -1,14 +1,14 @@
 """Where a report goes, and in which format: `-o` and `--format`."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import functools
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
-from pcapflow.cli.console import drop_output
-from pcapflow.cli.drafts import replacing
+from pcapflow.cli.drafts import check_output, replacing
 from pcapflow.cli.options import Options, gathered
 from pcapflow.model.errors import InputError
 
@@ -20,21 +20,23 @@ class Output:
     style: str
     path: Path | None
 
-    @contextmanager
-    def writer(self, inputs: Iterable[str]) -> Iterator[Callable[[str], object]]:
-        """Enter it before a long read: it refuses a path that cannot be written, or is one of `inputs`."""
+    def writer(self, inputs: Iterable[str]) -> Callable[[str], None]:
+        """Get it before a long read: it refuses a path that cannot be written, or must not be."""
         if self.path is None:
-            yield self._print
-            return
-        with replacing(self.path, inputs) as draft:
-            yield lambda text: draft.write_bytes(click.unstyle(text).encode())
+            return self._print
+        check_output(self.path, inputs)
+        return functools.partial(_save, self.path)
 
     def _print(self, text: str) -> None:
         """Only a terminal's text follows the locale: a document is the same bytes everywhere."""
-        try:
+        # `--fail-on` still has its say when the reader has left.
+        with suppress(BrokenPipeError):
             click.echo(text if self.style == "text" else text.encode(), nl=False)
-        except BrokenPipeError:
-            drop_output()
+
+
+def _save(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(click.unstyle(text).encode())
 
 
 def writes_report(*styles: str, help: str) -> Options:

@@ -14,6 +14,7 @@ from pcapflow.cli.options import gathered
 from pcapflow.cli.output import Output, writes_report
 from pcapflow.model.finding import Severity
 from pcapflow.model.report import Report
+from pcapflow.model.text import system_text
 
 if TYPE_CHECKING:
     from pcapflow.anonymize.mapping import Mapping as StandIns
@@ -59,7 +60,7 @@ class Request:
         words = []
         for option, values in options.items():
             for value in values:
-                words += [option, WITHHELD if anonymized and option not in _NAMELESS else value]
+                words += [option, WITHHELD if anonymized and option not in _NAMELESS else system_text(value)]
         return words + ["--anonymize"] * anonymized
 
     def render(self, report: Report) -> str:
@@ -81,7 +82,7 @@ class Request:
 
 def as_argument(path: str) -> str:
     """One that starts with a dash would be read as an option."""
-    return f"./{path}" if path.startswith("-") else path
+    return system_text(f"./{path}" if path.startswith("-") else path)
 
 
 gives_verdict = gathered(

@@ -1,12 +1,14 @@
 """Write TCP segments as raw IP in a pcapng file, with new checksums."""
 
 import struct
+from typing import BinaryIO
 
 from pcapflow.capture.segments import Segments
 from pcapflow.model.version import VERSION
 
 _SECTION, _INTERFACE, _PACKET = 0x0A0D0D0A, 1, 6
 _COMMENT, _APPLICATION, _RESOLUTION = 1, 4, 9
+_PROGRAM = b"pcapflow "
 _RAW_IP, _TCP = 101, 6
 _MAX_OPTION = 0xFFFF
 # MSS, window scale and SACK, and timestamps, with their lengths. Others may hold signatures or cookies.
@@ -15,9 +17,27 @@ _PLAIN_OPTIONS = {2: (4,), 3: (3,), 4: (2,), 5: (10, 18, 26, 34), 8: (10,)}
 
 def opening(comment: str) -> bytes:
     section = struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1)
-    options = _options({_COMMENT: comment.encode(), _APPLICATION: f"pcapflow {VERSION}".encode()})
+    options = _options({_COMMENT: comment.encode(), _APPLICATION: _PROGRAM + VERSION.encode()})
     interface = struct.pack("<HHI", _RAW_IP, 0, 0) + _options({_RESOLUTION: b"\x09"})
     return _block(_SECTION, section + options) + _block(_INTERFACE, interface)
+
+
+def is_extract(file: BinaryIO) -> bool:
+    """Whether it is one section that `opening` began. A capture that was appended to an extract is a second one."""
+    file.seek(0)
+    head = file.read(2 * _MAX_OPTION)
+    # A comment comes first. `opening` writes no other option before the application.
+    comment = int.from_bytes(head[26:28], "little")
+    option = head[28 + comment + -comment % 4 :]
+    if not (int.from_bytes(option[:2], "little") == _APPLICATION and option.startswith(_PROGRAM, 4)):
+        return False
+    at, end = 0, file.seek(0, 2)
+    while file.seek(at) + 8 <= end:
+        kind, size = struct.unpack("<II", file.read(8))
+        if kind not in ((_INTERFACE, _PACKET) if at else (_SECTION,)) or not size:
+            return False
+        at += size
+    return at == end
 
 
 def packet(s: Segments, row: int, payload: bytes, comment: str) -> bytes:

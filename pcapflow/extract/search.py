@@ -9,7 +9,7 @@ from pcapflow.extract.context import Context, contexts
 from pcapflow.extract.keys import Keys
 from pcapflow.extract.pulsar import PulsarCleaner
 from pcapflow.extract.writing import write
-from pcapflow.model.errors import InputError
+from pcapflow.model.errors import InputError, writing
 from pcapflow.model.finding import Finding, Severity
 from pcapflow.model.report import Report
 from pcapflow.pipeline.blocks import Reading
@@ -82,7 +82,8 @@ def _attempt(
     bounds = sorted({*t.hash_ranges["start"].tolist(), *(t.hash_ranges["end"] + 1).tolist()})
     keys = Keys(finding.subjects, bounds)
     cleaner = PulsarCleaner(keys)
-    write(path, t, finding, context, None if show_secrets else cleaner)
+    with writing(path):
+        write(path, t, finding, context, None if show_secrets else cleaner)
     written = load_point([File(path.name, str(path))], Reading())
     subjects = {keys.renamed.get(name, name) for name in finding.subjects}
     holds = any(set(f.subjects) == subjects for f in judge(written, (finding.rule,)).findings)

@@ -15,6 +15,7 @@ from pcapflow.extract.context import Context, Flow
 from pcapflow.extract.pulsar import PulsarCleaner
 from pcapflow.extract.streams import CleanStreams
 from pcapflow.model.finding import Finding
+from pcapflow.model.secrets import OWNER_ONLY
 from pcapflow.model.text import printable
 from pcapflow.pipeline.tables import Tables
 from pcapflow.tcp.duplicates import Duplicates
@@ -26,6 +27,7 @@ def write(path: Path, t: Tables, finding: Finding, context: Context, cleaner: Pu
     state = (
         "Payloads, keys and credentials are overwritten." if cleaner else "It holds secrets: nothing is overwritten."
     )
+    path.touch(OWNER_ONLY)
     with tempfile.TemporaryFile(dir=path.parent) as store, path.open("wb") as out:
         clean = cleaner and CleanStreams(store, cleaner, context.start_ns)
         if clean:
@@ -49,7 +51,7 @@ def write(path: Path, t: Tables, finding: Finding, context: Context, cleaner: Pu
 def _chosen(t: Tables, context: Context, flows: dict[int, Flow]) -> Iterator[Segments]:
     """The context's connections from the start of the capture, with each packet once. Fills in `flows`."""
     duplicates = Duplicates()
-    for s in read_segments([File(file.name, file.name) for file in t.files], []):
+    for s in read_segments([File(file.name, file.path) for file in t.files], []):
         if s.time_ns.min() > context.end_ns:
             return
         keys, rows, inverse = np.unique(mix(s.source, s.target), return_index=True, return_inverse=True)

@@ -73,8 +73,7 @@ class Reader:
 
     def close(self) -> None:
         self._running = None
-        with suppress(BrokenPipeError):
-            self._cleanup.close()
+        self._cleanup.close()
 
     def _start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
         errors = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115

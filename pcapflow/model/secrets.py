@@ -5,6 +5,9 @@ import re
 from pcapflow.model.text import wire_text
 from pcapflow.model.words import count
 
+# The mode of a file that holds any.
+OWNER_ONLY = 0o600
+
 # A bare name stands for that field in every message of both protocols.
 _FIELDS = {
     "credential": ("auth_data", "original_auth_data", "AuthMessage.payload", "masterKey"),

@@ -1,16 +1,23 @@
 """Text from the wire: how it is decoded, made safe to print, and stood in for when it is secret."""
 
+_UNDECODED = {0xDC00 + byte: f"\\x{byte:02x}" for byte in range(0x80, 0x100)}
+
 
 def wire_text(value: str | bytes) -> str:
     """protobuf hands over a string field as bytes when it is not UTF-8."""
     return value if isinstance(value, str) else value.decode(errors="backslashreplace")
 
 
+def system_text(text: str) -> str:
+    """A file's name or an argument. Python keeps its bytes that are not UTF-8 as characters that cannot be written."""
+    return text.translate(_UNDECODED)
+
+
 def printable(text: str) -> str:
     """Spell out control characters, line breaks and direction overrides, so that they cannot act on a terminal."""
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in system_text(text))
 
 
 def key_label(key_hash: int) -> str:

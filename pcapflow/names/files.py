@@ -28,4 +28,5 @@ def json_object(path: str, text: str) -> dict[str, Any] | None:
         raise InputError(f"{path} is not valid JSON: {error}") from error
     if re.search(r"^[\s,]*\{", text[end:], re.MULTILINE):
         raise InputError(f"{path} holds several JSON objects. Save each in a file of its own, and repeat the option")
-    return dict(found)
+    # JSON can spell half a surrogate pair, which can be neither stored nor printed.
+    return dict(json.loads(json.dumps(found, ensure_ascii=False).encode(errors="replace")))

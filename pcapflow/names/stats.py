@@ -9,6 +9,7 @@ from typing import Any
 from pcapflow.model.errors import InputError
 from pcapflow.model.listed import Listed
 from pcapflow.model.moments import parse_moment
+from pcapflow.model.text import system_text
 from pcapflow.names.files import json_object, read_text
 from pcapflow.pulsar.commands import full_topic
 
@@ -31,7 +32,7 @@ def _read(argument: str) -> list[Listed]:
     if not stats.keys() & {"subscriptions", "publishers"}:
         raise wrong
     try:
-        partitions = stats.get("partitions") or {topic: stats}
+        partitions = stats.get("partitions") or {system_text(topic): stats}
         clients = [client for own in partitions.values() for _, _, client in _clients(own)]
         stamps = [int(own.get(name) or 0) * 10**6 for own in (*partitions.values(), *clients) for name in _STAMPS]
         taken_ns = max([*stamps, *(_connected_ns(client) or 0 for client in clients)])
@@ -75,8 +76,7 @@ def _listed(stats: dict[str, Any], name: str, path: str, taken_ns: int) -> Itera
 
 
 def _text(value: Any) -> str | None:
-    # JSON can spell half a surrogate pair, which pandas cannot store.
-    return str(value).encode(errors="replace").decode() if value else None
+    return str(value) if value else None
 
 
 def _number(value: Any) -> int | None:

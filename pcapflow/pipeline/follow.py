@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from pcapflow.model.errors import InputError
+from pcapflow.model.errors import InputError, writing
 from pcapflow.model.limits import BLOCK_BYTES
 from pcapflow.model.tls import Tls
 from pcapflow.pipeline.blocks import Pipeline
@@ -19,7 +19,7 @@ def sent_bytes(pipeline: Pipeline, stream: int, from_client: bool) -> Iterator[b
     They come as soon as it is clear which side is the client, and which of the two it will be. Until then all are put
     aside.
     """
-    with ExitStack() as stack:
+    with writing("a temporary file"), ExitStack() as stack:
         aside = {
             (decrypted, 2 * stream + side): stack.enter_context(tempfile.SpooledTemporaryFile(BLOCK_BYTES))
             for decrypted in (False, True)

@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -27,7 +27,7 @@ def cores() -> int:
 
 
 @contextmanager
-def running(module: str, *arguments: str, errors: IO[bytes] | None = None) -> Iterator[subprocess.Popen[bytes]]:
+def running(module: str, *arguments: str, errors: IO[bytes] | int) -> Iterator[subprocess.Popen[bytes]]:
     """With pipes for its input and output. It is killed on leaving."""
     # -P and absolute paths: a Python file among the captures must not be imported.
     argv = [sys.executable, "-P", "-m", module, *arguments]
@@ -41,3 +41,7 @@ def running(module: str, *arguments: str, errors: IO[bytes] | None = None) -> It
             yield process
         finally:
             process.kill()
+            # What a dead process did not read is flushed on closing, and must not pass for our own reader leaving.
+            with suppress(BrokenPipeError):
+                assert process.stdin
+                process.stdin.close()

@@ -7,14 +7,16 @@ import gc
 import os
 import pickle
 import queue
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from pcapflow.capture.files import File
-from pcapflow.model.errors import InputError
+from pcapflow.model.errors import InputError, explained
 from pcapflow.model.limits import MIB
 from pcapflow.pipeline.blocks import Reading
 from pcapflow.pipeline.framed import Ending, Framed, framed
@@ -39,11 +41,12 @@ def framed_elsewhere(
     files: list[File], reading: Reading, meanwhile: Callable[[], object]
 ) -> Generator[Framed | Ending, None, None]:
     """As `framed`. `meanwhile` is called once the worker is on its way."""
-    # If we are killed, its next write ends it.
-    with running(__name__) as worker:
+    with running(__name__, errors=subprocess.DEVNULL) as worker:
         assert worker.stdin and worker.stdout
-        pickle.dump((files, replace(reading, on_read=None)), worker.stdin)
-        worker.stdin.flush()
+        # If it is dead already, reading will say so.
+        with suppress(BrokenPipeError):
+            pickle.dump((files, replace(reading, on_read=None)), worker.stdin)
+            worker.stdin.flush()
         meanwhile()
         item = None
         while not isinstance(item, Ending):
@@ -60,6 +63,7 @@ def framed_elsewhere(
 
 def _serve() -> None:
     files, reading = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_end_with_caller, daemon=True).start()
     # Blocks make no cycles, and a million connections make each sweep slow.
     gc.disable()
     sizes: list[int] = []
@@ -70,8 +74,8 @@ def _serve() -> None:
         for item in framed(files, replace(reading, on_read=sizes.append)):
             ready.put(pickle.dumps((sum(sizes), item), pickle.HIGHEST_PROTOCOL))
             sizes.clear()
-    except InputError as error:
-        ready.put(pickle.dumps((0, error)))
+    except Exception as error:
+        ready.put(pickle.dumps((0, InputError(explained(error)))))
     ready.put(None)
     writer.join()
 
@@ -81,8 +85,14 @@ def _write(ready: "queue.Queue[bytes | None]") -> None:
         for message in iter(ready.get, None):
             sys.stdout.buffer.write(message)
             sys.stdout.buffer.flush()
-    except BrokenPipeError:
+    finally:
         os._exit(0)
+
+
+def _end_with_caller() -> None:
+    """A caller that is killed cannot end it, but its pipe closes."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
 
 
 if __name__ == "__main__":

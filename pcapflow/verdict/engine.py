@@ -51,6 +51,8 @@ def _at_every_point(rule: Rule, points: list[Tables], options: Options) -> tuple
 def _run(rule: Rule, t: Tables, case: Case) -> Results:
     try:
         yield from rule.check(t, case)
+    except MemoryError:
+        raise
     except Exception as error:  # One broken rule must not cost the verdicts of the others.
         _log.debug("%s crashed", rule.name, exc_info=True)
         yield NotChecked(f"the rule crashed with {type(error).__name__}, which is a bug in pcapflow")

@@ -1,8 +1,14 @@
 import json
 import shutil
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pcapflow.cli import turns
+from pcapflow.cli.anonymity import stand_ins
+from pcapflow.cli.inputs import Inputs
 from tests.support.cli import run
 from tests.support.recordings import SMALL, path_of
 
@@ -68,3 +74,37 @@ def test_commands_that_keep_real_names_say_so(tmp_path, command):
     assert (result.exit_code, list(tmp_path.iterdir())) == (2, [])
     assert "cannot anonymize" in result.stderr
     assert "not anonymized" in " ".join(run(command[0], "--help").stdout.split())
+
+
+def test_runs_that_share_a_mapping_take_turns(tmp_path, monkeypatch):
+    path, waiting = tmp_path / "names.json", threading.Semaphore(0)
+    monkeypatch.setattr(turns, "warn", lambda _: waiting.release())
+
+    def add(topic, shared):
+        with shared as mapping:
+            time.sleep(0.01)  # Another would come between the reading and the saving, if it could.
+            return topic, mapping.name("topic", topic)
+
+    with ThreadPoolExecutor(8) as pool:
+        with stand_ins(True, path, (), None) as mapping:
+            given = {"first": mapping.name("topic", "first")}
+            others = [pool.submit(add, str(number), stand_ins(True, path, (), None)) for number in range(24)]
+            assert waiting.acquire(timeout=60)
+        given.update(other.result() for other in others)
+    assert json.loads(path.read_text())["stand_ins"]["topic"] == given
+    assert (len(set(given.values())), list(tmp_path.iterdir())) == (25, [path])
+
+
+def test_a_run_that_is_still_reading_holds_up_no_other_and_loses_none_of_its_entries(tmp_path, monkeypatch):
+    path, load = tmp_path / "names.json", Inputs.load
+
+    def load_slowly(inputs, hashed):
+        with stand_ins(True, path, (), None) as mapping:
+            mapping.name("topic", "other")
+        return load(inputs, hashed)
+
+    monkeypatch.setattr(Inputs, "load", load_slowly)
+    monkeypatch.setattr(turns, "warn", pytest.fail)
+    analyze(SMALL, "--mapping", path)
+    topics = json.loads(path.read_text())["stand_ins"]["topic"]
+    assert (topics["other"], len(set(topics.values()))) == ("anon-topic-1", 2)

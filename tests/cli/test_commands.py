@@ -1,10 +1,12 @@
 import csv
 import io
 import json
+from dataclasses import replace
 
 import pytest
 
 from pcapflow.cli import main
+from pcapflow.rules.catalog import all_rules
 from tests.support import bookkeeper, pulsar
 from tests.support.cli import HOSTILE, run
 from tests.support.network import Network, pcap
@@ -79,3 +81,10 @@ def test_an_empty_capture_vouches_for_nothing(tmp_path):
     assert "No SENDs" in run("sends", file).stdout
     assert "publish: no SEND was seen" in run("latency", file).stdout
     assert run("trace", file, "1:1").exit_code == 2
+
+
+def test_a_rule_that_runs_out_of_memory_ends_the_run(hostile, monkeypatch):
+    greedy = replace(all_rules()[0], check=lambda *_: bytes(1 << 60))
+    monkeypatch.setattr("pcapflow.verdict.engine.all_rules", lambda: (greedy,))
+    result = run("analyze", "-", stdin=hostile)
+    assert (result.exit_code, result.stdout, result.stderr[:23]) == (2, "", "pcapflow: out of memory")

@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 import subprocess
 from pathlib import Path
@@ -64,3 +65,35 @@ def test_only_large_named_files_get_one(monkeypatch):
     assert worker.pays([File("a", str(EXAMPLE))] * 20)
     with EXAMPLE.open("rb") as file:
         assert not worker.pays([File("a", f"/dev/fd/{file.fileno()}")] * 20)
+
+
+def test_running_out_of_memory_there_is_said_here_without_a_traceback(started, capfd):
+    class Greedy:
+        def __reduce__(self):
+            return bytes, (1 << 60,)
+
+    files = [File("a.pcap", str(EXAMPLE))]
+    with pytest.raises(pcapflow.InputError, match="Is memory short"):
+        list(worker.framed_elsewhere(files, Reading(keys=Greedy()), lambda: None))
+    assert capfd.readouterr().err == ""
+
+
+def test_a_bug_there_is_named_here(started):
+    with pytest.raises(pcapflow.InputError, match=r"TypeError in pcapflow\.capture\.source"):
+        list(worker.framed_elsewhere([File("a.pcap", str(EXAMPLE))], Reading(block_bytes=None), lambda: None))
+
+
+def test_its_death_before_it_listens_is_no_closed_pipe(started, monkeypatch):
+    monkeypatch.setattr(pickle, "dump", lambda _, pipe: (started[0].kill(), started[0].wait(), pipe.write(b"job")))
+    with pytest.raises(pcapflow.InputError, match="died"):
+        pcapflow.load(EXAMPLE)
+
+
+def test_it_ends_with_a_caller_that_was_killed(started, tmp_path):
+    def die():
+        started[0].stdin.close()
+        started[0].wait(60)
+
+    os.mkfifo(endless := tmp_path / "endless")
+    with pytest.raises(pcapflow.InputError, match="died"):
+        list(worker.framed_elsewhere([File("a.pcap", str(endless))], Reading(), die))

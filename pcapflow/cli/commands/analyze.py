@@ -8,6 +8,7 @@ import click
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.cli.request import Request, as_argument, gives_verdict
 from pcapflow.model.report import Provenance
+from pcapflow.model.text import system_text
 from pcapflow.model.version import VERSION
 
 if TYPE_CHECKING:
@@ -31,15 +32,15 @@ def analyze(inputs: Inputs, request: Request) -> None:
       pcapflow analyze bookie.pcap.gz --firewall-timeout 20m
       pcapflow analyze broker.pcap --ignore consumers,idle-gap --fail-on critical
     """
-    with request.output.writer(inputs.paths) as write:
-        with request.stand_ins(inputs.paths) as mapping:
-            capture = inputs.load(hashed=request.hashed)
-            report = request.knowledge.diagnose(
-                capture, select=request.select, ignore=request.ignore, mapping=mapping, traffic=request.traffic
-            )
-            if request.hashed:
-                report = replace(report, provenance=_provenance(capture, inputs, request, mapping))
-        write(request.render(report))
+    write, stand_ins = request.output.writer(inputs.paths), request.stand_ins(inputs.paths)
+    capture = inputs.load(hashed=request.hashed)
+    with stand_ins as mapping:
+        report = request.knowledge.diagnose(
+            capture, select=request.select, ignore=request.ignore, mapping=mapping, traffic=request.traffic
+        )
+        if request.hashed:
+            report = replace(report, provenance=_provenance(capture, inputs, request, mapping))
+    write(request.render(report))
     request.exit_if_severe(report)
 
 
@@ -48,5 +49,6 @@ def _provenance(capture: "Capture", inputs: Inputs, request: Request, mapping: "
 
     files = source_files(capture, mapping)
     # Any real name but that of standard input is as it was typed.
-    paths = (as_argument(file.name) if mapping or file.name in inputs.files else "-" for file in files)
+    typed = set(map(system_text, inputs.files))
+    paths = (as_argument(file.name) if mapping or file.name in typed else "-" for file in files)
     return Provenance(VERSION, files, (*paths, *request.option_words(inputs.typed())))

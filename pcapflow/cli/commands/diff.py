@@ -37,19 +37,17 @@ def diff(before: str, after: str, keylogs: tuple[str, ...], knowledge: Knowledge
     if before == after == "-":
         raise InputError("standard input can be only one of the two sides")
     sides = [_files(before, keylogs), _files(after, keylogs)]
-    with output.writer([*sides[0], *sides[1], *keylogs]) as write:
-        # A wrong report is refused before a long read of the other side.
-        saved = [_saved(files) for files in sides]
-        if all(saved) and (knowledge.firewall_timeout_s or knowledge.zones or keylogs):
-            raise InputError(
-                "--firewall-timeout, --zone and --keylog need a capture; saved reports are not judged again"
-            )
-        reports = (
-            own or knowledge.diagnose(Inputs(files, keylogs=keylogs).load())
-            for own, files in zip(saved, sides, strict=True)
-        )
-        render = {"text": comparison_as_text, "json": comparison_as_json, "markdown": comparison_as_markdown}
-        write(render[output.style](compare(*reports)))
+    write = output.writer([*sides[0], *sides[1], *keylogs])
+    # A wrong report is refused before a long read of the other side.
+    saved = [_saved(files) for files in sides]
+    if all(saved) and (knowledge.firewall_timeout_s or knowledge.zones or keylogs):
+        raise InputError("--firewall-timeout, --zone and --keylog need a capture; saved reports are not judged again")
+    reports = (
+        own or knowledge.diagnose(Inputs(files, keylogs=keylogs).load())
+        for own, files in zip(saved, sides, strict=True)
+    )
+    render = {"text": comparison_as_text, "json": comparison_as_json, "markdown": comparison_as_markdown}
+    write(render[output.style](compare(*reports)))
 
 
 def _files(side: str, keylogs: tuple[str, ...]) -> tuple[str, ...]:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import click
 
 from pcapflow.cli.anonymity import refuses_to_anonymize
-from pcapflow.cli.drafts import replacing
+from pcapflow.cli.drafts import check_output, replacing
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.model.catalog import NUMBERED, SCHEMAS, VIEWS
-from pcapflow.model.errors import InputError
+from pcapflow.model.errors import InputError, writing
 from pcapflow.model.text import printable
 
 if TYPE_CHECKING:
@@ -65,14 +65,16 @@ def export(inputs: Inputs, output: str | None, names: tuple[str, ...], style: st
     folder = Path(str(output))
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; -o names a folder")
+    paths = {name: folder / f"{name}.{style}" for name in names or _NAMES}
+    for path in paths.values() if folder.exists() else ():
+        check_output(path, inputs.paths)
     capture = inputs.load_for_table()
     folder.mkdir(parents=True, exist_ok=True)
-    paths = {name: folder / f"{name}.{style}" for name in names or _NAMES}
     # No file is replaced until all are written, so that a folder never mixes two captures after a failure.
     with ExitStack() as stack:
-        drafts = {name: stack.enter_context(replacing(path, inputs.paths)) for name, path in paths.items()}
+        drafts = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}
         for name, draft in drafts.items():
-            with draft.open("wb") as out:
+            with writing(paths[name]), draft.open("wb") as out:
                 write_table(parts(capture, name), style, out)
     click.echo("\n".join(printable(str(path)) for path in paths.values()))
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from pcapflow.cli.anonymity import refuses_to_anonymize
-from pcapflow.cli.console import warn
-from pcapflow.cli.drafts import replacing
+from pcapflow.cli.console import aside, warn
+from pcapflow.cli.drafts import check_output, replacing
 from pcapflow.cli.inputs import Inputs, reads_captures_without
 from pcapflow.cli.knowledge import Knowledge, takes_knowledge
 from pcapflow.model.errors import InputError
@@ -45,10 +45,11 @@ def extract(inputs: Inputs, name: str, out: Path, knowledge: Knowledge, show_sec
 
     if str(out) == "-" or inputs.piped:
         raise InputError("extract reads the capture and its own output several times, so it needs files and not pipes")
-    with replacing(out, inputs.paths) as draft, tempfile.TemporaryDirectory() as folder:
-        capture = inputs.load()
-        report = knowledge.diagnose(capture)
-        finding = search.named_finding(report, unnumbered(name))
+    check_output(out, inputs.paths)
+    capture = inputs.load()
+    report = knowledge.diagnose(capture)
+    finding = search.named_finding(report, unnumbered(name))
+    with tempfile.TemporaryDirectory() as folder:
         result = search.extract(
             capture.points,
             report,
@@ -57,7 +58,11 @@ def extract(inputs: Inputs, name: str, out: Path, knowledge: Knowledge, show_sec
             lambda t, rules: knowledge.diagnose(Capture([t]), select=rules),
             show_secrets,
         )
-        with result.path.open("rb") as source, draft.open("wb") as target:
+        with (
+            replacing(out, private=show_secrets) as draft,
+            result.path.open("rb") as source,
+            draft.open("wb") as target,
+        ):
             shutil.copyfileobj(source, target)
     lines = [f"Wrote {out}: {count(result.packets, 'packet')} of {count(result.connections, 'connection')}."]
     if result.holds:
@@ -65,8 +70,7 @@ def extract(inputs: Inputs, name: str, out: Path, knowledge: Knowledge, show_sec
     if not show_secrets:
         lines.append("Credentials, keys, properties and payloads are overwritten. Addresses, names and errors are not.")
     lines.append("In Wireshark, the filter `frame.comment` shows the evidence.")
-    for line in lines:
-        click.echo(printable(line), err=not out.is_file())
+    (click.echo if out.is_file() else aside)("\n".join(map(printable, lines)))
     warn(_caveats(result, len(capture.points), show_secrets))
 
 

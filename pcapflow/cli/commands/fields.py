@@ -2,6 +2,7 @@
 
 import click
 
+from pcapflow.cli.console import aside
 from pcapflow.model.errors import InputError
 
 
@@ -30,4 +31,4 @@ def fields(word: str, everything: bool) -> None:
         about = "; ".join(filter(None, (field.about, "needs --show-secrets" * field.secret)))
         click.echo(f"{field.name:{width}}  {field.kind:8}  {about}".rstrip())
     if known is common_fields():
-        click.echo("\nEach command's own fields: `pcapflow fields pulsar.subscribe`, or `--all`.", err=True)
+        aside("\nEach command's own fields: `pcapflow fields pulsar.subscribe`, or `--all`.")

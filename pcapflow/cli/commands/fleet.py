@@ -11,7 +11,8 @@ from pcapflow.cli.console import progress, warn
 from pcapflow.cli.options import keylog_option
 from pcapflow.cli.request import WITHHELD, Request, as_argument, gives_verdict
 from pcapflow.model.errors import InputError
-from pcapflow.model.report import Provenance
+from pcapflow.model.report import Provenance, Report
+from pcapflow.model.text import system_text
 from pcapflow.model.version import VERSION
 
 if TYPE_CHECKING:
@@ -50,19 +51,20 @@ def fleet(
     read_keylogs(keylogs)  # A bad one is reported once, and not by every host.
     hosts = _hosts(folders, keylogs, request)
     inputs = [*keylogs, *(file for host in hosts for file in host.files)]
-    with request.output.writer(inputs) as write:
-        with request.stand_ins(inputs) as mapping:
-            with (
-                local_processes(jobs) if scheduler is None else dask_cluster(scheduler) as run,
-                progress("Reading hosts", len(hosts)) as advance,
-            ):
-                reports = survey([_job(host, keylogs, request, mapping) for host in hosts], run, lambda: advance(1))
-            warn(line for own in reports.values() for line in own.unread)
-            report = combined(anonymous(reports, mapping) if mapping else reports)
-        sources = tuple(file for own in reports.values() if own.provenance for file in own.provenance.files)
-        paths = [WITHHELD] if mapping else map(as_argument, sorted(set(folders)))
-        arguments = (*paths, *request.option_words({"--keylog": keylogs}))
-        write(request.render(replace(report, provenance=Provenance(VERSION, sources, arguments, "fleet"))))
+    write = request.output.writer(inputs)
+    with request.stand_ins(inputs) as mapping:
+        with (
+            local_processes(jobs) if scheduler is None else dask_cluster(scheduler) as run,
+            progress("Reading hosts", len(hosts)) as advance,
+        ):
+            reports = survey([_job(host, keylogs, request, mapping) for host in hosts], run, lambda: advance(1))
+        reports = {system_text(name): _with_paths_as_text(own) for name, own in reports.items()}
+        warn(line for own in reports.values() for line in own.unread)
+        report = combined(anonymous(reports, mapping) if mapping else reports)
+    sources = tuple(file for own in reports.values() if own.provenance for file in own.provenance.files)
+    paths = [WITHHELD] if mapping else map(as_argument, sorted(set(folders)))
+    arguments = (*paths, *request.option_words({"--keylog": keylogs}))
+    write(request.render(replace(report, provenance=Provenance(VERSION, sources, arguments, "fleet"))))
     request.exit_if_severe(report)
     if request.fail_on and report.unread:
         raise InputError("--fail-on cannot pass, since not every capture was read")
@@ -76,6 +78,10 @@ def _hosts(folders: tuple[str, ...], keylogs: tuple[str, ...], request: Request)
     written = [path for path in (request.output.path, request.mapping_file) if path and flaw(str(path))]
     known = {os.path.realpath(path) for path in (*keylogs, *map(str, written))}
     return find_hosts(folders, leave_out=lambda path: os.path.realpath(path) in known)
+
+
+def _with_paths_as_text(own: Report) -> Report:
+    return replace(own, unread=tuple(map(system_text, own.unread)), strays=tuple(map(system_text, own.strays)))
 
 
 def _job(host: "Host", keylogs: tuple[str, ...], request: Request, mapping: "Mapping | None") -> "Job":

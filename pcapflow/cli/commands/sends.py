@@ -4,6 +4,7 @@ import functools
 
 import click
 
+from pcapflow.cli.console import aside
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.cli.printer import Printer, prints_table
 
@@ -35,7 +36,7 @@ def sends(inputs: Inputs, unconfirmed: bool, printer: Printer) -> None:
     seen = max(int(chosen(t).sum()) for t in capture.points)
     partial = any(any(undercounts(t)) for t in capture.points)
     strays = max(map(stray_discards, capture.points))
-    click.echo(loss_verdict(table, seen, strays, partial), err=printer.style != "text")
+    (click.echo if printer.style == "text" else aside)(loss_verdict(table, seen, strays, partial))
     if len(table) or printer.style != "text":
         names = {host: own[0] for host, own in inputs.wanted.host_names.items()}
         layout = functools.partial(unconfirmed_text, several_files=several_files, names=names)

@@ -1,4 +1,6 @@
 import csv
+import errno
+import itertools
 import json
 from pathlib import Path
 
@@ -86,12 +88,15 @@ def test_an_input_is_never_overwritten(network, capture, tmp_path, link):
 def test_a_failure_leaves_the_old_files(capture, tmp_path, monkeypatch):
     def fill_the_disk(parts, style, out):
         out.write(b"half")
-        if out.name.endswith("acks.csv"):
-            raise OSError("No space left on device")
+        if next(written):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    written = itertools.count()
 
     monkeypatch.setattr(export, "write_table", fill_the_disk)
     (tmp_path / "sends.csv").write_text("old")
-    assert run("export", capture, "-o", tmp_path).exit_code == 2
+    result = run("export", capture, "-o", tmp_path, "--table", "sends", "--table", "acks", "--table", "flows")
+    assert (result.exit_code, "acks.csv: cannot be written: No space" in result.stderr) == (2, True)
     assert (tmp_path / "sends.csv").read_text() == "old"
     assert {path.name for path in tmp_path.iterdir()} == {"in.pcap", "sends.csv"}
 
