@@ -42,7 +42,11 @@ def test_help_imports_neither_pandas_nor_numpy():
     assert b"numpy" not in imports
 
 
-@pytest.mark.parametrize("arguments", [["connections", "-", "--format", "csv"], FOLLOW, ["--help"]], ids=lambda a: a[0])
+@pytest.mark.parametrize(
+    "arguments",
+    [["connections", "-", "--format", "csv"], ["export", "-", "--table", "sends"], FOLLOW, ["--help"]],
+    ids=lambda a: a[0],
+)
 def test_a_closed_pipe_ends_the_run_quietly(arguments):
     reader, writer = os.pipe()
     os.close(reader)

@@ -38,6 +38,10 @@ def _panels(traffic: Traffic | None) -> Iterator[tuple[str, _Lines]]:
             yield unit, {name: _rates(own, traffic) if unit.endswith("/s") else own for name, own in counts.items()}
 
 
+def shows_traffic(traffic: Traffic | None) -> bool:
+    return any(_panels(traffic))
+
+
 def _edges_s(traffic: Traffic, buckets: int) -> Array:
     edges: Array = np.clip(traffic.start_ns + traffic.interval_ns * np.arange(buckets + 1), *traffic.seen_ns) / 1e9
     return edges

@@ -1,10 +1,10 @@
 """Write a table of any length, a slice at a time."""
 
-import io
+import codecs
 import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import BinaryIO
+from typing import BinaryIO, TextIO, cast
 
 import pandas as pd
 
@@ -26,14 +26,13 @@ def write_table(parts: Iterable[pd.DataFrame], style: str, out: BinaryIO) -> Non
     names = list(first.columns)
     pieces = map(_with_short_floats, chain([first], slices))
     rows = chain.from_iterable(map(plain_rows, map(_with_safe_text, pieces) if style == "csv" else pieces))
-    text = io.TextIOWrapper(out, encoding="utf-8", errors="backslashreplace", newline="")
-    try:
-        if style == "csv":
-            write_csv_cells(names, rows, text)
-        else:
-            text.writelines(json.dumps(dict(zip(names, row, strict=True))) + "\n" for row in rows)
-    finally:
-        text.detach()
+    # A `TextIOWrapper` would close `out` after a failed write, standard output too.
+    text = cast(TextIO, codecs.getwriter("utf-8")(out, "backslashreplace"))
+    if style == "csv":
+        write_csv_cells(names, rows, text)
+    else:
+        for row in rows:
+            text.write(json.dumps(dict(zip(names, row, strict=True))) + "\n")
 
 
 def _with_safe_text(table: pd.DataFrame) -> pd.DataFrame:

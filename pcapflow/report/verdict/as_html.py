@@ -15,7 +15,7 @@ from pcapflow.model.report import Report
 from pcapflow.model.text import printable
 from pcapflow.report.charts.evidence import draw_ladder, ladder_words
 from pcapflow.report.charts.finding import chart_words, draw_chart
-from pcapflow.report.charts.incident import draw_incident, incident_words
+from pcapflow.report.charts.incident import draw_incident, incident_words, shows_traffic
 from pcapflow.report.charts.svg import DARK, NARROW, WIDE, Drawing, inline_svg, shortened
 from pcapflow.report.formats.document import Document, Overview, Pictures
 from pcapflow.report.verdict.outline import outline
@@ -55,7 +55,7 @@ def render_html(report: Report) -> str:
     """The timeline shows traffic if the report has it: `diagnose(..., traffic=True)`."""
     document = outline(report)
     has_overview = any(isinstance(b, Overview) for section in document.sections for b in section.blocks)
-    if report.traffic and report.traffic.counts and not has_overview:
+    if shows_traffic(report.traffic) and not has_overview:
         summary, *rest = document.sections
         document = replace(document, sections=(replace(summary, blocks=(*summary.blocks, Overview(()))), *rest))
     style = _PAGES.get_template("report.css").render(dark=DARK)

@@ -158,3 +158,11 @@ def test_a_page_stays_small_and_says_what_it_left_out(monkeypatch):
     page = render_html(replace(report(), findings=tuple(many)))
     assert 1_000_000 < len(page.encode()) < 2_000_000
     assert "Left out to keep this page small" in page
+
+
+def test_traffic_that_no_panel_shows_gets_no_chart():
+    network = Network()
+    network.connect("10.1.0.100", "10.1.0.10:99").close()
+    capture = network.load()
+    traffic = replace(busiest_traffic(capture.points), counts={"new_connections": (1,)})
+    assert "<svg" not in render_html(replace(network.diagnose(), traffic=traffic))
