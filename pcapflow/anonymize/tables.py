@@ -44,7 +44,7 @@ def anonymous(points: list[Tables], options: Options, mapping: Mapping) -> tuple
 def _point(t: Tables, selection: Selection, mapping: Mapping) -> Tables:
     """Built afresh, so that nothing comes along unseen."""
     return Tables(
-        files=[_file(file, t.files, mapping) for file in t.files],
+        files=[_file(file, mapping) for file in t.files],
         frame_counts=t.frame_counts,
         selection=selection,
         # Rules need the true hashes, for their slots, but anyone could match one to a guessed key.
@@ -67,13 +67,9 @@ def _column(column: pd.Series, name: str, mapping: Mapping) -> pd.Categorical:
     return pd.Categorical.from_codes(np.append(codes, -1).astype(np.int32)[column.cat.codes], names)
 
 
-def _file(file: FileFacts, its_set: list[FileFacts], mapping: Mapping) -> FileFacts:
-    warnings = file.warnings
-    # The warning of a gap names the file before it.
-    for other in its_set if warnings else ():
-        said, instead = (f"end of {name}. " for name in (other.name, texts.file(mapping, other.name)))
-        warnings = [warning.replace(said, instead) for warning in warnings]
-    return replace(file, name=texts.file(mapping, file.name), warnings=warnings, secrets=[])
+def _file(file: FileFacts, mapping: Mapping) -> FileFacts:
+    name, previous = texts.file(mapping, file.name), texts.file(mapping, file.previous)
+    return replace(file, name=name, path="", previous=previous, secrets=[])
 
 
 def _listed(one: Listed, mapping: Mapping) -> Listed:
