@@ -10,6 +10,7 @@ import lz4.frame
 import pytest
 
 import pcapflow
+from pcapflow.capture.source import zstd
 from tests.support import wireshark
 from tests.support.capture_files import block, classic, conversation, decoded, plain, section
 from tests.support.network import load, pcap

@@ -9,6 +9,7 @@ from pathlib import Path
 import lz4.frame
 import pytest
 
+from pcapflow.capture.source import zstd
 from pcapflow.cli.drafts import replacing
 from pcapflow.extract.pcapng import opening
 from pcapflow.model.errors import InputError
