@@ -66,4 +66,4 @@ def test_a_cut_behind_the_proxy_is_charged_with_what_the_client_lost():
     back.client.repeat(6)
     report = network.diagnose()
     assert causes(report) == ["peer-unreachable"]
-    assert "1 of 4 messages got no receipt" in only(report, "peer-unreachable").harm
+    assert "1 of the 4 messages captured got no receipt" in only(report, "peer-unreachable").harm

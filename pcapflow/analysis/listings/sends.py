@@ -70,7 +70,7 @@ def unconfirmed(points: Sequence[Tables]) -> pd.DataFrame:
     named = sent[sent["topic"].notna()].drop_duplicates("message").set_index("message")
     first = sent.loc[list(rows)]
     first = first.assign(
-        **{c: first["message"].map(named[c].astype("str")).fillna(first[c].astype("str")) for c in ("topic", "label")}
+        **{c: first["message"].map(named[c]).astype("str").fillna(first[c].astype("str")) for c in ("topic", "label")}
     )
     outcomes = pd.DataFrame(list(rows.values()), first.index, list(_OUTCOME)).astype(_OUTCOME)
     return _described(first).join(outcomes).reset_index(drop=True)

@@ -123,7 +123,7 @@ def _idle_drop(t: Tables, case: Case, timer: Timer) -> IdleDrop:
         **_timeout(t, case, timer, witness),
         variant="device",
         subjects=Ends.of(dead).subjects,
-        silence_s=first_row(_clearest_first(dead)).idle_s,
+        silence_s=round(first_row(_clearest_first(dead)).idle_s, 1),
         silently=dead["fate"].mode()[0] == "dropped",
         at_the_timeout=(dead["breaker"] == "RST").all(),
         hangs_a_broker=((dead["service"] == "bookkeeper") & (dead["fate"] == "dropped")).any(),

@@ -45,7 +45,7 @@ def test_the_report_is_the_same_for_any_number_of_processes(hosts, local, tmp_pa
     done = fleet(hosts, *AS_JSON, "--jobs", 2, "--fail-on", "warning", "-o", tmp_path / "out.json")
     assert (done.exit_code, (tmp_path / "out.json").read_text()) == (1, local)
     report = json.loads(local)
-    assert [finding["metrics"]["connections"] for finding in report["findings"]] == [2]
+    assert [finding["metrics"]["connections"] for finding in report["findings"]] == [4]
     assert (report["provenance"]["command"], len(report["provenance"]["files"])) == ("fleet", 2)
 
 

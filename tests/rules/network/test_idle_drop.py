@@ -301,7 +301,7 @@ def test_one_reset_with_the_peers_ttl_is_only_possible():
         connection.client.send(bk.add(2, 1), lost=True)
         connection.server.rst()
 
-    assert only(idle_drop(die=refuse).diagnose(BROKER), "idle-drop").confidence == "possible"
+    assert only(idle_drop(die=refuse, deaths=1).diagnose(BROKER), "idle-drop").confidence == "possible"
 
 
 def test_a_peer_that_lost_its_sockets_once_is_no_timer():
