@@ -66,7 +66,7 @@ def _absent(finding: Finding, own: Report, other: Report) -> Iterator[str]:
         ("subscription", "entries", subscriptions, was.subscriptions, now.subscriptions),
     ):
         if missing := [name for name in names if name not in later]:
-            yield f"{lacks(other)} the {noun}{'s' * (len(missing) > 1)} {listing(missing)}."
+            yield f"{lacks(other)} the {noun}{'s' if len(missing) > 1 else ''} {listing(missing)}."
         thin = [
             f"{name} ({later[name]:,} {unit}, against {earlier.get(name, 0):,})"
             for name in names

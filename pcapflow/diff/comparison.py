@@ -1,5 +1,6 @@
 """Compare two reports. A fault is gone only where the second capture could have shown it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -18,11 +19,11 @@ def compare(before: Report, after: Report) -> Comparison:
             "Make both reports with one `--anonymize --mapping FILE`, or neither"
         )
     changes: dict[str, Change] = {}
-    matched = set()
+    heirs = _paired(before, after)
+    matched = Counter(heir.id for heir in heirs.values())
     for finding in before.findings:
-        if heirs := sorted(_heirs(finding, after), key=lambda heir: heir.id != finding.id):
-            matched |= {heir.id for heir in heirs if heir is heirs[0] or heir.id == finding.id}
-            changes[finding.id] = _change(Status.REMAINING, finding, heirs[0])
+        if heir := heirs.get(finding.id):
+            changes[finding.id] = _remaining(finding, heir, parts=matched[heir.id])
             continue
         doubts, signs = chance(finding, before, after)
         cause = changes.get(finding.caused_by or "")
@@ -33,6 +34,34 @@ def compare(before: Report, after: Report) -> Comparison:
     fresh = [_new(finding, before, after) for finding in after.findings if finding.id not in matched]
     ordered = sorted([*changes.values(), *fresh], key=lambda change: list(Status).index(change.status))
     return Comparison(tuple(ordered), before.captures, after.captures)
+
+
+def _paired(before: Report, after: Report) -> dict[str, Finding]:
+    """By id, what each finding has become. The most alike pair first, and two share one only for want of another."""
+    pairs = [(finding, heir) for finding in before.findings for heir in _heirs(finding, after)]
+    pairs.sort(key=lambda pair: _likeness(*pair), reverse=True)
+    heirs: dict[str, Finding] = {}
+    taken: set[str] = set()
+    for finding, heir in pairs:
+        if finding.id not in heirs and heir.id not in taken:
+            heirs[finding.id] = heir
+            taken.add(heir.id)
+    for finding, heir in pairs:
+        heirs.setdefault(finding.id, heir)
+    return heirs
+
+
+def _likeness(one: Finding, other: Finding) -> tuple[bool, bool, int]:
+    shared = set(one.scope.connections) & set(other.scope.connections)
+    return one.id == other.id, one.scope.start_ns == other.scope.start_ns, len(shared)
+
+
+def _remaining(old: Finding, new: Finding, parts: int) -> Change:
+    change = _change(Status.REMAINING, old, new)
+    if parts == 1:
+        return change
+    note = f"The first report has it as {parts:,} findings. The earlier figures are those of one."
+    return replace(change, notes=(*change.notes, note))
 
 
 def _new(finding: Finding, before: Report, after: Report) -> Change:

@@ -50,3 +50,11 @@ class Comparison:
     changes: tuple[Change, ...]
     before: tuple[PointSummary, ...]
     after: tuple[PointSummary, ...]
+
+    @property
+    def distinct(self) -> list[Change]:
+        """Of findings that have become one, only the first."""
+        first: dict[tuple[Status, str | None], Change] = {}
+        for change in self.changes:
+            first.setdefault((change.status, change.after_id or change.before_id), change)
+        return list(first.values())

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pcapflow.model.comparison import Change, Comparison, Figure, Status
 from pcapflow.model.report import SCHEMA_VERSION, PointSummary
 from pcapflow.model.text import printable
-from pcapflow.model.words import count, duration, listing, metric_label, period
+from pcapflow.model.words import count, duration, joined, listing, metric_label, period
 from pcapflow.report.formats.document import Document, Items, Paragraph, Section
 from pcapflow.report.formats.markdown import document_as_markdown
 from pcapflow.report.formats.terminal import wrapped
@@ -45,16 +45,16 @@ def comparison_as_markdown(comparison: Comparison) -> str:
 
 
 def _verdict(comparison: Comparison) -> str:
-    faults = Counter(change.status for change in comparison.changes if change.is_fault)
+    faults = Counter(change.status for change in comparison.distinct if change.is_fault)
     if not faults:
         return "No fault was found in either capture."
     tally = listing(f"{faults[status]:,} {status}" for status in Status if faults[status])
-    return f"Faults: {tally}." + " An untested fault may still be there." * (Status.UNTESTED in faults)
+    return joined(f"Faults: {tally}.", "An untested fault may still be there." if Status.UNTESTED in faults else "")
 
 
 def _groups(comparison: Comparison) -> Iterator[tuple[str, list[Change]]]:
     for status, heading in _HEADINGS.items():
-        if changes := [change for change in comparison.changes if change.status is status]:
+        if changes := [change for change in comparison.distinct if change.status is status]:
             yield heading, changes
 
 

@@ -8,6 +8,7 @@ import pcapflow
 from pcapflow.diff.comparison import compare
 from pcapflow.model.finding import Severity
 from pcapflow.model.gaps import NotChecked
+from pcapflow.report.diff import comparison_as_text
 from tests.support.network import Network
 
 CAPTURES = Path(__file__).parents[2] / "captures"
@@ -85,3 +86,23 @@ def test_a_new_note_may_be_older_too():
     after = replace(after, findings=(replace(after.findings[0], severity=Severity.INFO),))
     (result,) = compare(replace(after, findings=(), checked=()), after).changes
     assert (result.status, result.notes) == ("new", ("It may be older: the first capture could not have shown it.",))
+
+
+def alike(*ids):
+    """The same report, with its finding under each of these ids."""
+    whole = report("hot-key.pcap.zst")
+    return replace(whole, findings=tuple(replace(whole.findings[0], id=own) for own in ids))
+
+
+@pytest.mark.parametrize(("later", "heirs"), [("xy", "xy"), ("bx", "xb"), ("ba", "ab")])
+def test_two_like_faults_that_both_remain_are_not_new(later, heirs):
+    changes = compare(alike(*"ab"), alike(*later)).changes
+    assert [(change.status, change.after_id) for change in changes] == [("remaining", heir) for heir in heirs]
+
+
+def test_findings_that_have_become_one_are_counted_and_told_once():
+    comparison = compare(alike(*"abc"), alike("x"))
+    text = comparison_as_text(comparison)
+    assert [change.status for change in comparison.changes] == ["remaining"] * 3
+    assert text.startswith("Faults: 1 remaining.")
+    assert text.count("hot-key (") == text.count("as 3 findings") == 1
