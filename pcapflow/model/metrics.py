@@ -60,7 +60,8 @@ class Largest(Metric):
 
     @classmethod
     def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
-        return max(parts, key=lambda part: part.value)
+        """A case that still goes on may yet outgrow the others."""
+        return replace(max(parts, key=lambda part: part.value), at_least=any(part.at_least for part in parts))
 
 
 class Latest(Largest):

@@ -17,8 +17,6 @@ _MOST_ROWS = 8
 class Rows(Mergeable):
     """Put the rows that matter first: a long table is cut. None shows as a dash."""
 
-    from_every_view = False
-
     header: tuple[str, ...]
     cells: tuple[tuple[Any, ...], ...]
     # Rows that agree in so many first cells are merged, and their whole numbers added. With 0, the table is that of
@@ -51,8 +49,9 @@ class Rows(Mergeable):
 
 
 def _added(cells: Sequence[Any], overlapping: bool) -> Any:
-    numbers = [cell for cell in cells if isinstance(cell, Integral)]
-    return sum(map(int, numbers)) if numbers else merged_value(cells, overlapping)
+    if numbers := [int(cell) for cell in cells if isinstance(cell, Integral)]:
+        return max(numbers) if overlapping else sum(numbers)
+    return merged_value(cells, overlapping)
 
 
 def _text(value: object) -> str:

@@ -35,12 +35,35 @@ def views(sightings: list[Sighting]) -> list[View]:
 
 def whole(every: list[View]) -> Result:
     first_hand = [view.result for view in every if not view.repeats]
-    return _merged([view.result for view in every], first_hand, overlapping=True)
+    result = _merged([view.result for view in every], first_hand, overlapping=True)
+    # A table's counts are not kept by connection, so only those of views that share none may be added.
+    sums = [merged_value([view.result.rows for view in own], overlapping=False) for own in _disjoint_sets(every)]
+    return replace(result, rows=merged_value(sums, overlapping=True))
+
+
+def parts_of(every: list[View]) -> list[View]:
+    """The views that together saw most of the fault, and nothing twice."""
+    return max(_disjoint_sets(every), key=lambda own: sum(len(view.result.scope.connections) for view in own))
+
+
+def _disjoint_sets(every: list[View]) -> list[list[View]]:
+    """Each view that is no repeat joins the first set with which it shares no connection."""
+    sets: list[tuple[set[Connection], list[View]]] = []
+    for view in (view for view in every if not view.repeats):
+        own = view.result.scope.connections
+        if not any(seen.isdisjoint(own) for seen, _ in sets):
+            sets.append((set(), []))
+        seen, members = next(known for known in sets if known[0].isdisjoint(own))
+        seen.update(own)
+        members.append(view)
+    return [members for _, members in sets]
 
 
 def _merged(every: list[Result], first_hand: list[Result], overlapping: bool) -> Result:
     lead, values = every[0], {}
-    for name in (own.name for own in fields(lead)) if len(every) > 1 else ():
+    if len(every) == 1:
+        return lead
+    for name in (own.name for own in fields(lead)):
         # One rule may have several kinds of result.
         parts = [getattr(result, name, None) for result in every]
         if any(isinstance(part, Mergeable) and not part.from_every_view for part in parts):

@@ -12,7 +12,7 @@ from pcapflow.rules.result import Result
 from pcapflow.rules.rows import Rows
 from pcapflow.verdict.faults import Fault
 from pcapflow.verdict.judgement import Judgement
-from pcapflow.verdict.merge import View, views, whole
+from pcapflow.verdict.merge import View, parts_of, views, whole
 from pcapflow.verdict.rewrite import rewritten
 from pcapflow.verdict.sameness import sites
 
@@ -83,14 +83,16 @@ class Wording:
 
     def _spread(self, seen: list[View], points: tuple[str, ...]) -> str:
         """Where the figures come from, unless that is one case in the only place to look."""
-        cases, hosts = sum(view.cases for view in seen if not view.repeats), len({p.name for p in self._judgements})
+        cases, hosts = sum(view.cases for view in parts_of(seen)), len({p.name for p in self._judgements})
         where = ""
         if seen[0].point.host and hosts > 1:
             where = f"seen at {listing(points)}, {len(points):,} of {count(hosts, 'host')}"
         elif len(points) > 1:
             where = f"seen in {listing(points)}"
         if cases > 1:
-            return f"{joined(f'The figures cover {cases:,} cases', where, by=', ')}; the proof is of the worst."
+            rows = seen[0].result.rows
+            shown = "the table and the proof are" if rows and not rows.key_columns else "the proof is"
+            return f"{joined(f'The figures cover {cases:,} cases', where, by=', ')}; {shown} of the worst."
         once = ", and counted once" if len(points) > 1 else ""
         return where and f"{sentence(where)}{once}."
 
@@ -105,13 +107,11 @@ def _plain(value: float) -> float:
 
 
 def _by_point(seen: list[View]) -> Table | None:
-    first_hand = [view for view in seen if not view.repeats]
-    if len(first_hand) < 2:
+    if len(parts := parts_of(seen)) < 2:
         return None
-    names = list(first_hand[0].result.metrics())
+    names = list(parts[0].result.metrics())
     rows = (
-        (view.point.name, clock(view.result.scope.start_ns), *map(view.result.metrics().get, names))
-        for view in first_hand
+        (view.point.name, clock(view.result.scope.start_ns), *map(view.result.metrics().get, names)) for view in parts
     )
     return Rows.of(("Seen at", "From (UTC)", *(sentence(metric_label(name)) for name in names)), rows).as_table()
 

@@ -1,5 +1,6 @@
 """One notion of the same fault, on results that are made up and on scripted traffic."""
 
+import itertools
 import random
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from pcapflow.model.merging import Names
 from pcapflow.model.metrics import Largest, Total, longest
 from pcapflow.model.report import PointSummary
 from pcapflow.rules.result import Result
+from pcapflow.rules.rows import Rows
 from pcapflow.verdict.assembly import assemble
 from pcapflow.verdict.judgement import Judgement
 from tests.support.consumers import Script
@@ -38,7 +40,7 @@ class Made(Result):
         return Remedy()
 
 
-def made(subject, counts, at_s=0, wait_s=1, **fields):
+def made(subject, counts, at_s=0, wait_s=1, lasting=False, **fields):
     by_connection = {Connection.parse(name): number for name, number in counts.items()}
     end = Endpoint.parse(subject)
     return Made(
@@ -47,7 +49,7 @@ def made(subject, counts, at_s=0, wait_s=1, **fields):
         scope=Scope(at_s * 10**9, (at_s + 1) * 10**9, connections=tuple(by_connection)),
         evidence=(Evidence("f", 1, 0, "", 0, end, end),),
         requests=Total.over(by_connection),
-        wait_s=longest(wait_s),
+        wait_s=longest(wait_s, lasting),
     )
 
 
@@ -71,6 +73,37 @@ def test_counts_add_up_and_other_figures_do_not():
 def test_what_two_points_saw_counts_once():
     (slow,) = together(made("k:1", {"a:1>k:1": 2, "a:2>k:1": 3}), made("k:1", {"a:2>k:1": 4, "b:1>k:1": 1}))
     assert slow.metrics["requests"] == 2 + 4 + 1
+
+
+def tabled(*clients, key_columns=1):
+    """Ten requests on each of those connections."""
+    rows = Rows.of(("Bookie", "Requests"), [("k", 10 * len(clients))], key_columns)
+    return made("k:1", {f"{client}:1>k:1": 10 for client in clients}, rows=rows)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["ac", "bd", "ab"])))
+def test_a_table_never_counts_twice_what_points_saw_in_part(order):
+    (slow,) = together(*(tabled(*clients) for clients in order))
+    assert (slow.metrics["requests"], slow.table.rows) == (40, (("k", "40"),))
+    assert "cover 2 cases" in slow.harm
+
+
+def test_points_that_overlap_are_not_listed_as_parts():
+    surer = made("k:1", {"a:1>k:1": 1}, confidence=Confidence.CERTAIN)
+    (slow,) = together(surer, made("k:1", {"a:1>k:1": 1, "b:1>k:1": 1}))
+    assert (slow.metrics["requests"], slow.table) == (2, None)
+    assert "cases" not in slow.harm
+
+
+@pytest.mark.parametrize("key_columns", [0, 1])
+def test_a_table_of_one_case_says_so(key_columns):
+    (slow,) = together(tabled("a", key_columns=key_columns), tabled("b", key_columns=key_columns))
+    assert ("the table and" in slow.harm) == (slow.table.rows == (("k", "10"),))
+
+
+def test_a_case_that_goes_on_is_not_ended_by_a_longer_one():
+    (slow,) = together(made("k:1", {"a:1>k:1": 1}, wait_s=9), made("k:1", {"b:1>k:1": 1}, wait_s=2, lasting=True))
+    assert (slow.metrics["wait_s"], slow.lower_bounds) == (9, ("wait_s",))
 
 
 def test_more_evidence_never_makes_a_figure_smaller():
