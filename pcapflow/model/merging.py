@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self, TypeVar
 
-from pcapflow.model.words import listing
+from pcapflow.model.words import clock, listing
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -34,6 +34,37 @@ class Names(tuple[T_co, ...], Mergeable):
     @classmethod
     def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
         return cls(item for part in parts for item in part)
+
+
+@dataclass(frozen=True)
+class InAnyCase(Mergeable):
+    """A fact that holds of the fault once it holds of one case."""
+
+    holds: bool
+
+    def __bool__(self) -> bool:
+        return bool(self.holds)
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
+        return cls(any(parts))
+
+
+@dataclass(frozen=True)
+class Earliest(Mergeable):
+    """A moment."""
+
+    # A second view of the same connections may have another clock.
+    from_every_view = False
+
+    time_ns: int
+
+    def __str__(self) -> str:
+        return clock(self.time_ns)
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
+        return min(parts, key=lambda part: part.time_ns)
 
 
 @dataclass(frozen=True, eq=False)

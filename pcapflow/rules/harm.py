@@ -15,9 +15,9 @@ from pcapflow.analysis.storage import send_of
 from pcapflow.analysis.waits import with_known_fate
 from pcapflow.columns.wire import Array
 from pcapflow.model.ids import Connection
-from pcapflow.model.merging import Record
-from pcapflow.model.metrics import Distinct, Largest, Smallest, Total, longest
-from pcapflow.model.words import clock, joined, listing
+from pcapflow.model.merging import Earliest, Record
+from pcapflow.model.metrics import Distinct, Largest, Total, longest
+from pcapflow.model.words import joined, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.outcomes import SLOW_S, Publishes, outcomes
 from pcapflow.rules.parts import connections, total
@@ -39,7 +39,7 @@ class _Reconnects(Record):
 
 @dataclass(frozen=True, eq=False)
 class _BookieWaits(Record):
-    since_ns: Smallest
+    since: Earliest
     unanswered: Total
     late: Total
     longest_s: Largest
@@ -52,7 +52,7 @@ class _BookieWaits(Record):
         felt = (
             "No publish was held up by them." if self.sees_publishes else "What producers felt is not in this capture."
         )
-        return f"From {clock(int(self.since_ns.value))} UTC, {listing(parts)}. {felt}"
+        return f"From {self.since} UTC, {listing(parts)}. {felt}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +188,7 @@ def _sees_publishes(t: Tables) -> bool:
 def _bookie_waits(t: Tables, calls: pd.DataFrame) -> _BookieWaits:
     never = calls["wait_s"].isna()
     return _BookieWaits(
-        Smallest(int(calls["time_ns"].min())),
+        Earliest(int(calls["time_ns"].min())),
         unanswered=total(t, calls[never]),
         late=total(t, calls[~never]),
         longest_s=longest(calls["wait_s"].fillna(0).max()),

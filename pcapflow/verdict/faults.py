@@ -60,7 +60,8 @@ def faults(judgements: list[Judgement]) -> list[Fault]:
 def _weakness(one: Sighting) -> tuple[float, ...]:
     result = one.result
     size = next((metric.value for metric in result.metrics().values()), 0)
-    return result.severity.rank, result.confidence.rank, -len(result.scope.connections), -size
+    nameless = not result.scope.named_subscriptions
+    return result.severity.rank, result.confidence.rank, nameless, -len(result.scope.connections), -size
 
 
 class _Grouping:

@@ -12,9 +12,10 @@ from pcapflow.rules.parts import cite, cite_packet
 TIMEOUT_S = 4.5
 
 
-def fate(how: str) -> str:
-    """What the bookie did, by the `how` of `failures`."""
-    return {"silent": "did not answer", "closed": "was disconnected"}.get(how, f"answered {how}")
+def fate(how: str, bookies: int = 1) -> str:
+    """What they did, by the `how` of `failures`."""
+    closed = "was disconnected" if bookies == 1 else "were disconnected"
+    return {"silent": "did not answer", "closed": closed}.get(how, f"answered {how}")
 
 
 def proof(t: Tables, row: Any, verb: str, sequel: str) -> Iterator[Evidence]:

@@ -28,7 +28,7 @@ from pcapflow.analysis.requests import bookie_calls
 from pcapflow.model.bookkeeper_tables import READS
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.ids import Endpoint
-from pcapflow.model.merging import Names
+from pcapflow.model.merging import InAnyCase, Names
 from pcapflow.model.metrics import Distinct, Total
 from pcapflow.model.words import clock, joined
 from pcapflow.pipeline.tables import Tables
@@ -68,7 +68,7 @@ class BookieErrors(Result):
     cost: Harm
     bookie: Endpoint
     statuses: Names[str]  # the most frequent first
-    clients_were_refused: bool
+    clients_were_refused: InAnyCase
 
     def title(self) -> str:
         return f"Bookie {self.bookie} {_ERRORS[self.statuses[0]][0]}, and refused {self.errors.of('request')}."
@@ -126,5 +126,5 @@ def _refusals(t: Tables, case: Case, refused: pd.DataFrame) -> BookieErrors:
         cost=harm,
         bookie=Endpoint.parse(first.bookie),
         statuses=Names(counts.index),
-        clients_were_refused=len(clients) > 0,
+        clients_were_refused=InAnyCase(len(clients) > 0),
     )

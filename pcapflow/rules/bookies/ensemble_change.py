@@ -57,7 +57,8 @@ class EnsembleChange(Result):
 
     def title(self) -> str:
         delay = f" after {self.longest_delay_s}" if self.how == "silent" else ""
-        return f"Writes to {self.ledgers.of('ledger')} moved{delay} from {self.bookies}, which {fate(self.how)}."
+        did = fate(self.how, len(self.bookies))
+        return f"Writes to {self.ledgers.of('ledger')} moved{delay} from {self.bookies}, which {did}."
 
     def harm(self) -> str:
         return str(self.cost) or f"From {self.onset}, {self.changes.of('ensemble change')}."

@@ -28,6 +28,7 @@ from pcapflow.analysis.paths import with_path
 from pcapflow.analysis.requests import bookie_calls
 from pcapflow.model.finding import Confidence, Remedy, Scope, Severity
 from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import InAnyCase
 from pcapflow.model.metrics import Distinct, Total
 from pcapflow.model.words import clock, joined
 from pcapflow.pipeline.tables import Tables
@@ -53,7 +54,7 @@ class LedgerFenced(Result):
     ledgers: Distinct
     errors: Total
     broker: Endpoint
-    clients_were_refused: bool
+    clients_were_refused: InAnyCase
 
     def title(self) -> str:
         return f"Broker {self.broker} went on writing to {self.ledgers.of('ledger')} that it no longer owned."
@@ -110,5 +111,5 @@ def _result(t: Tables, fenced: pd.DataFrame) -> LedgerFenced:
         ledgers=Distinct.among(fenced["ledger"].dropna()),
         errors=total(t, fenced),
         broker=Endpoint(first.client_host),
-        clients_were_refused=len(clients) > 0,
+        clients_were_refused=InAnyCase(len(clients) > 0),
     )

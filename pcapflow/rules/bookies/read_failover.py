@@ -58,7 +58,7 @@ class ReadFailover(Result):
     def title(self) -> str:
         return (
             f"{self.reads.of('read')} went to another bookie after up to {self.longest_wait_s}, because {self.bookies} "
-            f"{fate(self.how)}."
+            f"{fate(self.how, len(self.bookies))}."
         )
 
     def harm(self) -> str:

@@ -25,10 +25,10 @@ import pandas as pd
 
 from pcapflow.analysis.copies import resends, stored_again
 from pcapflow.model.finding import Confidence, Remedy, Severity
-from pcapflow.model.merging import Names
+from pcapflow.model.merging import Earliest, Names
 from pcapflow.model.metrics import Distinct
 from pcapflow.model.text import printable
-from pcapflow.model.words import clock, listing
+from pcapflow.model.words import listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.clients._unseen import unseen_producers
@@ -44,7 +44,7 @@ class DuplicateMessages(Result):
     messages: Distinct
     producers: Names[str]
     topics: Names[str]
-    since_ns: int
+    since: Earliest
     resends_seen: bool
     replicated: bool
 
@@ -54,7 +54,7 @@ class DuplicateMessages(Result):
 
     def harm(self) -> str:
         return (
-            f"From {clock(self.since_ns)} UTC, every subscription of {listing(self.topics, 2) or 'the topic'} gets at "
+            f"From {self.since} UTC, every subscription of {listing(self.topics, 2) or 'the topic'} gets at "
             f"least {self.messages.of('message')} too many."
         )
 
@@ -117,7 +117,7 @@ def _result(t: Tables, copies: pd.DataFrame) -> DuplicateMessages:
         messages=messages,
         producers=Names(names),
         topics=Names(topics),
-        since_ns=copies["first_time_ns"].min(),
+        since=Earliest(copies["first_time_ns"].min()),
         resends_seen=len(sent) > 0,
         replicated=sent.index.isin(t.replicated["send"]).any(),
     )

@@ -49,7 +49,7 @@ class SendsDiscarded(Result):
     messages: Total
     producers: Names[str]
     topics: Names[str]
-    sequence_ids: tuple[int, int]  # the lowest and highest
+    sequence_ids: Names[int]  # the lowest and highest of each case
     volatile: bool  # the topic is not persistent
 
     def title(self) -> str:
@@ -60,7 +60,7 @@ class SendsDiscarded(Result):
 
     def harm(self) -> str:
         where = f" to {listing(self.topics, 2)}" if self.topics else ""
-        lowest, highest = self.sequence_ids
+        lowest, highest = min(self.sequence_ids), max(self.sequence_ids)
         return (
             f"From {self.onset}, {self.messages.of('message')}{where} vanished while the application saw success. "
             f"Their SENDs have sequence ids {lowest} to {highest}."
@@ -131,6 +131,6 @@ def _result(t: Tables, own: pd.DataFrame, volatile: bool) -> SendsDiscarded:
         messages=total(t, own.fillna({"messages": 1}), "messages"),
         producers=Names(names),
         topics=Names(topics),
-        sequence_ids=(own["sequence_id"].min(), own["sequence_id"].max()),
+        sequence_ids=Names((own["sequence_id"].min(), own["sequence_id"].max())),
         volatile=volatile,
     )

@@ -30,7 +30,7 @@ from pcapflow.analysis.bouts import with_bouts
 from pcapflow.analysis.refusals import UNLOADING, WISH, holder, refusals
 from pcapflow.model.finding import Confidence, Remedy, Severity, Table
 from pcapflow.model.ids import Endpoint
-from pcapflow.model.merging import Names
+from pcapflow.model.merging import InAnyCase, Names
 from pcapflow.model.metrics import Total
 from pcapflow.model.text import printable
 from pcapflow.model.timers import BACKOFF_S, REQUEST_TIMEOUT_S
@@ -70,7 +70,7 @@ class ServerErrors(Result):
     hosts: Names[Endpoint]
     brokers: Names[Endpoint]
     holders: Names[Endpoint]  # of what a busy error refuses
-    granted: bool | None  # in the end. None for SENDs
+    still_refused: InAnyCase | None  # at the end. None for SENDs
 
     def title(self) -> str:
         what = self.wishes[0] if len(self.wishes) == 1 else "requests"
@@ -80,9 +80,10 @@ class ServerErrors(Result):
         )
 
     def harm(self) -> str:
-        end = {True: "They were granted in the end.", False: "The capture does not show the refusals end.", None: ""}
+        end = "The capture does not show the refusals end." if self.still_refused else "They were granted in the end."
         return joined(
-            f"From {self.onset}, {self.refusals.of('request')} failed in {duration(self.span_s)}.", end[self.granted]
+            f"From {self.onset}, {self.refusals.of('request')} failed in {duration(self.span_s)}.",
+            "" if self.still_refused is None else end,
         )
 
     def table(self) -> Table | None:
@@ -161,5 +162,5 @@ def _result(t: Tables, own: pd.DataFrame) -> ServerErrors:
         hosts=hosts,
         brokers=brokers,
         holders=holders,
-        granted=None if first.command == "SEND" else bool(own["cleared"].all()),
+        still_refused=None if first.command == "SEND" else InAnyCase(not own["cleared"].all()),
     )

@@ -33,7 +33,7 @@ from pcapflow.analysis.waits import long_waits
 from pcapflow.columns.wire import mix
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
 from pcapflow.model.ids import Endpoint
-from pcapflow.model.merging import Names
+from pcapflow.model.merging import InAnyCase, Names
 from pcapflow.model.metrics import Largest, Metric, longest
 from pcapflow.model.timers import REQUEST_TIMEOUT_S
 from pcapflow.model.words import seconds, sentence
@@ -59,7 +59,7 @@ class SlowPublish(Result):
     brokers: Names[Endpoint]
     delivered: bool  # by TCP, mostly at once
     held_back: bool  # more waited in the client, where no capture sees them
-    sees_bookies: bool
+    sees_bookies: InAnyCase
 
     def metrics(self) -> dict[str, Metric]:
         lost, late = self.publishes.unconfirmed, self.publishes.delayed
@@ -152,5 +152,5 @@ def _result(t: Tables, slow: pd.DataFrame) -> SlowPublish:
         brokers=endpoints([worst.server_host]),
         delivered=_delivered(slow),
         held_back=not _delivered(slow) or bool(events(t, "ZERO_WINDOW")["stream"].isin(slow["stream"]).any()),
-        sees_bookies=((p["client_host"] == worst.server_host) & (p["service"] == "bookkeeper")).any(),
+        sees_bookies=InAnyCase(((p["client_host"] == worst.server_host) & (p["service"] == "bookkeeper")).any()),
     )

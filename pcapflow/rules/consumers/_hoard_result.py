@@ -9,12 +9,13 @@ import pandas as pd
 from pcapflow.analysis.fates import Fate
 from pcapflow.analysis.spans import level
 from pcapflow.model.finding import Confidence, Evidence, Severity
+from pcapflow.model.merging import InAnyCase
 from pcapflow.model.metrics import Largest, Total, longest
 from pcapflow.model.words import duration, joined, seconds
 from pcapflow.rules.consumers._charts import held_chart, permits_charts, shares_chart
 from pcapflow.rules.consumers._hoards import Hoard
 from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
-from pcapflow.rules.consumers._subscription import Subscription, in_order, known
+from pcapflow.rules.consumers._subscription import Subscription, in_order, known, setting
 from pcapflow.rules.rows import Rows
 
 # One burst that waits for a few seconds costs less than a smaller queue would. Longer, or again and again, is a fault.
@@ -33,7 +34,7 @@ class Hoarding(SubscriptionResult):
     largest_batch: Largest
     hoarders: Consumers
     idlers: Consumers
-    idlers_got_some: bool
+    idlers_got_some: InAnyCase
 
     @property
     def beside_the_idlers(self) -> str:
@@ -73,7 +74,14 @@ def hoarding(sub: Subscription, found: list[Hoard], *also_at_fault: str) -> dict
     present, ack_times = sub.present(worst.start_ns, worst.end_ns), sub.ack_times(worst.start_ns, worst.end_ns)
     present = present.loc[list(dict.fromkeys((worst.member, *present.index)))]
     rows = (
-        (*sub.row_heading(m.Index), _queue(m), known(m.permits), m.messages, ack_times.get(m.Index), longest(m.idle_s))
+        (
+            *sub.row_heading(m.Index),
+            setting(m.queue),
+            known(m.permits),
+            m.messages,
+            ack_times.get(m.Index),
+            longest(m.idle_s),
+        )
         for m in present.itertuples()
     )
     header = ("Consumer", "Host", "Queue size", "Permits in all", "Messages", "Median to ack", "Idle")
@@ -97,12 +105,8 @@ def hoarding(sub: Subscription, found: list[Hoard], *also_at_fault: str) -> dict
         "largest_batch": Largest(held["messages"].max()),
         "hoarders": sub.consumers(hoarders),
         "idlers": sub.consumers(worst.idlers),
-        "idlers_got_some": sub.during(worst.start_ns, worst.end_ns)["member"].isin(worst.idlers).any(),
+        "idlers_got_some": InAnyCase(sub.during(worst.start_ns, worst.end_ns)["member"].isin(worst.idlers).any()),
     }
-
-
-def _queue(member: Any) -> Largest | None:
-    return None if pd.isna(member.queue) else Largest(member.queue)
 
 
 def _at_the_peak(held: pd.DataFrame) -> pd.DataFrame:

@@ -1,36 +1,53 @@
 """What the results of all consumer rules share: who the consumers are, and on which subscriptions."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from pcapflow.model.finding import Confidence
 from pcapflow.model.ids import Consumer, SubscriptionId
-from pcapflow.model.merging import Names, Record
+from pcapflow.model.merging import InAnyCase, Names, Record
 from pcapflow.model.metrics import Largest
-from pcapflow.model.words import joined, listing, sentence
+from pcapflow.model.words import joined, listing
 from pcapflow.rules.result import Result
 
 
 class Consumers(Names[Consumer]):
+    @classmethod
+    def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
+        """A process whose name one case shows goes by it in the others too."""
+        every = [consumer for part in parts for consumer in part]
+        named = {own.host: own for own in reversed(every) if own.named and own.host_is_one_process}
+        return cls(named.get(own.host, own) if own.host_is_one_process and not own.named else own for own in every)
+
     def __str__(self) -> str:
+        return self._listed(article="the")
+
+    def _listed(self, article: str) -> str:
         """A worker that has no name goes by its host, once it is met on several partitions."""
         labels: dict[str, set[str]] = {}
         for consumer in self:
             labels.setdefault(consumer.worker, set()).add(consumer.label)
         if len(labels) == 1 and len(labels[self[0].worker]) > 1:
-            return f"the worker on {self[0].host}"
+            return f"{article} worker on {self[0].host}"
         return listing((min(own) if len(own) == 1 else worker for worker, own in labels.items()), most=3)
 
     @property
+    def opening(self) -> str:
+        """To open a sentence. A name keeps its case."""
+        return self._listed(article="The")
+
+    @property
     def who(self) -> str:
-        """To open a sentence."""
+        """The same, with the host."""
         first, labels = self[0], {consumer.label for consumer in self}
         if any(consumer.host != first.host for consumer in self):
             return str(self)
         if len(labels) == 1:
             return f"{first.label} ({first.host})" if first.named else f"Consumer {first.label}"
         if len({consumer.worker for consumer in self}) == 1:
-            return sentence(str(self))
+            return self.opening
         return f"{len(labels):,} consumers on {first.host}"
 
 
@@ -38,13 +55,16 @@ class Consumers(Names[Consumer]):
 class Place(Record):
     """The subscriptions of a result."""
 
+    # A second view of the same connections may have missed their SUBSCRIBE.
+    from_every_view = False
+
     named: Names[SubscriptionId] = field(default_factory=Names)
     types: Names[str] = field(default_factory=Names)
     partitions: Names[str] = field(default_factory=Names)
     ledgers: Names[int] = field(default_factory=Names)  # one for each partition whose topic is unknown
     libraries: Names[str] = field(default_factory=Names)
     unexamined: Largest | None = None  # suspects
-    inferred: bool = False  # some consumers were placed here by their traffic alone
+    inferred: InAnyCase | None = None  # some consumers were placed here by their traffic alone
 
     @property
     def is_partitioned(self) -> bool:

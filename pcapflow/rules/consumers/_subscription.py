@@ -15,7 +15,7 @@ from pcapflow.analysis.spans import TICK_NS, Axis
 from pcapflow.analysis.usage import usage
 from pcapflow.model.finding import Evidence, Scope
 from pcapflow.model.ids import Consumer, Endpoint, Subject, SubscriptionId
-from pcapflow.model.merging import Names
+from pcapflow.model.merging import InAnyCase, Names
 from pcapflow.model.metrics import Largest, Total, longest
 from pcapflow.model.words import count, listing
 from pcapflow.pipeline.tables import Tables
@@ -53,6 +53,11 @@ def _hosts_of_several_clients(t: Tables) -> set[str]:
 
 def known(value: Any) -> Any:
     return None if pd.isna(value) else value
+
+
+def setting(value: Any) -> Largest | None:
+    """For a table, which would add up a plain number over the partitions."""
+    return None if pd.isna(value) else Largest(value)
 
 
 def first_and_last_ns(rows: pd.DataFrame) -> tuple[int, int]:
@@ -135,14 +140,14 @@ class Subscription:
         unexamined, s = Largest(self._passed_over), self.sessions
         if self.topic is None:
             ledger = self.t.deliveries["ledger"][self.sent.index[:1]]
-            return Place(ledgers=Names(ledger.tolist()), unexamined=unexamined, inferred=True)
+            return Place(ledgers=Names(ledger.tolist()), unexamined=unexamined, inferred=InAnyCase(True))
         return Place(
             named=Names([self.id]),
             types=Names(s["subscription_type"].dropna()),
             partitions=Names(s["topic"].dropna()),
             libraries=Names(self.members["version"].dropna()),
             unexamined=unexamined,
-            inferred=bool(s["subscription_type"].isna().any()),
+            inferred=InAnyCase(s["subscription_type"].isna().any()),
         )
 
     def during(self, start_ns: int, end_ns: int) -> pd.DataFrame:

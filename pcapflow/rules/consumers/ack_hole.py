@@ -71,7 +71,7 @@ class AckHole(SubscriptionResult):
     def title(self) -> str:
         more = f" and {self.entries.value - 1:,} more" if self.entries.value > 1 else ""
         return (
-            f"{self.holders} left entry {self.entry}{more} unacknowledged for {self.age_s.roughly}, while "
+            f"{self.holders.opening} left entry {self.entry}{more} unacknowledged for {self.age_s.roughly}, while "
             "acknowledging later ones."
         )
 
@@ -79,8 +79,7 @@ class AckHole(SubscriptionResult):
         return (
             f"From {self.onset} {'onwards' if self.age_s.at_least else 'until its consumer left'}, "
             f"{self.later_messages.of('later message')} ({self.later_bytes.value / 1e3:,.0f} kB) were acknowledged, "
-            "but "
-            f"stay in storage. An ack usually takes {seconds(self.usual_s)}."
+            f"but stay in storage. An ack usually takes {seconds(self.usual_s)}."
         )
 
     def why(self) -> str:

@@ -58,8 +58,7 @@ class BatchHoarding(Hoarding):
     def remedy(self) -> Remedy:
         return Remedy(
             for_good=f"Set {self.settings.no_batches} on producer {self.producers or 'of this topic'}. Batches that "
-            "are "
-            "already stored stay whole. Keep the consumers' receiver queues small too.",
+            "are already stored stay whole. Keep the consumers' receiver queues small too.",
             test="Publish a burst. `pcapflow consumers` should show as many entries as messages, on every consumer.",
         )
 

@@ -51,8 +51,8 @@ class CumulativeAckOnShared(SubscriptionResult):
 
     def title(self) -> str:
         return (
-            f"{self.senders} sent {self.acks.of('cumulative acknowledgement')} on a {self.said_type or 'shared'} "
-            "subscription, where the broker ignores them."
+            f"{self.senders.opening} sent {self.acks.of('cumulative acknowledgement')} on a "
+            f"{self.said_type or 'shared'} subscription, where the broker ignores them."
         )
 
     def cost(self) -> str:

@@ -20,6 +20,7 @@ Use a finer key, or add a suffix to the busy one where order across its parts do
 at all, use a Shared subscription.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,17 +30,16 @@ from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.spans import best_run
 from pcapflow.model.finding import Confidence, Remedy, Severity
-from pcapflow.model.ids import Consumer
 from pcapflow.model.merging import Names
 from pcapflow.model.metrics import Distinct, Largest, Total, Unit
 from pcapflow.model.words import count, joined, percent
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.consumers._charts import held_chart, shares_chart
-from pcapflow.rules.consumers._result import SubscriptionResult
+from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
 from pcapflow.rules.consumers._sight import not_checked, sharing
 from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order
 from pcapflow.rules.links import a_subscription, whenever
-from pcapflow.rules.result import Case, Results
+from pcapflow.rules.result import Case, Result, Results
 from pcapflow.rules.rows import Rows
 
 EXPLAINED_BY = whenever(a_subscription, "mixed-key-batches")
@@ -66,20 +66,23 @@ class HotKey(SubscriptionResult):
     sampled_batches: Largest
     unacknowledged_messages: Total  # of that key, when the capture ended
     key: str
-    owner: Consumer
-    owners_share: float
+    owners: Consumers  # one for each subscription
+    messages_to_the_owners: Total
     consumers: int
     producers: Names[str]
 
+    @classmethod
+    def one_cause_fits(cls, results: Iterable[Result]) -> bool:
+        return len({own.key for own in results if isinstance(own, HotKey)}) == 1
+
     def title(self) -> str:
-        return f"One key, {self.key}, carries {self.key_share} of the messages, and ties them to {self.owner}."
+        return f"One key, {self.key}, carries {self.key_share} of the messages, and ties them to {self.owners}."
 
     def cost(self) -> str:
-        left = self.unacknowledged_messages
+        left, taken = self.unacknowledged_messages, self.messages_to_the_owners.value / self.messages.value
         return joined(
-            f"Of {self.messages.of('message')} from {self.onset} on, {self.owner} got {percent(self.owners_share)}; an "
-            f"even share is {percent(1 / self.consumers)}. However many consumers are added, the subscription can go "
-            "at "
+            f"Of {self.messages.of('message')} from {self.onset} on, {self.owners} got {percent(taken)}; an even "
+            f"share is {percent(1 / self.consumers)}. However many consumers are added, the subscription can go at "
             f"most {1 / self.key_share.value:.2f} times as fast as one.",
             f"{left.of('message')} of that key had no acknowledgement when the capture ended." if left else "",
         )
@@ -210,8 +213,8 @@ def _result(
         sampled_batches=Largest(sampled),
         unacknowledged_messages=sub.messages(hot[hot["fate"] == Fate.OPEN]),
         key=name,
-        owner=sub.consumer(owner),
-        owners_share=taken[owner],
+        owners=sub.consumers([owner]),
+        messages_to_the_owners=sub.messages(run[run["member"] == owner]),
         consumers=len(present),
         producers=Names(hot["origin"].dropna().unique()),
         charts=(shares_chart(sub, present), held_chart(sub, [owner])),

@@ -59,9 +59,9 @@ class MixedKeyBatches(SubscriptionResult):
     settings: Settings
 
     def title(self) -> str:
+        who = f"Producers {self.producers} put" if len(self.producers) > 1 else f"Producer {self.producers} puts"
         return (
-            f"Producer {self.producers} puts up to {self.most_keys_in_a_batch} keys in one batch, and Key_Shared "
-            "routes "
+            f"{who} up to {self.most_keys_in_a_batch} keys in one batch, and Key_Shared routes "
             "each batch by its first key alone."
         )
 

@@ -100,8 +100,7 @@ class NewcomerBlocked(SubscriptionResult):
     def why(self) -> str:
         old_rule = (
             "Up to 3.3, and later with subscriptionKeySharedUseClassicPersistentImplementation, a newcomer gets "
-            "nothing "
-            "new until everything sent before it joined is acknowledged."
+            "nothing new until everything sent before it joined is acknowledged."
         )
         return joined(
             old_rule if self.held_keys is None else "",

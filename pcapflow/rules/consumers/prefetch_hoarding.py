@@ -25,6 +25,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pcapflow.model.finding import Remedy
+from pcapflow.model.merging import InAnyCase
 from pcapflow.model.words import joined
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.consumers._hoard_result import Hoarding, hoarding
@@ -43,7 +44,7 @@ class PrefetchHoarding(Hoarding):
     queue_size: int | None
     settings: Settings
     was_there_first: bool
-    still_holds: bool
+    still_holds: InAnyCase
 
     def title(self) -> str:
         return (
@@ -54,7 +55,7 @@ class PrefetchHoarding(Hoarding):
     def why(self) -> str:
         several = self.place.is_partitioned or len(self.place.ledgers) > 1
         return joined(
-            f"{self.hoarders} was sent these messages before the others subscribed." if self.was_there_first else "",
+            f"These went to {self.hoarders} before the others subscribed." if self.was_there_first else "",
             "The queue size counts per partition, and each partition picks a consumer on its own." if several else "",
             "The broker sends to whoever has permits, however busy, and never takes a message back.",
             "Batching played no part." if self.largest_batch.value == 1 else "",
@@ -104,5 +105,5 @@ def _result(sub: Subscription, found: list[Hoard]) -> PrefetchHoarding:
         queue_size=known(own.queue),
         settings=settings_of(own.version),
         was_there_first=sub.facts.named and (sub.members["start_ns"][worst.idlers] > worst.start_ns).all(),
-        still_holds=lasts_to_the_end(sub.t, worst.end_ns),
+        still_holds=InAnyCase(lasts_to_the_end(sub.t, worst.end_ns)),
     )

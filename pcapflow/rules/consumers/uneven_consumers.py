@@ -40,7 +40,7 @@ from pcapflow.rules import parts
 from pcapflow.rules.consumers._charts import permits_charts, shares_chart
 from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
 from pcapflow.rules.consumers._sight import late_start, not_checked, sharing
-from pcapflow.rules.consumers._subscription import Subscription, in_order, known
+from pcapflow.rules.consumers._subscription import Subscription, in_order, setting
 from pcapflow.rules.consumers._thresholds import ONE_TURN
 from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
 from pcapflow.rules.result import Case, Results
@@ -94,8 +94,8 @@ class UnevenConsumers(SubscriptionResult):
 
     def title(self) -> str:
         return (
-            f"{self.starved} had room but got {self.messages_to_the_starved} of {self.messages.of('message')}, while "
-            f"{self.busiest} got {self.messages_to_the_busiest}."
+            f"{self.starved.opening} had room but got {self.messages_to_the_starved} of "
+            f"{self.messages.of('message')}, while {self.busiest} got {self.messages_to_the_busiest}."
         )
 
     def cost(self) -> str:
@@ -231,9 +231,10 @@ def _result(sub: Subscription, runs: list[pd.DataFrame]) -> UnevenConsumers:
         rows=Rows.of(
             ("Consumer", "Host", "Priority", "Queue size", "Messages", "Median to ack"),
             (
-                (m.label, m.host, known(m.priority), known(m.queue), m.messages, ack_times.get(m.Index))
+                (*sub.row_heading(m.Index), setting(m.priority), setting(m.queue), m.messages, ack_times.get(m.Index))
                 for m in present.loc[sorted(present.index, key=lambda i: i not in (top, *starved))].itertuples()
             ),
+            key_columns=2,
         ),
         evidence=in_order(
             sub.cite(busiest, f"{sub.names([top])} is served while {name} has room."),

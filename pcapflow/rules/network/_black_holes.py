@@ -8,6 +8,7 @@ import pandas as pd
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.tcp_events import events, with_senders
 from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
+from pcapflow.model.merging import Names
 from pcapflow.model.metrics import Distinct, Largest, Smallest, Total, Unit
 from pcapflow.model.words import count, seconds
 from pcapflow.pipeline.tables import Tables
@@ -35,7 +36,7 @@ class BlackHole(Result):
     missing_bytes: Total | None = None
     ends: Ends
     cost: Harm
-    sender: str
+    senders: Names[str]
     receiver: str
 
     def title(self) -> str:
@@ -53,11 +54,11 @@ class BlackHole(Result):
     def remedy(self) -> Remedy:
         lost_bytes = int(self.segment_bytes.value) if self.segment_bytes else _ETHERNET_SEGMENT_BYTES
         return Remedy(
-            now=f"On {self.sender}, let TCP find a size that passes. {sysctl_in_a_pod()}\n"
+            now=f"On {self.senders}, let TCP find a size that passes. {sysctl_in_a_pod()}\n"
             "  sysctl -w net.ipv4.tcp_mtu_probing=1",
             for_good="Lower the MTU to what the path carries, or clamp the MSS where its tunnel begins. Let ICMP "
             '"fragmentation needed" and "packet too big" through.',
-            test=f"On {self.sender}, this should get an answer, or an error that names the MTU:\n"
+            test=f"On {self.senders[0]}, this should get an answer, or an error that names the MTU:\n"
             f"  ping -M do -s {_ping_bytes(lost_bytes, self.receiver)} {self.receiver}",
         )
 
@@ -65,7 +66,7 @@ class BlackHole(Result):
         if self.segment_bytes:
             return "A device that drops these segments for their content looks the same. The test with ping would tell."
         return (
-            f"The lost segments, and what they carried, are not in this capture. One on {self.sender} would show "
+            f"The lost segments, and what they carried, are not in this capture. One on {self.senders[0]} would show "
             "them. The test with ping would confirm the cause."
         )
 
@@ -136,7 +137,7 @@ def _black_hole(
         connections=connection_count(t, rows["stream"]),
         ends=ends,
         cost=harm,
-        sender=first.sender,
+        senders=Names([first.sender]),
         receiver=first.receiver,
     )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pcapflow.model.coverage import Coverage
 from pcapflow.model.finding import Remedy, Table
 from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import InAnyCase
 from pcapflow.model.metrics import Distinct, Largest, Metric, Smallest, longest
 from pcapflow.model.timers import PING_S
 from pcapflow.model.words import duration, joined, listing, seconds
@@ -60,7 +61,7 @@ class IdleDrop(IdleTimeout):
     silence_s: float  # before the clearest death
     silently: bool  # or else with a RST
     at_the_timeout: bool  # the resets come then, and not with the next packet
-    hangs_a_broker: bool
+    hangs_a_broker: InAnyCase
     peer_may_be_gone: bool
     outlasts_one_event: bool
     witnessed: bool

@@ -42,7 +42,7 @@ from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Evidence, Ma
 from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.limits import SILENCE_NS
-from pcapflow.model.merging import Names
+from pcapflow.model.merging import InAnyCase, Names
 from pcapflow.model.metrics import Largest, Smallest, Unit, longest
 from pcapflow.model.words import count, seconds
 from pcapflow.pipeline.tables import Tables
@@ -126,7 +126,7 @@ def _idle_drop(t: Tables, case: Case, timer: Timer) -> IdleDrop:
         silence_s=first_row(_clearest_first(dead)).idle_s,
         silently=dead["fate"].mode()[0] == "dropped",
         at_the_timeout=(dead["breaker"] == "RST").all(),
-        hangs_a_broker=((dead["service"] == "bookkeeper") & (dead["fate"] == "dropped")).any(),
+        hangs_a_broker=InAnyCase(((dead["service"] == "bookkeeper") & (dead["fate"] == "dropped")).any()),
         peer_may_be_gone=signs_of_life(t, dead).empty and not timer.closes,
         outlasts_one_event=outlasts_one_event(t, dead),
         witnessed=bool(witness),

@@ -28,8 +28,9 @@ from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.last_heard import Voices
 from pcapflow.analysis.paths import paths
 from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.merging import Earliest
 from pcapflow.model.metrics import Distinct, Largest, Total, longest
-from pcapflow.model.words import clock, seconds, sentence
+from pcapflow.model.words import seconds, sentence
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.advice import broker_setting
@@ -61,7 +62,7 @@ class PeerUnreachable(Result):
     ends: Ends
     cost: Harm
     place: Vanished | None
-    since_ns: int
+    since: Earliest
     sender: str
     receiver: str
     over: bool
@@ -74,7 +75,7 @@ class PeerUnreachable(Result):
 
     def harm(self) -> str:
         packets, connections = self.unanswered_packets.of("packet"), self.connections.of("connection")
-        return self.cost.after(f"From {clock(self.since_ns)} UTC, {packets} on {connections} went unanswered.")
+        return self.cost.after(f"From {self.since} UTC, {packets} on {connections} went unanswered.")
 
     def why(self) -> str:
         return str(self.place or "")
@@ -84,7 +85,7 @@ class PeerUnreachable(Result):
         server = next((server for server in self.ends.server_ports if server.host == self.receiver), None)
         return Remedy(
             now=f"Find out what happened to {self.receiver}, and to the routes and firewalls on the way to it, at "
-            f"{clock(self.since_ns)} UTC.",
+            f"{self.since} UTC.",
             for_good=f"Have the broker give up a dead connection sooner. {sooner}" if self.to_a_bookie else "",
             test=f"From {self.sender}, open a new connection to {server}." if server else "",
         )
@@ -177,7 +178,7 @@ def _result(t: Tables, case: Case, tries: pd.DataFrame) -> PeerUnreachable:
         ends=ends,
         cost=harm,
         place=place,
-        since_ns=start_ns,
+        since=Earliest(start_ns),
         sender=first.sender,
         receiver=first.receiver,
         over=over,
