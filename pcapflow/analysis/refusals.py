@@ -21,7 +21,7 @@ def _wishes(t: Tables, table: pd.DataFrame) -> pd.DataFrame:
     table = table[["stream", "serial", "time_ns", *_TEXT]].astype(dict.fromkeys(_TEXT, "str") | {"time_ns": "int64"})
     wanted = table["subscription"].fillna(table["name"]).fillna("")
     wish = table["command"].replace("SEND", "PRODUCER") + " " + wanted
-    return with_path(t, table.assign(wish=wish, topic=table["topic"].fillna("")))
+    return with_path(t, table.assign(wanted=wanted, wish=wish, topic=table["topic"].fillna("")))
 
 
 @derived

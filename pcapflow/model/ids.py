@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, field
-from ipaddress import ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from pcapflow.model.selection import split_endpoint
 
@@ -34,11 +34,16 @@ class Endpoint:
         return Endpoint(self.host, None, self.name)
 
     @property
-    def is_loopback(self) -> bool:
+    def address(self) -> IPv4Address | IPv6Address | None:
+        """None for a host's name."""
         try:
-            return ip_address(self.host).is_loopback
+            return ip_address(self.host)
         except ValueError:
-            return self.host == "localhost"
+            return None
+
+    @property
+    def is_loopback(self) -> bool:
+        return address.is_loopback if (address := self.address) else self.host == "localhost"
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ import pandas as pd
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.quality import sight
 from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import Mergeable
 from pcapflow.model.ports import USUAL_PORTS
 from pcapflow.model.tls import OBSTACLES
@@ -65,8 +66,7 @@ class _Where(Mergeable):
 
 def _on_port(t: Tables, protocol: str) -> pd.Series:
     servers = t.connections["server"]
-    endings = tuple(f":{port}" for port in USUAL_PORTS[protocol])
-    return servers.isin([server for server in servers.cat.categories if server.endswith(endings)])
+    return servers.isin([own for own in servers.cat.categories if Endpoint.parse(own).port in USUAL_PORTS[protocol]])
 
 
 def may_speak(t: Tables, protocol: str) -> pd.Series:

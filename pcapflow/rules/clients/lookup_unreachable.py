@@ -21,7 +21,6 @@ Set `advertisedAddress` to an address that clients can reach. If clients in diff
 `advertisedListeners` and give each client its listener's name, or put a Pulsar proxy in front.
 """
 
-import re
 from dataclasses import dataclass
 
 import pandas as pd
@@ -50,8 +49,6 @@ TIMELESS = True
 _MIN_TRYING_S = 3
 # With no dial in sight, only asking again and again shows that the answer is of no use.
 _MIN_ASKED = 3
-_LOCAL = re.compile(r"(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\]):")
-_NUMERIC = re.compile(r"([\d.]+|\[.*\]):\d+$")
 
 _DIALS_UNSEEN = Gap(
     "dials-unseen",
@@ -114,13 +111,13 @@ def check(t: Tables, case: Case) -> Results:
         target = str(target)
         dials = _dials(failed, told, target)
         insists = _keeps_asking(told)
-        if len(dials) and _NUMERIC.match(target):
+        if len(dials) and Endpoint.parse(target).address:
             if dials["last_ns"].max() - dials["time_ns"].min() >= _MIN_TRYING_S * 1e9:
-                dialled = told["client_host"].isin(dials["client_host"]) | bool(_LOCAL.match(target))
+                dialled = told["client_host"].isin(dials["client_host"]) | _is_local(target)
                 yield _result(t, told[dialled], dials, Confidence.CERTAIN)
-        elif insists and (len(dials) or _LOCAL.match(target)):
+        elif insists and (len(dials) or _is_local(target)):
             yield _result(t, told, dials, Confidence.LIKELY)
-        elif insists and not _NUMERIC.match(target) and c["client_host"].nunique() == 1:
+        elif insists and not Endpoint.parse(target).address and c["client_host"].nunique() == 1:
             # The capture seems to be the client's own, and it dials nowhere: the name does not resolve.
             yield _result(t, told, dials, Confidence.POSSIBLE)
         elif insists and not any(_reached_in(other, told, target) for other in case.others):
@@ -155,11 +152,18 @@ def _keeps_asking(told: pd.DataFrame) -> bool:
 def _dials(failed: pd.DataFrame, told: pd.DataFrame, target: str) -> pd.DataFrame:
     """The failed connections that may be attempts to reach the target. Of a host name, only the port can be matched."""
     failed = failed[failed["time_ns"] >= told["time_ns"].min()]
-    same_port = failed["server"].str.endswith(f":{Endpoint.parse(target).port}")
-    if _LOCAL.match(target):
-        return failed[same_port & failed["server"].str.match(_LOCAL.pattern)]
-    there = failed["server"] == target if _NUMERIC.match(target) else same_port
+    dialled = endpoints(failed["server"])
+    same_port = failed["server"].isin([str(own) for own in dialled if own.port == Endpoint.parse(target).port])
+    if _is_local(target):
+        return failed[same_port & failed["server"].map(_is_local).astype(bool)]
+    there = failed["server"] == target if Endpoint.parse(target).address else same_port
     return failed[there & failed["client_host"].isin(told["client_host"])]
+
+
+def _is_local(text: str) -> bool:
+    """Whether it means the host that dials it."""
+    end = Endpoint.parse(text)
+    return end.is_loopback or bool(end.address and end.address.is_unspecified)
 
 
 def _result(t: Tables, told: pd.DataFrame, dials: pd.DataFrame, confidence: Confidence) -> LookupUnreachable:
@@ -183,5 +187,5 @@ def _result(t: Tables, told: pd.DataFrame, dials: pd.DataFrame, confidence: Conf
         target=Endpoint.parse(first.target),
         clients=endpoints(told["client_host"]),
         topics=Names(told["topic"].unique()),
-        means_the_client=bool(_LOCAL.match(first.target) and not _LOCAL.match(first.server)),
+        means_the_client=_is_local(first.target) and not _is_local(first.server),
     )

@@ -130,8 +130,9 @@ def _lasting(r: pd.DataFrame) -> pd.DataFrame:
 
 
 def _wanted(row: Any) -> str:
-    name = row.wish.partition(" ")[2]
-    what = {"SUBSCRIBE": f"subscription {name}", "PRODUCER": f"producer {name}".strip()}.get(row.command, row.command)
+    what = {"SUBSCRIBE": f"subscription {row.wanted}", "PRODUCER": f"producer {row.wanted}".strip()}.get(
+        row.command, row.command
+    )
     return printable(f"{what} on {row.topic}" if row.topic else what)
 
 

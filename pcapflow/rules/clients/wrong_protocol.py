@@ -41,7 +41,7 @@ TIMELESS = True
 _MIN_CONNECTIONS = 3
 # A TLS alert is 7 bytes. Any real answer is longer than a few of them.
 _MAX_ALERT_BYTES = 21
-_BY_PORT = {"6650": "pulsar", "6651": "tls", "8080": "http", "8443": "tls"}
+_BY_PORT = {6650: "pulsar", 6651: "tls", 8080: "http", 8443: "tls"}
 _NAMES = {"pulsar": "plain Pulsar", "tls": "TLS", "http": "HTTP"}
 _FIXES = {
     "tls": "Use pulsar:// with this port, or point pulsar+ssl:// at the broker's brokerServicePortTls (usually 6651).",
@@ -89,11 +89,11 @@ def check(t: Tables, case: Case) -> Results:
         return
     p = paths(t)
     seen = spoke.where(~unanswered).groupby(p["server"]).transform("first")
-    port = p["server"].str.rpartition(":")[2]
+    port = p["server"].map(lambda server: Endpoint.parse(server).port)
     rows = p.assign(**c[["stream", "serial", "time_ns", "last_serial", "last_ns"]], spoke=spoke, seen=seen.notna())
     rows["serves"] = seen.fillna(port.map(_BY_PORT))
     # A mix-up between HTTP and TLS on some web server is not Pulsar's affair.
-    ours = (spoke == "pulsar") | (rows["serves"] == "pulsar") | (port == "6651")
+    ours = (spoke == "pulsar") | (rows["serves"] == "pulsar") | (port == 6651)
     # A server that answers this protocol on any connection does serve it.
     served = (~unanswered).groupby([p["server"], spoke.fillna("")]).transform("any")
     wrong = rows[tried & ours & ~served & rows["serves"].isin(_NAMES) & (rows["serves"] != spoke)]
