@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pcapflow.model.finding import Evidence, Finding, Severity, Table
 from pcapflow.model.ids import Endpoint
+from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, joined, listing, metric_label, sentence
 from pcapflow.rules.result import Result
 from pcapflow.rules.rows import Rows
@@ -84,11 +85,12 @@ class Wording:
     def _spread(self, seen: list[View], points: tuple[str, ...]) -> str:
         """Where the figures come from, unless that is one case in the only place to look."""
         cases, hosts = sum(view.cases for view in parts_of(seen)), len({p.name for p in self._judgements})
-        where = ""
+        # In `harm` a line break is structure, and a file's name may hold one.
+        where, names = "", listing(map(printable, points))
         if seen[0].point.host and hosts > 1:
-            where = f"seen at {listing(points)}, {len(points):,} of {count(hosts, 'host')}"
+            where = f"seen at {names}, {len(points):,} of {count(hosts, 'host')}"
         elif len(points) > 1:
-            where = f"seen in {listing(points)}"
+            where = f"seen in {names}"
         if cases > 1:
             rows = seen[0].result.rows
             shown = "the table and the proof are" if rows and not rows.key_columns else "the proof is"

@@ -106,6 +106,11 @@ def test_a_case_that_goes_on_is_not_ended_by_a_longer_one():
     assert (slow.metrics["wait_s"], slow.lower_bounds) == (9, ("wait_s",))
 
 
+def test_a_files_name_forges_no_line():
+    (slow,) = assemble([point(name, slow_bookie=[made("k:1", {"a:1>k:1": 1})]) for name in ("a\nb", "c")]).findings
+    assert slow.harm == "It hurt.\nSeen in a\\nb and c, and counted once."
+
+
 def test_more_evidence_never_makes_a_figure_smaller():
     rng = random.Random(12)
     for _ in range(5):
