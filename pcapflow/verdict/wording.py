@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from pcapflow.model.finding import Evidence, Finding, Severity, Table
 from pcapflow.model.ids import Endpoint
+from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, joined, listing, metric_label, sentence
 from pcapflow.rules.result import Result
 from pcapflow.rules.rows import Rows
 from pcapflow.verdict.faults import Fault
 from pcapflow.verdict.judgement import Judgement
-from pcapflow.verdict.merge import View, views, whole
+from pcapflow.verdict.merge import View, parts_of, views, whole
 from pcapflow.verdict.rewrite import rewritten
 from pcapflow.verdict.sameness import sites
 
@@ -83,14 +84,17 @@ class Wording:
 
     def _spread(self, seen: list[View], points: tuple[str, ...]) -> str:
         """Where the figures come from, unless that is one case in the only place to look."""
-        cases, hosts = sum(view.cases for view in seen if not view.repeats), len({p.name for p in self._judgements})
-        where = ""
+        cases, hosts = sum(view.cases for view in parts_of(seen)), len({p.name for p in self._judgements})
+        # In `harm` a line break is structure, and a file's name may hold one.
+        where, names = "", listing(map(printable, points))
         if seen[0].point.host and hosts > 1:
-            where = f"seen at {listing(points)}, {len(points):,} of {count(hosts, 'host')}"
+            where = f"seen at {names}, {len(points):,} of {count(hosts, 'host')}"
         elif len(points) > 1:
-            where = f"seen in {listing(points)}"
+            where = f"seen in {names}"
         if cases > 1:
-            return f"{joined(f'The figures cover {cases:,} cases', where, by=', ')}; the proof is of the worst."
+            rows = seen[0].result.rows
+            shown = "the table and the proof are" if rows and not rows.key_columns else "the proof is"
+            return f"{joined(f'The figures cover {cases:,} cases', where, by=', ')}; {shown} of the worst."
         once = ", and counted once" if len(points) > 1 else ""
         return where and f"{sentence(where)}{once}."
 
@@ -105,13 +109,11 @@ def _plain(value: float) -> float:
 
 
 def _by_point(seen: list[View]) -> Table | None:
-    first_hand = [view for view in seen if not view.repeats]
-    if len(first_hand) < 2:
+    if len(parts := parts_of(seen)) < 2:
         return None
-    names = list(first_hand[0].result.metrics())
+    names = list(parts[0].result.metrics())
     rows = (
-        (view.point.name, clock(view.result.scope.start_ns), *map(view.result.metrics().get, names))
-        for view in first_hand
+        (view.point.name, clock(view.result.scope.start_ns), *map(view.result.metrics().get, names)) for view in parts
     )
     return Rows.of(("Seen at", "From (UTC)", *(sentence(metric_label(name)) for name in names)), rows).as_table()
 
