@@ -23,13 +23,18 @@ def main() -> None:
 @main.command()
 @_folder
 @_shapes
-@click.option("--scale", default=1.0, type=click.FloatRange(0.001, 100), help="Multiplies the size of every shape.")
-def build(folder: Path, shapes: tuple[str, ...], scale: float) -> None:
+@click.option(
+    "--scale", default=1.0, type=click.FloatRange(0.001, 100), help="Multiplies the size of every shape, clients too."
+)
+@click.option(
+    "--length", default=1.0, type=click.FloatRange(1, 1000), help="Multiplies its packets, with the same clients."
+)
+def build(folder: Path, shapes: tuple[str, ...], scale: float, length: float) -> None:
     """Write a capture of each shape into FOLDER."""
     folder.mkdir(parents=True, exist_ok=True)
     for name in shapes:
         path = folder / SHAPES[name].file_name
-        packets, _ = SHAPES[name].build(path, scale)
+        packets, _ = SHAPES[name].build(path, scale, length)
         click.echo(f"{path}: {packets:,} packets")
 
 

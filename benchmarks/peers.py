@@ -7,7 +7,7 @@ from typing import Any
 import google_crc32c
 
 from benchmarks.wire import End, Wire
-from pcapflow.pulsar import pulsar_pb2 as pb
+from pcapflow.protocols.pulsar import pulsar_pb2 as pb
 
 BROKER = ("10.1.0.10", 6650)
 _QUEUE = 1000

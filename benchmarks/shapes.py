@@ -1,4 +1,4 @@
-"""The shapes of traffic. Each takes a wire and a scale, and returns how many entries were sent and delivered."""
+"""The shapes of traffic. Each writes to a wire, and returns how many entries were sent and delivered."""
 
 import random
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import lz4.block
 
 from benchmarks.peers import Author, Consumer, Content, Ledger, Producer, command, connect, frame
 from benchmarks.wire import LossyWire, TunnelledWire, Wire
-from pcapflow.pulsar import pulsar_pb2 as pb
+from pcapflow.protocols.pulsar import pulsar_pb2 as pb
 
 _KINDS = ("Shared", "Key_Shared")
 
@@ -66,19 +66,19 @@ def _cluster(wire: Wire, rounds: float, contents: list[Content]) -> Entries:
     return Entries(total, total)
 
 
-def _load(wire: Wire, scale: float) -> Entries:
-    return _cluster(wire, 44_000 * scale, _singles(300))
+def _load(wire: Wire, scale: float, length: float) -> Entries:
+    return _cluster(wire, 44_000 * scale * length, _singles(300))
 
 
-def _batches(wire: Wire, scale: float) -> Entries:
-    return _cluster(wire, 400 * scale, [_batch(f"key-{key}") for key in range(100)])
+def _batches(wire: Wire, scale: float, length: float) -> Entries:
+    return _cluster(wire, 400 * scale * length, [_batch(f"key-{key}") for key in range(100)])
 
 
-def _loss(wire: Wire, scale: float) -> Entries:
-    return _cluster(wire, 1800 * scale, _singles(5000))
+def _loss(wire: Wire, scale: float, length: float) -> Entries:
+    return _cluster(wire, 1800 * scale * length, _singles(5000))
 
 
-def _idle(wire: Wire, scale: float) -> Entries:
+def _idle(wire: Wire, scale: float, length: float) -> Entries:
     """Ten connections a host. Each publishes once, and then only answers the broker's pings."""
     content, ends = _singles(300)[0], []
     count = round(7000 * scale)
@@ -90,15 +90,17 @@ def _idle(wire: Wire, scale: float) -> Entries:
         wire.acknowledge(producer.end)
         wire.wait(30 / count)
     ping, pong = frame(command("PING")), frame(command("PONG"))
-    for end in ends * 6:
-        wire.exchange(end.peer, ping, pong)
-        wire.wait(30 / count)
+    # Connecting and publishing take as many packets as four rounds of pings.
+    for _ in range(round(10 * length) - 4):
+        for end in ends:
+            wire.exchange(end.peer, ping, pong)
+            wire.wait(30 / count)
     return Entries(count, 0)
 
 
-def _consumers(wire: Wire, scale: float) -> Entries:
-    """Five consumers a subscription and fifty a connection, served in turn for a minute."""
-    contents, consumers, turns = _singles(300), [], 12
+def _consumers(wire: Wire, scale: float, length: float) -> Entries:
+    """Five consumers a subscription and fifty a connection, each served every five seconds."""
+    contents, consumers, turns = _singles(300), [], round(13.7 * length - 1.7)
     count = 5 * round(1000 * scale)
     for first in range(0, count, 50):
         end = connect(wire, _host(first // 50), 40000)
@@ -108,7 +110,7 @@ def _consumers(wire: Wire, scale: float) -> Entries:
     for turn in range(turns):
         for n, consumer in enumerate(consumers):
             entry_id = 5 * turn + n % 5
-            consumer.receive(n // 5 + 1, entry_id, authors[n // 5].entry(contents[entry_id], wire.now_us))
+            consumer.receive(n // 5 + 1, entry_id, authors[n // 5].entry(contents[entry_id % 1000], wire.now_us))
             wire.acknowledge(consumer.end.peer)
             wire.wait(5 / count)
     return Entries(0, turns * count)
@@ -117,17 +119,17 @@ def _consumers(wire: Wire, scale: float) -> Entries:
 @dataclass(frozen=True)
 class Shape:
     file_name: str
-    conversation: Callable[[Wire, float], Entries]
+    conversation: Callable[[Wire, float, float], Entries]
     size: float = 1
     wire: type[Wire] = Wire
 
-    def build(self, path: Path, scale: float) -> tuple[int, Entries]:
+    def build(self, path: Path, scale: float, length: float = 1) -> tuple[int, Entries]:
         """Returns the numbers of packets and entries."""
         # An interrupted build must not pass for a short capture.
-        partial = path.with_suffix(".partial")
+        partial = path if path.is_fifo() else path.with_suffix(".partial")
         with partial.open("wb", buffering=1 << 20) as file:
             wire = self.wire(file)
-            entries = self.conversation(wire, self.size * scale)
+            entries = self.conversation(wire, self.size * scale, length)
         partial.replace(path)
         return wire.packets, entries
 
@@ -136,7 +138,6 @@ SHAPES = {
     Path(shape.file_name).stem: shape
     for shape in (
         Shape("load.pcap", _load),
-        Shape("load-x10.pcap", _load, size=10),
         Shape("idle.pcap", _idle),
         Shape("consumers.pcap", _consumers),
         Shape("batches.pcap", _batches),

@@ -1,12 +1,15 @@
 """Fuzz one target: `python -m fuzz TARGET CORPUS [libFuzzer's flags]`."""
 
+import os
 import resource
 import sys
 
 import atheris
 
+# Only the source can be instrumented.
+os.environ["PCAPFLOW_INTERPRETED"] = "1"
 with atheris.instrument_imports(include=["pcapflow"]):
-    import pcapflow.tls.keyring  # noqa: F401  The product imports it late, when it would not be instrumented.
+    import pcapflow.protocols.tls.keyring  # noqa: F401  The product imports it late, when it would not be instrumented.
     from fuzz.targets import TARGETS
 
 _MOST_KIB = 256 << 10

@@ -16,9 +16,11 @@ import cramjam
 from fuzz.inputs import CAPTURES, MARK, RAW_IP, SEGMENT, pcap
 from fuzz.targets import sample_frames
 from pcapflow.capture.files import File
-from pcapflow.capture.segments import Segments, read_segments
+from pcapflow.engine.framing.conversation import Conversation, RawFrame
+from pcapflow.engine.segment import Segment, SegmentSink
+from pcapflow.engine.tcp.reassembly import Span
 from pcapflow.filter.fields import common_fields
-from pcapflow.pipeline.blocks import Block, Pipeline, Reading
+from pcapflow.pipeline.blocks import Pipeline, Reading, read_segments
 from tests.support.network import Network
 from tests.support.pulsar import PING, PONG
 from tests.support.tls import NO_ENCRYPT_THEN_MAC, Peers
@@ -36,6 +38,7 @@ _SOURCES = (
     "bad-paths-app100",
 )
 _LARGEST_FRAME = 2000
+_MOST_SEGMENTS = 3000
 _TLS_BYTES = 6000
 _CIPHERS = (
     (None, 0),  # TLS 1.3
@@ -46,9 +49,17 @@ _CIPHERS = (
 )
 
 
-def _packets(segments: Segments) -> Seeds:
-    data = segments.wire.data
-    packets = [bytes(data[segments.ip[row] : segments.payload[row] + segments.captured[row]]) for row in range(4)]
+class _First(SegmentSink):
+    def __init__(self, file: File) -> None:
+        self.segments: list[Segment] = []
+        any(len(self.segments) >= _MOST_SEGMENTS for _ in read_segments([file], [], self, Reading()))
+
+    def take(self, segment: Segment) -> None:
+        self.segments.append(segment.copy())
+
+
+def _packets(segments: list[Segment]) -> Seeds:
+    packets = [segment.data for segment in segments[:4]]
     classic = pcap(RAW_IP, [(at, packet, 0) for at, packet in enumerate(packets)])
     blocks = [
         (0x0A0D0D0A, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1)),
@@ -83,40 +94,50 @@ def _packets(segments: Segments) -> Seeds:
         yield "headers", link_type.to_bytes(2) + MARK.join(b"\0" + one for one in some)
 
 
-def _connections(s: Segments) -> Seeds:
-    rows = defaultdict(list)
-    for row in range(min(len(s), 3000)):
-        rows[frozenset((s.source[row], s.target[row]))].append(row)
-    for own in list(rows.values())[:6]:
+def _connections(segments: list[Segment]) -> Seeds:
+    by_connection = defaultdict(list)
+    for s in segments:
+        by_connection[frozenset(s.endpoints())].append(s)
+    for own in list(by_connection.values())[:6]:
         packed = [
             SEGMENT.pack(
                 1,
-                int(s.source[row] != s.source[own[0]]),
-                *(column[row] for column in (s.flags, s.seq, s.ack, s.window, s.length)),
-                bytes(s.wire.data[s.tcp[row] + 20 : s.payload[row]]),
+                int(s.endpoints() != own[0].endpoints()),
+                *(s.flags, s.seq, s.ack, s.window, s.length),
+                s.data[s.tcp + 20 : s.payload],
             )
-            for row in own
+            for s in own
         ]
         yield from (("reassembly", b"".join(part)) for part in (packed[:30], packed[-30:]))
 
 
-def _turns(block: Block, stream: int) -> list[bytes]:
-    return [bytes([piece.half & 1]) + piece.data for piece in block.wire if piece.half >> 1 == stream]
+class _Turns:
+    """By stream: each kind of frame once, and the bytes of TLS."""
+
+    def __init__(self, file: File) -> None:
+        self.frames: defaultdict[str, defaultdict[int, dict[bytes, bytes]]] = defaultdict(lambda: defaultdict(dict))
+        self.encrypted: defaultdict[int, list[bytes]] = defaultdict(list)
+        pipeline = Pipeline([file], Reading())
+        pipeline.engine.books.on_frame, pipeline.framer.on_wire = self._take_frame, self._take_span
+        list(pipeline.blocks())
+
+    def _take_frame(self, talk: Conversation, raw: RawFrame) -> None:
+        if len(frame := raw.data[raw.start : raw.end]) <= _LARGEST_FRAME:
+            turn = bytes([not raw.from_client]) + frame
+            kind = turn[:1] + frame[8:10] + bytes([len(frame) // 16])
+            self.frames[str(talk.protocol)][raw.stream].setdefault(kind, turn)
+
+    def _take_span(self, talk: Conversation, side: int, span: Span) -> None:
+        if talk.tls:
+            self.encrypted[talk.connection.stream].append(bytes([side]) + span.data[span.at : span.until])
 
 
 def _conversations(file: File) -> Seeds:
-    pipeline = Pipeline([file], Reading())
-    block = next(pipeline.blocks())
-    for name, frames in block.frames.items():
-        kinds: defaultdict[int, dict[bytes, bytes]] = defaultdict(dict)
-        for row in range(len(frames)):
-            frame = bytes(frames.wire.data[frames.start[row] : frames.start[row] + frames.captured[row]])
-            if len(frame) <= _LARGEST_FRAME:
-                turn = bytes([int(not frames.from_client[row])]) + frame
-                kinds[frames.stream[row]].setdefault(turn[:1] + frame[8:10] + bytes([len(frame) // 16]), turn)
-        yield from ((name, MARK.join(list(turns.values())[:12])) for turns in list(kinds.values())[:10])
-    for stream in list(pipeline.tls.sessions)[:8]:
-        yield "tls", MARK.join(((CAPTURES / "healthy-tls.keylog").read_bytes(), *_turns(block, stream)))[:_TLS_BYTES]
+    turns = _Turns(file)
+    for name, kinds in turns.frames.items():
+        yield from ((name, MARK.join(list(own.values())[:12])) for own in list(kinds.values())[:10])
+    for own in list(turns.encrypted.values())[:8]:
+        yield "tls", MARK.join(((CAPTURES / "healthy-tls.keylog").read_bytes(), *own))[:_TLS_BYTES]
 
 
 def _other_ciphers() -> Seeds:
@@ -127,8 +148,8 @@ def _other_ciphers() -> Seeds:
             secured = peers.secure(network.connect("10.0.0.1", "10.0.0.2:6651"))
             for _ in range(3):
                 secured.exchange(PING, PONG)
-            block = next(Pipeline([File("tls", str(peers.save(network)))], Reading()).blocks())
-            yield "tls", MARK.join((peers.keylog.read_bytes(), *_turns(block, 0)))
+            turns = _Turns(File("tls", str(peers.save(network))))
+            yield "tls", MARK.join((peers.keylog.read_bytes(), *turns.encrypted[0]))
 
 
 def _filters() -> Seeds:
@@ -141,7 +162,7 @@ def _filters() -> Seeds:
 def seeds(sources: tuple[str, ...] = _SOURCES) -> Seeds:
     for source in sources:
         file = File(source, str(CAPTURES / f"{source}.pcap.zst"))
-        segments = next(read_segments([file], []))
+        segments = _First(file).segments
         yield from (*_packets(segments), *_connections(segments), *_conversations(file))
     yield from (*_other_ciphers(), *_filters())
 

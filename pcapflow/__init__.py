@@ -6,6 +6,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from pcapflow import compiled
 from pcapflow.model.errors import InputError
 from pcapflow.model.version import VERSION as __version__
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from pcapflow.api import Capture, diagnose, load
 
 __all__ = ["Capture", "InputError", "__version__", "diagnose", "load"]
+
+# Before any module of the engine is imported.
+IS_COMPILED = compiled.choose()
 
 
 def __getattr__(name: str) -> Any:

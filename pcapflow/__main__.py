@@ -1,5 +1,6 @@
 """The program's entry. Whatever ends a run, it cleans up, prints no traceback, and leaves status 1 to findings."""
 
+import atexit
 import os
 import signal
 import sys
@@ -16,10 +17,14 @@ _CLEANING_S = 2
 
 def run() -> None:
     status = CANNOT_RUN
+    # It runs after all other handlers, and skips the freeing of every object, which would take a tenth of a short run.
+    atexit.register(lambda: os._exit(status))
     try:
         _stop_on_signals()
         _fill_closed_outputs()
         _brace_for_low_memory()
+        # Once it has freed a block this large, glibc keeps freed memory instead of faulting it in again and again.
+        bytes(4 << 20)
         # In here, since importing can fail or be interrupted too.
         from pcapflow.cli import main
 
@@ -35,8 +40,6 @@ def run() -> None:
         except OSError:
             # Python would try again at exit, and complain.
             _to_nowhere(stream.fileno())
-    with suppress(ImportError, MemoryError):
-        _set_exit_status(status)
     sys.exit(status)
 
 
@@ -50,7 +53,7 @@ def _brace_for_low_memory() -> None:
 
 
 def _set_exit_status(status: int) -> None:
-    """Whatever C's `exit` is given. The last call counts."""
+    """Whatever C's `exit` is given."""
     import ctypes
 
     if os.name == "posix":

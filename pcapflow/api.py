@@ -19,6 +19,7 @@ from pcapflow.analysis.listings.trace import trace
 from pcapflow.analysis.naming import named
 from pcapflow.anonymize.mapping import Mapping
 from pcapflow.anonymize.tables import anonymous
+from pcapflow.model.folding import FOR_VERDICTS
 from pcapflow.model.listed import Listed
 from pcapflow.model.moments import parse_moment
 from pcapflow.model.report import Options, Report, SourceFile, parse_zone
@@ -26,11 +27,10 @@ from pcapflow.model.selection import Wanted
 from pcapflow.names.hosts import read_hosts
 from pcapflow.names.stats import read_stats
 from pcapflow.pipeline.blocks import Reading
-from pcapflow.pipeline.collect import collect_points
-from pcapflow.pipeline.load import as_tables
+from pcapflow.pipeline.load import load_points
 from pcapflow.pipeline.tables import Tables
+from pcapflow.protocols.tls.keylog import read_keylogs
 from pcapflow.rules.catalog import rule_names
-from pcapflow.tls.keylog import read_keylogs
 from pcapflow.verdict.assembly import assemble
 from pcapflow.verdict.engine import judge
 from pcapflow.verdict.narrow import narrowed
@@ -142,8 +142,11 @@ def load(
 
     `keylog` names one or more TLS key logs. `hashed` takes each file's SHA-256 as it is read.
     """
-    reading = Reading(on_read, keys=read_keylogs(_each(keylog)), hashed=hashed)
-    return Capture(list(map(as_tables, collect_points(_each(paths), reading))))
+    return read(paths, Reading(on_read, keys=read_keylogs(_each(keylog)), hashed=hashed))
+
+
+def read(paths: Paths, reading: Reading) -> Capture:
+    return Capture(load_points(_each(paths), reading))
 
 
 def diagnose(
@@ -158,11 +161,12 @@ def diagnose(
 ) -> Report:
     """Run the rules, on a loaded capture or on files. The result has `findings` and `not_checked`.
 
+    Files are read as by `analyze`, in memory that does not grow with them.
     Each zone is `NAME=CIDR`. `select` and `ignore` hold names of rules or of their families.
     `traffic` adds the counts over time that the HTML report draws. With a `mapping` the report is anonymized.
     """
     options = options_of(firewall_timeout_s, zones, select, ignore)
-    points = (capture if isinstance(capture, Capture) else load(capture)).points
+    points = (capture if isinstance(capture, Capture) else read(capture, Reading(folding=FOR_VERDICTS))).points
     if mapping:
         points, options = anonymous(points, options, mapping)
     report = narrowed(assemble(judge(points, options)), points)

@@ -10,7 +10,7 @@ HERE = Path(__file__).resolve().parent
 def generate(root: Path) -> None:
     for schema in sorted(HERE.glob("*.proto")):
         # The virtual path keeps our descriptors apart from those of a Pulsar client in the same process.
-        include = f"-Ipcapflow/{schema.stem}={HERE}"
+        include = f"-Ipcapflow/protocols/{schema.stem}={HERE}"
         subprocess.run([sys.executable, "-m", "grpc_tools.protoc", include, f"--python_out={root}", schema], check=True)
 
 

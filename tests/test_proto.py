@@ -12,7 +12,7 @@ def test_the_generated_code_is_current(name, tmp_path):
 
     def descriptor(root):
         # The rest of the file names the compiler's version, which may differ.
-        lines = (root / f"pcapflow/{name}/{name}_pb2.py").read_text().splitlines()
+        lines = (root / f"pcapflow/protocols/{name}/{name}_pb2.py").read_text().splitlines()
         (line,) = (line for line in lines if "AddSerializedFile" in line)
         return line
 

@@ -8,9 +8,10 @@ from pcapflow.analysis.peers import peers, positions
 from pcapflow.analysis.permits import balances
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.quality import seen_whole
-from pcapflow.analysis.sessions import deliveries, flows, producer_sessions
+from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.spans import Axis, Spans, reaching
-from pcapflow.columns.wire import Array, changes
+from pcapflow.analysis.weights import has_next, weights
+from pcapflow.model.arrays import Array
 from pcapflow.pipeline.tables import Tables
 
 # One dispatch is on the wire within this time. Its first entry needs a permit; its later batches can overdraw.
@@ -38,7 +39,7 @@ def feeds(t: Tables) -> pd.DataFrame:
     `ahead` if the producer's last entry lies beyond the last that the lane was sent.
     """
     s, p = peers(t), producer_sessions(t)
-    got = _ledger_ends(deliveries(t), np.arange(len(t.deliveries))).join(s[["lane", "broker"]], on="session")
+    got = _ledger_ends(t.deliveries, np.arange(len(t.deliveries))).join(s[["lane", "broker"]], on="session")
     put = _ledger_ends(publishes(t), _due(t)).join(p[["topic", "broker"]], on="session")
     place = positions(*(np.append(got[column], put[column]) for column in ("ledger", "entry")))
     put = put.rename(columns={"session": "producer"}).assign(place=place[len(got) :])
@@ -56,16 +57,23 @@ def stored(t: Tables, lane: int, sent: pd.DataFrame) -> pd.DataFrame:
     p, links = publishes(t), feeds(t)
     p = p.iloc[_due(t)[np.isin(p["session"].to_numpy()[_due(t)], links["producer"][links["lane"] == lane])]]
     place = positions(*(np.append(sent[column], p[column].to_numpy(np.int64)) for column in ("ledger", "entry")))
-    passing = np.searchsorted(np.maximum.accumulate(place[: len(sent)]), place[len(sent) :])
+    reached, own = np.maximum.accumulate(place[: len(sent)]), place[len(sent) :]
+    passing = np.searchsorted(reached, own)
+    passed_ns = np.append(sent["time_ns"], t.end_ns)[passing]
+    # Between two deliveries, those that were folded away are taken to have come at an even pace.
+    between = np.flatnonzero(np.r_[False, ~has_next(sent, np.zeros(len(sent)))][passing] & (passing < len(sent)))
+    after, times_ns = passing[between], sent["time_ns"].to_numpy()
+    early = (reached[after] - own[between]) / (reached[after] - reached[after - 1])
+    passed_ns[between] -= ((times_ns[after] - times_ns[after - 1]) * early).astype(np.int64)
     stored_ns = p["time_ns"] + (p["wait_s"].to_numpy(float) * 1e9).astype(np.int64)
-    return p.assign(stored_ns=stored_ns, passed_ns=np.append(sent["time_ns"], t.end_ns)[passing])
+    return p.assign(stored_ns=stored_ns, passed_ns=passed_ns)
 
 
 @derived
 def ready(t: Tables) -> Spans:
     """When each lane had permits for certain: at any session if it is Shared, and else at all that it serves."""
     s, b, axis = peers(t), balances(t), Axis(t.start_ns)
-    served = s.index.isin(deliveries(t)["session"].unique())
+    served = s.index.isin(t.deliveries["session"].unique())
     # A standby has permits and is not served.
     counted = served | ~s["lane"].isin(s["lane"][served]).to_numpy()
     session = b["session"].to_numpy()
@@ -78,23 +86,14 @@ def ready(t: Tables) -> Spans:
 
 def _least_balance_is_positive(t: Tables) -> Array:
     """For each row of `balances` without a SUBSCRIBE. A dispatch shows that there was a permit: count on from there."""
-    s, b, axis = peers(t), balances(t), Axis(t.start_ns)
+    s, b = peers(t), balances(t)
     open_to_count = ~s["announced"].to_numpy(bool) & seen_whole(t, s)
-    positive = np.zeros(len(b), bool)
-    d, f = (x[open_to_count[x["session"]]] for x in (deliveries(t), flows(t)))
-    if d.empty:
-        return positive
-    places = np.concatenate([axis.place(x["session"], x["time_ns"]) for x in (f, d)])
-    order = np.argsort(places, kind="stable")
-    change = np.concatenate((f["permits"], -d["permits"].to_numpy(np.int64, na_value=1)))[order]
-    places, total = places[order], np.cumsum(change)
-    sent = np.flatnonzero(change < 0)
-    owner = axis.owner(places[sent])
-    unbatched = pd.Series(change[sent]).groupby(owner).transform("min").to_numpy() == -1
-    first = unbatched | changes(owner) | (np.diff(axis.time_ns(places[sent]), prepend=0) > _DISPATCH_NS)
-    enough = pd.Series((total - change)[sent[first]]).groupby(owner[first]).min()
-    rows = np.flatnonzero(b["session"].isin(enough.index))
-    session = b["session"].to_numpy()[rows]
-    at = np.searchsorted(places, axis.place(session, b["time_ns"].to_numpy()[rows]), side="right") - 1
-    positive[rows] = total[at] >= enough[session].to_numpy()
+    d = t.deliveries[open_to_count[t.deliveries["session"]]]
+    cost, session = pd.Series(d["permits"].to_numpy(np.int64, na_value=1) / weights(d), d.index), d["session"]
+    d, cost, session = d[cost > 0], cost[cost > 0], session[cost > 0]
+    follows = pd.Series(has_next(d, session), d.index).groupby(session).shift(fill_value=True)
+    after_a_pause = ~(d["time_ns"].groupby(session).diff() <= _DISPATCH_NS) & follows & (d["weight"] == 1)
+    first = (cost.groupby(session).transform("max") == 1) | after_a_pause
+    enough = (d["balance"] + cost)[first].groupby(session[first]).min()
+    positive: Array = b["counted"].to_numpy() >= enough.reindex(s.index).to_numpy(float)[b["session"]]
     return positive

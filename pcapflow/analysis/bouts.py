@@ -3,15 +3,24 @@
 import numpy as np
 import pandas as pd
 
-from pcapflow.columns.wire import Array
+from pcapflow.analysis.slices import Slice
+from pcapflow.model.arrays import Array
 
 
 def bouts(
     table: pd.DataFrame, by: str, gap_s: float, start: str = "time_ns", end: str = "time_ns"
 ) -> list[pd.DataFrame]:
     """The rows of each `by` in order of time, split wherever nothing goes on for `gap_s`."""
+    return [rows.frame() for rows in sliced_bouts(table, by, gap_s, start, end)]
+
+
+def sliced_bouts(
+    table: pd.DataFrame, by: str, gap_s: float, start: str = "time_ns", end: str = "time_ns"
+) -> list[Slice]:
+    if table.empty:
+        return []
     table = table.sort_values(start, kind="stable")
-    return [rows for _, rows in table.groupby(_numbers(table, [by], gap_s, start, end))]
+    return Slice(table).groups(_numbers(table, [by], gap_s, start, end))
 
 
 def with_bouts(table: pd.DataFrame, keys: list[str], gap_s: float) -> pd.DataFrame:

@@ -7,8 +7,9 @@ from pcapflow.analysis.derived import derived, of_connection
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.quality import seen_whole
 from pcapflow.analysis.requests import ids
-from pcapflow.analysis.sessions import consumer_of, consumer_sessions, producer_sessions
-from pcapflow.columns.wire import Array
+from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
+from pcapflow.analysis.weights import has_next, singly
+from pcapflow.model.arrays import Array
 from pcapflow.pipeline.tables import Tables
 
 # A resend is the same bytes. Messages that merely share a sequence id differ in their checksum or time.
@@ -58,7 +59,7 @@ def _later(copies: pd.DataFrame, keys: list[str], proof: str) -> pd.DataFrame:
     copies = copies.sort_values(_PLACE, kind="stable", na_position="first")
     same = copies.groupby(keys, observed=True)
     first = {f"first_{c}": same[c].transform("first") for c in ("stream", "serial", "time_ns", *_PLACE)}
-    return copies[_KEPT].assign(**first, proof=proof)[same.cumcount() > 0]
+    return singly(copies)[_KEPT].assign(**first, proof=proof)[same.cumcount() > 0]
 
 
 def _delivered(t: Tables) -> list[pd.DataFrame]:
@@ -66,7 +67,7 @@ def _delivered(t: Tables) -> list[pd.DataFrame]:
     d = d.iloc[_twice(d, d["ledger"].to_numpy() * 0x9E3779B1 + d["entry"].to_numpy())]
     if d.empty:
         return []
-    d = d.assign(session=consumer_of(t, d)).join(consumer_sessions(t)["topic"], on="session")
+    d = d.join(consumer_sessions(t)["topic"], on="session")
     # Two clusters hold the same entry by design. One ledger, or one consumer, means one topic of one cluster.
     keys = ([within, *IDENTITY] for within in ("ledger", "session"))
     return [_later(d.drop_duplicates([*key, *_PLACE]), key, "delivered") for key in keys]
@@ -79,10 +80,12 @@ def _counted(t: Tables, sent: pd.DataFrame) -> pd.DataFrame:
     again = sent[sent["message"].isin(lost["message"]) & (sent["entry"] > 0).fillna(False)]
     again = _later(pd.concat([lost, again.drop_duplicates("message")]), ["message"], "counted")
     again = again[again["stream"] != again["first_stream"]]
-    ours = t.receipts.loc[t.receipts["ledger"].isin(again["ledger"]), _PLACE].drop_duplicates().sort_values("entry")
-    ours["skipped"] = ours.groupby("ledger")["entry"].diff() - 1
-    gaps = ours[ours["skipped"] > 0].assign(gap=lambda rows: rows["entry"])
-    gaps["spare"] = gaps.groupby("ledger")["skipped"].transform("sum")
+    ours = t.receipts[t.receipts["ledger"].isin(again["ledger"])].drop_duplicates(_PLACE)
+    ours = ours[[*_PLACE, "weight"]].assign(direct=has_next(ours, ours["ledger"])).sort_values("entry")
+    by_ledger = ours.groupby("ledger")
+    ours["skipped"] = (by_ledger["entry"].diff() - 1).where(by_ledger["direct"].shift(fill_value=True))
+    ours["spare"] = by_ledger["entry"].transform(np.ptp) + 1 - by_ledger["weight"].transform("sum")
+    gaps = ours.loc[ours["skipped"] > 0, [*_PLACE, "skipped", "spare"]].assign(gap=lambda rows: rows["entry"])
     again = again.astype(dict.fromkeys(_PLACE, "int64")).sort_values("entry")
     again = pd.merge_asof(again, gaps, on="entry", by="ledger").dropna(subset="gap")
     accounted = again["spare"] <= again.groupby("ledger")["serial"].transform("size")

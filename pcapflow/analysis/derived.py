@@ -36,3 +36,10 @@ def pick(column: pd.Series, rows: Any) -> Any:
 def of_connection(t: Tables, table: pd.DataFrame, column: str) -> Any:
     """For each row of `table`, that column of its connection."""
     return t.connections[column].array.take(table["stream"].to_numpy())
+
+
+def texts(column: pd.Series) -> pd.Series:
+    """A categorical as plain text. `astype` would make an object of each cell first."""
+    return pd.Series(
+        column.cat.categories.array.take(column.cat.codes.to_numpy(), allow_fill=True), column.index, "str"
+    )

@@ -7,9 +7,11 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.publishes import publishes
-from pcapflow.analysis.sessions import consumer_of, producer_sessions
+from pcapflow.analysis.requests import ids
+from pcapflow.analysis.samples import stands_for
+from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.spans import NEVER, Axis
-from pcapflow.columns.wire import Array
+from pcapflow.model.arrays import Array
 from pcapflow.pipeline.tables import Tables
 
 LAST_SLOT = 65535
@@ -25,6 +27,17 @@ def sees_all_clients(t: Tables) -> Array:
     return seen
 
 
+def keyed(rows: pd.DataFrame) -> pd.DataFrame:
+    """Those that have a key, and stand for no others."""
+    return rows[ids(rows["key_hash"]) >= 0]
+
+
+def skipped_ids(sent: pd.DataFrame, *by: str) -> pd.Series:
+    """For each group of deliveries, how many entry ids lie between its own."""
+    own = sent.assign(folded=sent["weight"] - 1).groupby([*by, "ledger"])
+    return (own["entry"].max() - own["entry"].min() + 1 - own["entry"].nunique() - own["folded"].sum()).clip(lower=0)
+
+
 def slots(key_hash: pd.Series) -> Array:
     """The sticky slots of these keys. From 4.0 slot 0 counts as 1; before, that errs on one key in 65,536."""
     numbers: Array = np.maximum(key_hash.to_numpy(np.int64) % (LAST_SLOT + 1), 1)
@@ -34,7 +47,7 @@ def slots(key_hash: pd.Series) -> Array:
 @derived
 def sticky_ranges(t: Tables) -> pd.DataFrame:
     """The `hash_ranges` that the broker accepted, with their `session`, its `lane` and its `end_ns`."""
-    r = t.hash_ranges.assign(session=consumer_of(t, t.hash_ranges))
+    r = t.hash_ranges
     r = r[np.append(peers(t)["serial"], -1)[r["session"]] == r["serial"]]
     return r.assign(lane=by_session(t, r, "lane"), end_ns=by_session(t, r, "end_ns"))
 
@@ -69,9 +82,9 @@ def stored(t: Tables, sent: pd.DataFrame, topic: str) -> pd.DataFrame:
 
     Each has the place, `key_hash` and `messages` of its SEND, or else of its first MESSAGE. `sent_ns` and `session`
     are that MESSAGE's, or NEVER and -1. `due_ns` is when it was published, or a later entry was sent. Delayed entries
-    are left out.
+    are left out. Where rows were folded there is only a sample, in which each has the `weight` of many.
     """
-    ids, facts = ["ledger", "entry"], ["serial", "stream", "time_ns", "key_hash", "messages", "delayed"]
+    ids, facts = ["ledger", "entry"], ["serial", "stream", "time_ns", "key_hash", "messages", "delayed", "checksum"]
     d = t.deliveries.loc[sent.index, [*ids, *facts]].assign(sent_ns=sent["time_ns"], session=sent["session"])
     d, p, producers = d.drop_duplicates(ids), publishes(t), producer_sessions(t)
     ours = p["session"].isin(producers.index[producers["topic"] == topic]) | p["ledger"].isin(d["ledger"].unique())
@@ -81,4 +94,5 @@ def stored(t: Tables, sent: pd.DataFrame, topic: str) -> pd.DataFrame:
     sent_ns, session = np.append(d["sent_ns"], NEVER)[at], np.append(d["session"], -1)[at]
     due_ns = np.minimum(rows["time_ns"], np.minimum.accumulate(sent_ns[::-1])[::-1])
     rows = rows.assign(sent_ns=sent_ns, session=session, due_ns=due_ns, messages=rows["messages"].fillna(1))
-    return rows[~rows["delayed"]]
+    weight = stands_for(t, rows, "sends", "deliveries")
+    return rows.assign(weight=weight, messages=rows["messages"] * weight)[~rows["delayed"] & (weight > 0)]

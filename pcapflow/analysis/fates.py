@@ -8,14 +8,15 @@ import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.pairing import latest
-from pcapflow.analysis.peers import by_session, peers, positions
-from pcapflow.analysis.sessions import acks, deliveries
+from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.spans import NEVER
-from pcapflow.columns.wire import Array, mix
-from pcapflow.model.pulsar_tables import SHARED_TYPES, SOLE_TYPES, AckKind
+from pcapflow.model.arrays import Array, mix
+from pcapflow.model.pulsar_tables import SHARED_TYPES, AckKind
+from pcapflow.model.schema import WRITTEN_OFF
 from pcapflow.pipeline.tables import Tables
 
 _LAST_SERIAL = 2**32 - 1
+_KEPT = ("serial", "time_ns", "stream", "session", "weight", "span_ns")
 
 
 class Fate(IntEnum):
@@ -34,8 +35,8 @@ def fates(t: Tables) -> pd.DataFrame:
     when a later entry of its session was acknowledged. So neither a skipped message nor an ACK that the capture missed
     looks like a queue. `request` is the row of `acks` that asked for its return, or -1.
     """
-    d = deliveries(t)
-    times = np.append(acks(t)["time_ns"], NEVER)
+    d = t.deliveries
+    times = np.append(t.acks["time_ns"], NEVER)
     ack, request, again_ns = _answers(t, times)
     acked_ns, sent_ns = times[ack], d["time_ns"].to_numpy()
 
@@ -54,70 +55,63 @@ def fates(t: Tables) -> pd.DataFrame:
     columns = {
         "member": by_session(t, d, "member").astype(np.int32),
         "group": by_session(t, d, "group").astype(np.int32),
-        "messages": d["messages"].to_numpy(np.int32, na_value=1),
+        "messages": d["messages"].fillna(d["weight"]).to_numpy(d["messages"].dtype.numpy_dtype),
         "fate": fate,
         "ack": ack,
         "request": request,
         "settled_ns": np.maximum(settled_ns, sent_ns, out=settled_ns),
         "done_ns": np.maximum(done_ns, sent_ns, out=done_ns),
     }
-    return pd.DataFrame({name: d[name] for name in ("serial", "time_ns", "stream", "session")} | columns, copy=False)
+    return pd.DataFrame({name: d[name] for name in _KEPT} | columns, copy=False)
 
 
 def _answers(t: Tables, times: Array) -> tuple[Array, Array, Any]:
     """For each delivery: the ack that completed it, the one that asked for it back, and when it came back."""
-    d, a = deliveries(t), acks(t)
-    s = peers(t)
+    d, a, s = t.deliveries, t.acks, peers(t)
+    own = _own_answers(d)
+    # Only the broker's stats may have told that a subscription is shared, and so ignores cumulative acks.
+    ignored = is_kind(a, AckKind.CUMULATIVE) & s["subscription_type"].isin(SHARED_TYPES).to_numpy()[a["session"]]
+    hands_back = is_kind(a, AckKind.REDELIVER) | is_kind(a, AckKind.REDELIVER_ALL)
+    ack, request = (
+        np.where(np.append(rows, False)[own], own, np.int32(-1)) for rows in (~hands_back & ~ignored, hands_back)
+    )
+
+    # The engine pairs within a session. An entry that changed hands, or was handed back, may be settled from another.
     # Without ids, all that ties an ack to a delivery is its session.
     owner = np.where(s["fleeting"], -1 - s.index, s["lane"])
-    entries, named = (mix(owner[x["session"]], x["ledger"], x["entry"]) for x in (d, a))
-    single = s["subscription_type"].isin(SOLE_TYPES).to_numpy()[a["session"]]
+    entries = mix(owner[d["session"]], d["ledger"], d["entry"])
+    rows = np.flatnonzero(pd.Index(entries, copy=False).duplicated(keep=False) | (ack < 0))
+    if not len(rows):
+        return ack, request, NEVER
+    named = mix(owner[a["session"]], a["ledger"], a["entry"])
 
-    def next_ack(keys: Array, ack_keys: Array, among: Array) -> Array:
-        rows = np.flatnonzero(among)[::-1].astype(np.int32)
-        backwards = (np.uint32(_LAST_SERIAL) - x for x in (d["serial"].to_numpy(), a["serial"].to_numpy()[rows]))
-        found: Array = np.append(rows, np.int32(-1))[latest(keys, next(backwards), ack_keys[rows], next(backwards))]
+    def next_word(among: Array) -> Array:
+        words = np.flatnonzero(among)[::-1].astype(np.int32)
+        ours, theirs = (_LAST_SERIAL - x["serial"].to_numpy(np.int64)[at] for x, at in ((d, rows), (a, words)))
+        found: Array = np.append(words, np.int32(-1))[latest(entries[rows], ours, named[words], theirs)]
         return found
 
     def sooner(one: Array, other: Array) -> Array:
-        return np.where(times[other] < times[one], other, one).astype(np.int32, copy=False)
+        return np.where(times[other] < times[one], other, one)
 
-    whole = is_kind(a, AckKind.INDIVIDUAL) & (a["remaining"].to_numpy() == 0)
-    ack = sooner(next_ack(entries, named, whole), _cumulative(t))
-    asked = is_kind(a, AckKind.REDELIVER)
-    rewinds = is_kind(a, AckKind.REDELIVER_ALL) | (asked & single)
-    request = sooner(
-        next_ack(entries, named, asked), next_ack(d["session"].to_numpy(), a["session"].to_numpy(), rewinds)
-    )
-    if pd.Index(entries, copy=False).is_unique:
-        return ack, request, NEVER
-    again_ns = d["time_ns"].groupby(entries).shift(-1, fill_value=NEVER)
+    later = pd.DataFrame({"ack": ack[rows], "time_ns": d["time_ns"].to_numpy()[rows]})
+    later_ack = later["ack"].where(later["ack"] >= 0).groupby(entries[rows]).bfill().fillna(-1).to_numpy(np.int32)
+    ack[rows] = sooner(later_ack, next_word(is_kind(a, AckKind.INDIVIDUAL) & (a["remaining"].to_numpy() == 0)))
+    request[rows] = sooner(request[rows], next_word(is_kind(a, AckKind.REDELIVER)))
+    again_ns = np.full(len(d), NEVER)
+    again_ns[rows] = later["time_ns"].groupby(entries[rows]).shift(-1, fill_value=NEVER)
     return ack, request, np.where(by_session(t, d, "fleeting"), NEVER, again_ns)
+
+
+def _own_answers(d: pd.DataFrame) -> Array:
+    """A delivery that was written off shares the fate of the next one that was not."""
+    reply = d["reply"]
+    if (written_off := reply == WRITTEN_OFF).any():
+        reply = reply.mask(written_off).groupby(d["session"]).bfill().fillna(-1)
+    rows: Array = reply.to_numpy(np.int32)
+    return rows
 
 
 def is_kind(table: pd.DataFrame, kind: AckKind) -> Array:
     rows: Array = (table["kind"] == kind.name).to_numpy()
     return rows
-
-
-def _cumulative(t: Tables) -> Array:
-    """For each delivery, the first cumulative ack that covers it, or -1."""
-    d, a = deliveries(t), acks(t)
-    ignored = peers(t)["subscription_type"].isin(SHARED_TYPES).to_numpy()[a["session"]]
-    rows = np.flatnonzero(is_kind(a, AckKind.CUMULATIVE) & ~ignored)
-    if not len(rows):
-        return np.full(len(d), -1)
-    lanes = by_session(t, a, "lane")[rows]
-    order = np.argsort(lanes, kind="stable")
-    rows, lanes, lane = rows[order], lanes[order], by_session(t, d, "lane")
-
-    def both(column: str) -> Any:
-        return np.concatenate((a[column].to_numpy()[rows], d[column]))
-
-    rank = pd.factorize(positions(both("ledger"), both("entry")), sort=True)[0] + 1
-    # One that leaves part of a batch covers only the entries before it.
-    reach = np.maximum.accumulate(lanes << 32 | rank[: len(rows)] - (a["remaining"].to_numpy()[rows] > 0))
-    covering = np.searchsorted(reach, lane << 32 | rank[len(rows) :])
-    later = np.searchsorted(lanes << 32 | a["serial"].to_numpy()[rows], lane << 32 | d["serial"].to_numpy())
-    at = np.maximum(covering, later)
-    return np.where(np.append(lanes, -1)[at] == lane, np.append(rows, -1)[at], -1)

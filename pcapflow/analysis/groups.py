@@ -7,9 +7,11 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.permits import balances
-from pcapflow.analysis.sessions import deliveries, flows, versions
+from pcapflow.analysis.sessions import versions
 from pcapflow.analysis.spans import Axis, Spans, reaching
+from pcapflow.analysis.weights import holding
 from pcapflow.model.pulsar_tables import ENTRY_BUCKETS
+from pcapflow.model.schema import MANY_KEYS
 from pcapflow.pipeline.tables import Tables
 
 
@@ -17,7 +19,7 @@ from pcapflow.pipeline.tables import Tables
 def members(t: Tables) -> pd.DataFrame:
     """`queue` is the first grant on one partition, and `permits` their sum over all. Null without the SUBSCRIBE."""
     s, f = peers(t), fates(t)
-    first_grant = flows(t).drop_duplicates("session").set_index("session")["permits"].astype("Int64")
+    first_grant = t.flows.drop_duplicates("session").set_index("session")["permits"].astype("Int64")
     s = s.assign(queue=first_grant.reindex(s.index).where(s["announced"]))
     own = s.groupby("member")
     table = own[["group", "label", "host", "version", "priority", "announced", "queue"]].first()
@@ -42,7 +44,7 @@ def groups(t: Tables) -> pd.DataFrame:
     counts = {"members": own["member"].nunique(), "partitions": own["lane"].nunique()}
     table = own[said].first().assign(**counts, named=own["announced"].all())
     declared = (s["key_shared_mode"] == ENTRY_BUCKETS).groupby(s["group"]).any()
-    marked = by_session(t, deliveries(t).iloc[t.batch_keys["delivery"][t.batch_keys["bucketed"]]], "group")
+    marked = by_session(t, t.deliveries.iloc[t.batch_keys["delivery"][t.batch_keys["bucketed"]]], "group")
     # Segments that have a single consumer are Exclusive, beside those that are shared.
     return table.assign(
         subscription_type=table["subscription_type"].mask(declared, "Key_Shared"),
@@ -57,9 +59,16 @@ def key_loyalty(t: Tables) -> pd.DataFrame:
     g, f = groups(t), fates(t)
     rows = (g["subscription_type"].isna() & (g["members"] > 1)).to_numpy()[f["group"]]
     sent = f.loc[rows, ["group", "member"]].assign(key=t.deliveries["key_hash"][rows])
-    per_key = sent.groupby(["group", "key", "member"]).size().groupby(["group", "key"]).agg(["max", "sum"])
+    per_key = (
+        sent[sent["key"] != MANY_KEYS]
+        .groupby(["group", "key", "member"])
+        .size()
+        .groupby(["group", "key"])
+        .agg(["max", "sum"])
+    )
     repeats = (per_key - 1).groupby("group").sum()
-    keyed = sent["key"].notna().groupby(sent["group"]).mean()
+    entries = f["weight"][rows].groupby(sent["group"]).sum()
+    keyed = (f["weight"][rows] * sent["key"].notna()).groupby(sent["group"]).sum() / entries
     return pd.DataFrame({"keyed": keyed, "stayed": repeats["max"] / repeats["sum"]})
 
 
@@ -70,6 +79,6 @@ def idle(t: Tables) -> Spans:
     b = b[b["room"]]
     member = by_session(t, b, "member")
     room = reaching(1, axis.place(member, b["time_ns"]), axis.place(member, b["until_ns"]))
-    busy = reaching(1, axis.place(f["member"], f["time_ns"]), axis.place(f["member"], f["done_ns"]))
-    weights = np.repeat([1, -1], [len(room.starts), len(busy.starts)])
-    return reaching(1, np.append(room.starts, busy.starts), np.append(room.ends, busy.ends), weights)
+    busy = reaching(1, *(axis.place(f["member"], edge) for edge in holding(f, "done_ns")[:2]))
+    steps = np.repeat([1, -1], [len(room.starts), len(busy.starts)])
+    return reaching(1, np.append(room.starts, busy.starts), np.append(room.ends, busy.ends), steps)

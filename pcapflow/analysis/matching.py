@@ -8,10 +8,10 @@ import pandas as pd
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.quality import sight, touches_a_gap
 from pcapflow.analysis.requests import ids
+from pcapflow.analysis.slices import AnyRows, Slice
 from pcapflow.analysis.spans import Axis
-from pcapflow.columns.wire import Array, mix
+from pcapflow.model.arrays import Array, mix
 from pcapflow.pipeline.tables import Tables
-from pcapflow.tcp.half import distance
 
 # Enough for a steady median.
 _LANDMARKS = 20_000
@@ -23,7 +23,7 @@ _WRAP = 1 << 32
 @derived
 def counterparts(t: Tables, other: Tables) -> Array:
     """For each stream of `t`, the same connection's stream in `other`, or -1. Clocks play no part."""
-    pairs = same_connections(numbering(t), numbering(other))
+    pairs = same_connections(numbering(t.connections), numbering(other.connections))
     streams = np.full(len(t.connections), -1)
     streams[pairs["stream"].to_numpy()] = pairs["stream_there"].to_numpy()
     return streams
@@ -34,7 +34,7 @@ def same_connections(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     # A NAT changes addresses and ports, and leaves sequence numbers alone. Some firewalls do the reverse.
     numbered = ours[ours["client_seq"] >= 0].merge(theirs, on=["client_seq", "server_seq"], suffixes=("", "_there"))
     named = ours.merge(theirs, on=["client", "server"], suffixes=("", "_there"))
-    apart = np.abs(distance(named["client_seq"].to_numpy(), named["client_seq_there"].to_numpy()))
+    apart = np.abs((named["client_seq"] - named["client_seq_there"]).to_numpy().astype(np.int32).astype(np.int64))
     named = named.iloc[np.argsort(apart, kind="stable")]
     exact = numbered[
         (numbered["client"] == numbered["client_there"]) & (numbered["server"] == numbered["server_there"])
@@ -65,9 +65,9 @@ def _starting_within(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"stream": here["stream"], "stream_there": there["stream"], "apart": apart})[overlap]
 
 
-def numbering(t: Tables) -> pd.DataFrame:
+def numbering(connections: pd.DataFrame) -> pd.DataFrame:
     """Each connection's ends, its client's TTL, and the stretches of sequence numbers that were seen on it."""
-    c = t.connections[t.connections["copy_of"].isna()]
+    c = connections[connections["copy_of"].isna()]
     names = c[["stream", "client", "server", "client_bytes", "server_bytes"]].astype({"client": "str", "server": "str"})
     return names.assign(**{column: ids(c[column]) for column in ("client_seq", "server_seq", "client_ttl")})
 
@@ -155,23 +155,28 @@ def seen_from(t: Tables, other: Tables, packets: pd.DataFrame, kind: str) -> pd.
     return pd.DataFrame({name: column & matched for name, column in columns.items()}, packets.index)
 
 
-def _running(t: Tables, other: Tables, packets: pd.DataFrame) -> Array:
-    moment = packets["time_ns"].to_numpy() + (clock_offset_ns(t, other) or 0)
+def _running(t: Tables, other: Tables, packets: AnyRows) -> Array:
+    moment = np.asarray(packets["time_ns"]) + (clock_offset_ns(t, other) or 0)
     running: Array = (moment > other.start_ns + _CLOCK_DOUBT_NS) & (moment < other.end_ns - _CLOCK_DOUBT_NS)
     running &= ~touches_a_gap(other, moment - _CLOCK_DOUBT_NS, moment + _CLOCK_DOUBT_NS)
     return running
 
 
-def vanished(t: Tables, other: Tables, resent: pd.DataFrame) -> Array:
+@derived
+def _seen_twice(t: Tables) -> Array:
+    """The places of resends whose first copy passed too, on an `Axis` of half connections."""
+    twice = t.events[ids(t.events["seen_before"]) == 1]
+    return np.sort(Axis(t.start_ns).place(2 * twice["stream"].astype("int64") + twice["from_client"], twice["time_ns"]))
+
+
+def vanished(t: Tables, other: Tables, resent: Slice) -> Array:
     """For RETRANSMISSION events of `t`: whether these bytes passed `t` twice, and `other` once at most."""
-    streams = counterparts(t, other)[resent["stream"].to_numpy()]
+    streams = counterparts(t, other)[resent["stream"]]
     watching = np.isin(streams, np.flatnonzero(~sight(other)["one_way"])) & _running(t, other, resent)
-    twice = other.events[ids(other.events["seen_before"]) == 1]
     # By time, not by number: a firewall may shift the numbers, and offloading cuts segments differently.
-    axis = Axis(other.start_ns)
-    theirs = np.sort(axis.place(2 * twice["stream"].astype("int64") + twice["from_client"], twice["time_ns"]))
-    half = 2 * streams + resent["from_client"].to_numpy()
-    moment = resent["time_ns"].to_numpy() + (clock_offset_ns(t, other) or 0)
+    axis, theirs = Axis(other.start_ns), _seen_twice(other)
+    half = 2 * streams + resent["from_client"]
+    moment = resent["time_ns"] + (clock_offset_ns(t, other) or 0)
     low, high = (np.searchsorted(theirs, axis.place(half, moment + sign * _CLOCK_DOUBT_NS)) for sign in (-1, 1))
-    gone: Array = watching & (ids(resent["seen_before"]) == 1) & (low == high)
+    gone: Array = watching & (resent["seen_before"] == 1) & (low == high)
     return gone

@@ -6,7 +6,8 @@ import pandas as pd
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.paths import with_path
 from pcapflow.analysis.quality import sight, touches_a_gap
-from pcapflow.analysis.tcp_events import events, first_closes
+from pcapflow.analysis.tcp_events import events, first_closes, halves
+from pcapflow.analysis.weights import has_next
 from pcapflow.pipeline.tables import Tables
 
 
@@ -35,8 +36,11 @@ def session_silences(t: Tables, least_s: float) -> pd.DataFrame:
     heard_ns = time_ns.where(~asks).groupby(stream).bfill()
     next_ns = time_ns.where(asks).groupby(stream).shift(-1).groupby(stream).bfill()
     first_to_wait = asks & ~asks.groupby(stream).shift(fill_value=False).astype(bool)
-    parts = []
-    for unanswered, rows, ended_ns in ((True, first_to_wait, heard_ns), (False, asks & heard_ns.notna(), next_ns)):
+    is_last, parts = has_next(frames, halves(frames)), []
+    for unanswered, rows, ended_ns in (
+        (True, first_to_wait, heard_ns),
+        (False, asks & heard_ns.notna() & is_last, next_ns),
+    ):
         until_ns = np.minimum(ended_ns.to_numpy(np.int64, na_value=t.end_ns), end_ns)
         silent_s = (until_ns - frames["time_ns"]) / 1e9
         rows = rows & (silent_s >= least_s) & (frames["kind"] != "CLOSE")

@@ -14,8 +14,8 @@ import pandas as pd
 
 from pcapflow.analysis.narrow import ledger_topics
 from pcapflow.analysis.peers import peers
-from pcapflow.analysis.sessions import deliveries, producer_of, producer_sessions
-from pcapflow.columns.wire import Array
+from pcapflow.analysis.sessions import producer_sessions
+from pcapflow.model.arrays import Array
 from pcapflow.model.listed import Listed
 from pcapflow.pipeline.tables import Tables
 
@@ -82,7 +82,7 @@ def _producers(t: Tables, listed: list[Listed], ledgers: _Sources) -> Iterator[_
     for one in listed:
         if one.subscription is None:
             by_id[one.client, one.producer_id].append(one)
-    stored = t.receipts["ledger"].groupby(producer_of(t, t.receipts)).unique().to_dict()
+    stored = t.receipts["ledger"].groupby(t.receipts["session"].to_numpy()).unique().to_dict()
     for row, s in enumerate(producer_sessions(t).to_dict("records")):
         fitting = [one for one in by_id[s["client"], s["producer_id"]] if _was_there(one, s["time_ns"])]
         if len({(one.name, one.topic) for one in fitting if one.topic or len(fitting) == 1}) == 1:
@@ -94,7 +94,7 @@ def _producers(t: Tables, listed: list[Listed], ledgers: _Sources) -> Iterator[_
 
 def _sessions(t: Tables, listed: list[Listed]) -> Iterator[_Session]:
     """The unnamed consumers that were sent something, on connections that the stats may speak of."""
-    s, d, clients = peers(t), deliveries(t), {one.client for one in listed}
+    s, d, clients = peers(t), t.deliveries, {one.client for one in listed}
     s = s[~s["announced"] & (s["client"].isin(clients) | (None in clients))]
     times, sizes, ledgers = (d[column].to_numpy() for column in ("time_ns", "size", "ledger"))
     messages, hashes = d["messages"].to_numpy(np.int64, na_value=1), d["key_hash"].to_numpy(np.int64, na_value=-1)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
-from pcapflow.analysis.sessions import consumer_sessions, deliveries, producer_of, producer_sessions
+from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.analysis.spans import NEVER
-from pcapflow.columns.wire import Array
+from pcapflow.model.arrays import Array
 from pcapflow.model.partitions import STORED
 from pcapflow.pipeline.tables import Tables
 
@@ -55,9 +55,9 @@ def streams_of_hosts(t: Tables) -> Array:
 @derived
 def ledger_topics(t: Tables) -> pd.Series:
     """The topic of each ledger that a receipt or a delivery ties to one."""
-    d = deliveries(t)
+    d = t.deliveries
     uses = (
-        (t.receipts["ledger"], producer_of(t, t.receipts), producer_sessions(t)),
+        (t.receipts["ledger"], t.receipts["session"].to_numpy(), producer_sessions(t)),
         (d["ledger"], d["session"].to_numpy(), consumer_sessions(t)),
     )
     known = []

@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.derived import derived
+from pcapflow.analysis.derived import derived, texts
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.sessions import versions
+from pcapflow.analysis.slices import Slice, whole
 from pcapflow.model.ports import USUAL_PORTS
 from pcapflow.pipeline.tables import Tables
 
 INITIAL_TTLS = np.array([64, 128, 255])
+_ENDS = ("client", "server", "client_host", "server_host", "from_proxy", "to_proxy", "service")
 
 
 @derived
@@ -20,21 +22,29 @@ def paths(t: Tables) -> pd.DataFrame:
     server's other connections, or else from its port. `from_proxy` and `to_proxy` mark an end that is known to be one.
     """
     c = t.connections
-    table = c[["client", "server", "client_host", "server_host"]].astype("str")
-    spoken = c["protocol"].astype("str").where(c["protocol"].isin(USUAL_PORTS))
+    table = pd.DataFrame({name: texts(c[name]) for name in ("client", "server", "client_host", "server_host")})
+    spoken = c["protocol"].where(c["protocol"].isin(USUAL_PORTS))
     by_port = {str(port): name for name, ports in USUAL_PORTS.items() for port in ports}
-    usual = pd.Series([by_port.get(server.rpartition(":")[2]) for server in table["server"]], c.index, "str")
+    usual = pd.array([by_port.get(server.rpartition(":")[2]) for server in c["server"].cat.categories.tolist()], "str")
     ttls = [ids(c[f"{side}_ttl"]) for side in ("client", "server")]
     hops = sum(INITIAL_TTLS[np.searchsorted(INITIAL_TTLS, ttl)] - ttl for ttl in ttls)
     relaying = c["proxy_header"] | c["relays"].notna() | says_it_is_a_proxy(t)
-    proxies = table["client_host"][relaying & (table["client_host"] != table["server_host"])]
+    proxies = table["client_host"][relaying & (table["client_host"] != table["server_host"])].unique()
+    service = texts(spoken.groupby(c["server"]).transform("first"))
     return table.assign(
         from_proxy=table["client_host"].isin(proxies),
         to_proxy=table["server_host"].isin(proxies),
         path=table.groupby(["client_host", "server"]).ngroup(),
-        service=spoken.groupby(table["server"]).transform("first").fillna(usual),
+        service=service.fillna(pd.Series(usual.take(c["server"].cat.codes), c.index)),
         routers=pd.Series(hops, c.index, "Int64").where(np.minimum(*ttls) >= 0),
     )
+
+
+@derived
+def client_hosts(t: Tables) -> pd.Series:
+    """For each stream, the host that a PROXY header names, or else the one that opened it."""
+    named = t.connections["real_client_host"]
+    return paths(t)["client_host"].mask(named.notna(), texts(named))
 
 
 def says_it_is_a_proxy(t: Tables) -> pd.Series:
@@ -45,12 +55,17 @@ def says_it_is_a_proxy(t: Tables) -> pd.Series:
 def hosts_of(t: Tables) -> set[str]:
     """Every address at an end of a connection, or named by a PROXY header."""
     sides = ("client_host", "server_host", "real_client_host")
-    return {host for side in sides for host in t.connections[side].dropna().unique()}
+    return {host for side in sides for host in t.connections[side].dropna().unique().tolist()}
 
 
 def with_path(t: Tables, table: pd.DataFrame) -> pd.DataFrame:
     """`table`, with the columns of `paths` for each row's stream."""
-    return table.join(paths(t), on="stream")
+    return pd.concat([table, paths(t).take(table["stream"].to_numpy()).set_axis(table.index)], axis=1)
+
+
+def slice_with_path(t: Tables, rows: Slice) -> Slice:
+    own = whole(t, paths)[rows["stream"]]
+    return rows.assign(**{name: own[name] for name in _ENDS})
 
 
 @derived
@@ -63,6 +78,7 @@ def of_the_cluster(t: Tables) -> pd.Series:
 @derived
 def broker_versions(t: Tables) -> dict[str, tuple[int, ...]]:
     """For each broker's host that told its version, the numbers in it."""
-    told = versions(t)["server"].str.extract(r"(\d{1,4})\.(\d{1,4})\.(\d{1,4})").dropna()
-    hosts = paths(t)["server_host"][told.index]
+    said = paths(t)[["server_host"]].assign(version=versions(t)["server"]).dropna().drop_duplicates(keep="last")
+    told = said["version"].str.extract(r"(\d{1,4})\.(\d{1,4})\.(\d{1,4})").dropna()
+    hosts = said["server_host"][told.index]
     return {host: tuple(map(int, numbers)) for host, *numbers in zip(hosts, *(told[n] for n in told), strict=True)}

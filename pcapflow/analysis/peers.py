@@ -12,9 +12,11 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
-from pcapflow.analysis.sessions import consumer_sessions, deliveries
+from pcapflow.analysis.samples import stands_for
+from pcapflow.analysis.sessions import consumer_sessions
 from pcapflow.analysis.spans import Axis
-from pcapflow.columns.wire import Array, mix
+from pcapflow.analysis.weights import counts
+from pcapflow.model.arrays import Array, mix
 from pcapflow.model.selection import whole_topic
 from pcapflow.pipeline.tables import Tables
 
@@ -51,9 +53,9 @@ def by_session(t: Tables, table: pd.DataFrame, column: str) -> Array:
 
 def _gets_no_ids(t: Tables) -> Array:
     """For each session, whether it is sent 0:0 as a new entry more than once."""
-    d = deliveries(t)
+    d = t.deliveries
     zeros = (d["entry"] == 0) & (d["ledger"] == 0) & (d["redelivery_count"] == 0)
-    return np.bincount(d["session"][zeros], minlength=len(consumer_sessions(t))) > 1
+    return counts(d["session"][zeros], d[zeros], len(consumer_sessions(t))) > 1
 
 
 def _number(table: pd.DataFrame, *columns: str) -> Array:
@@ -80,6 +82,8 @@ class _Lane:
 
     def may_hold(self, got: Array, times_ns: Array, end_ns: int) -> bool:
         """Whether a session that was sent those entries at those times may be a peer."""
+        if not len(got):
+            return False
         common = self.sent_ns[got] > 0
         # Against the lane's own entries too: it may have few, if only a latecomer is known to be on it.
         own = np.count_nonzero(self.sent_ns[got.min() : got.max() + 1])
@@ -89,9 +93,10 @@ class _Lane:
 
 def _place_unnamed(t: Tables, announced: Array, leader: Array) -> None:
     """Peers are sent entries of the same ledgers, interleaved, and not the same ones."""
-    d, ends_ns = deliveries(t), consumer_sessions(t)["end_ns"].to_numpy()
+    d, ends_ns = t.deliveries, consumer_sessions(t)["end_ns"].to_numpy()
     # A topic that is not persistent numbers every entry 0:0.
     fresh = (d["redelivery_count"] == 0) & ((d["ledger"] > 0) | (d["entry"] > 0))
+    comparable = stands_for(t, d, "deliveries")[fresh] > 0
     d = d.loc[fresh, ["session", "ledger", "entry", "time_ns"]]
     session, ledger, entry, time_ns = (d[column].to_numpy() for column in d)
     partition = _partitions(d, len(leader))
@@ -105,7 +110,8 @@ def _place_unnamed(t: Tables, announced: Array, leader: Array) -> None:
         lanes: list[_Lane] = []
         for one in sorted(sent, key=lambda one: (not announced[one], -len(sent[one]))):
             got, got_ns = position[sent[one]], time_ns[at[sent[one]]]
-            first, last = ids[got.min()], ids[got.max()]
+            first, last, known = ids[got.min()], ids[got.max()], comparable[at[sent[one]]]
+            got, got_ns = got[known], got_ns[known]
             fitting = (
                 lane.leader == leader[one]
                 if announced[one]

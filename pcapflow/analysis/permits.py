@@ -5,38 +5,43 @@ import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.peers import by_session, peers
-from pcapflow.analysis.sessions import deliveries, flows
-from pcapflow.analysis.spans import Axis
-from pcapflow.columns.wire import Array, changes
+from pcapflow.analysis.spans import NEVER, Axis
+from pcapflow.model.arrays import Array, changes
 from pcapflow.pipeline.tables import Tables
 
 
 @derived
 def balances(t: Tables) -> pd.DataFrame:
-    """One row a FLOW, a MESSAGE (`delivered`) and a session's end, by session and time. Each holds until `until_ns`.
+    """One row a FLOW, a MESSAGE (`delivered` entries) and a session's end, by session and time, until `until_ns`.
 
     `balance` is null without the SUBSCRIBE, and from the first bytes that the capture missed. `room` is whether the
     broker could send, as far as is known. `spare` is whether the balance, known or not, is above the lowest that it
-    reaches: a broker sends single messages only to a consumer with permits, so then it surely has some.
+    reaches: a broker sends single messages only to a consumer with permits, so then it surely has some. `counted`
+    is the balance from 0 at the session's first frame. It is `blurred` where it ran out at times that were folded away.
     """
-    s, f, d = peers(t), flows(t), deliveries(t)
+    s, f, d = peers(t), t.flows, t.deliveries
     session = np.concatenate((f["session"], d["session"], s.index)).astype(np.int32)
     end_ns = s["end_ns"].to_numpy()[session]
     time_ns = np.minimum(np.concatenate((f["time_ns"], d["time_ns"], s["end_ns"])), end_ns)
-    change = np.concatenate((f["permits"], -d["permits"].to_numpy(np.int64, na_value=1), np.zeros(len(s), np.int64)))
-    order = np.argsort(Axis(t.start_ns).place(session, time_ns), kind="stable")
-    session, time_ns, change = session[order], time_ns[order], change[order]
-    total = np.cumsum(change)
-    balance = total - (total - change)[changes(session)][session]
+    serial = np.concatenate((f["serial"], d["serial"], np.full(len(s), NEVER)))
+    order = np.lexsort((serial, Axis(t.start_ns).place(session, time_ns)))
+    session, time_ns, closing = session[order], time_ns[order], order >= len(f) + len(d)
+    balance = np.concatenate((f["balance"], d["balance"], np.zeros(len(s), np.int64)))[order]
+    balance = np.where(closing & ~changes(session), np.roll(balance, 1), balance)
     unknown = time_ns >= _known_until_ns(t)[session]
-    closing = order >= len(f) + len(d)
+    weight, span_ns = (np.concatenate((f[c], d[c], np.zeros(len(s), np.int32)))[order] for c in ("weight", "span_ns"))
+    # A folded row has the least balance of those that it stands for, and they came amid the session's next rows.
+    dry_until = pd.Series(np.where(balance > 0, 0, time_ns + span_ns), copy=False)
+    blurred = time_ns < dry_until.groupby(session).cummax().to_numpy() if span_ns.any() else np.zeros(len(order), bool)
     columns = {
         "session": session,
         "time_ns": time_ns,
         "until_ns": np.where(closing, time_ns, np.roll(time_ns, -1)),
-        "delivered": (order >= len(f)) & ~closing,
+        "delivered": weight * (order >= len(f)),
+        "counted": balance,
+        "blurred": blurred,
         "balance": pd.arrays.IntegerArray(balance, unknown),
-        "room": ((balance > 0) | unknown) & ~closing,
+        "room": (((balance > 0) & ~blurred) | unknown) & ~closing,
         "spare": (balance > np.minimum.reduceat(balance, np.flatnonzero(changes(session)))[session]) & ~closing,
     }
     return pd.DataFrame(columns, copy=False)
@@ -62,7 +67,7 @@ def turns(t: Tables) -> pd.DataFrame:
     rivals = s.groupby(["lane", "priority"], dropna=False).ngroup().to_numpy()[b["session"]]
     order = np.argsort(Axis(t.start_ns).place(rivals, b["time_ns"]), kind="stable")
     room, delivered = b["room"].to_numpy(), b["delivered"].to_numpy()
-    step = np.diff(room.astype(np.int8), prepend=0)[order]
+    step = np.diff((room | b["blurred"].to_numpy()).astype(np.int8), prepend=0)[order]
     dealt = np.empty(len(b))
     dealt[order] = np.cumsum(delivered[order] / np.maximum(np.cumsum(step) - step, 1))
     due, got = room * np.diff(dealt, append=0), np.roll(delivered, -1)

@@ -7,27 +7,30 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.groups import members
 from pcapflow.analysis.peers import by_session
-from pcapflow.analysis.sessions import acks, flows
-from pcapflow.analysis.spans import NEVER, Axis
-from pcapflow.columns.wire import Array, changes
+from pcapflow.analysis.spans import NEVER, Axis, Spans
+from pcapflow.analysis.weights import last_ns
+from pcapflow.model.arrays import Array
 from pcapflow.pipeline.tables import Tables
 
 
 @derived
-def signs(t: Tables) -> Array:
-    """The places on the members' `Axis` of every FLOW, ACK and request for redelivery, in order."""
-    axis = Axis(t.start_ns)
-    places = np.sort(
-        np.concatenate([axis.place(by_session(t, x, "member"), x["time_ns"]) for x in (flows(t), acks(t))])
-    )
-    return places[changes(places)]
+def signs(t: Tables) -> Spans:
+    """On the members' `Axis`: every FLOW, ACK and request for redelivery. Only those that were folded have a length."""
+    axis, tables = Axis(t.start_ns), (t.flows, t.acks)
+    starts = np.concatenate([axis.place(by_session(t, x, "member"), x["time_ns"]) for x in tables])
+    ends = np.concatenate([axis.place(by_session(t, x, "member"), last_ns(x)) for x in tables])
+    order = np.argsort(starts, kind="stable")
+    starts, reach = starts[order], np.maximum.accumulate(np.append(-1, ends[order]))
+    firsts = np.flatnonzero(starts > reach[:-1])
+    return Spans(starts[firsts], reach[np.append(firsts, len(starts))[1:]])
 
 
 def pauses(t: Tables) -> pd.DataFrame:
     """One row for each time that a member had work and gave no sign. `resumed` if a sign ended it."""
     axis = Axis(t.start_ns)
     ends = axis.place(members(t).index, members(t)["end_ns"])
-    start, end, signed = _busy_between(t, np.sort(np.concatenate(([-1], signs(t), ends))))
+    since, until = (np.sort(np.concatenate(([-1], own, ends))) for own in (signs(t).ends, signs(t).starts))
+    start, end, signed = _busy_between(t, since[:-1], until[1:])
     member = axis.owner(start)
     columns = {
         "member": member,
@@ -39,16 +42,16 @@ def pauses(t: Tables) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
-def _busy_between(t: Tables, bounds: Array) -> tuple[Array, Array, Array]:
-    """Where work begins and ends between each bound and the next, and whether it lasts until that one."""
+def _busy_between(t: Tables, since: Array, until: Array) -> tuple[Array, Array, Array]:
+    """Where work begins and ends within each of those stretches, and whether it lasts to that one's end."""
     axis, f = Axis(t.start_ns), fates(t)
-    starts = axis.place(f["member"], f["time_ns"])
+    starts, ends = axis.place(f["member"], f["time_ns"]), axis.place(f["member"], f["done_ns"])
     order = np.argsort(starts, kind="stable")
     starts = np.append(starts[order], NEVER)
-    busy_until = np.maximum.accumulate(np.append(-1, axis.place(f["member"], f["done_ns"])[order]))
+    busy_until = np.maximum.accumulate(np.append(-1, ends[order]))
     # It starts at the sign before it if work was at hand then, or else at the next delivery.
-    arrived = np.searchsorted(starts, bounds[:-1], side="right")
-    start = np.where(busy_until[arrived] > bounds[:-1], bounds[:-1], starts[arrived])
-    end = np.minimum(bounds[1:], busy_until[np.searchsorted(starts, bounds[1:])])
+    arrived = np.searchsorted(starts, since, side="right")
+    start = np.where(busy_until[arrived] > since, since, starts[arrived])
+    end = np.minimum(until, busy_until[np.searchsorted(starts, until)])
     real = start < end
-    return start[real], end[real], (end == bounds[1:])[real]
+    return start[real], end[real], (end == until)[real]

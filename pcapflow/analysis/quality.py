@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
-from pcapflow.columns.wire import Array
+from pcapflow.analysis.slices import AnyRows, whole
+from pcapflow.analysis.weights import last_ns
+from pcapflow.model.arrays import Array
 from pcapflow.pipeline.tables import Tables
 
 # tcpdump discards packets while it installs its filter, uncounted. On a busy host that takes tens of milliseconds.
@@ -32,27 +34,32 @@ def sight(t: Tables) -> pd.DataFrame:
     filtered = one_way.groupby([c["client_host"], c["server_host"]], observed=True).transform("any") & ~answered
     one_way |= lone & (filtered | (one_way.any() and bool(lone.all())))
     one_way &= c["copy_of"].isna()
-    whole = ~one_way & (c["cut_bytes"] == 0) & (c["missed_bytes"] == 0) & (c["skipped_bytes"] == 0)
-    return pd.DataFrame({"one_way": one_way, "whole": whole})
+    complete = ~one_way & (c["cut_bytes"] == 0) & (c["missed_bytes"] == 0) & (c["skipped_bytes"] == 0)
+    return pd.DataFrame({"one_way": one_way, "whole": complete})
 
 
-def seen_whole(t: Tables, table: pd.DataFrame) -> Array:
+def seen_whole(t: Tables, table: AnyRows) -> Array:
     """For each row, whether its connection is `whole`."""
-    whole: Array = sight(t)["whole"].to_numpy()[table["stream"].to_numpy()]
-    return whole
+    return whole(t, sight)[np.asarray(table["stream"])]["whole"]
 
 
-def while_starting(t: Tables, asked: pd.DataFrame) -> Array:
+def while_starting(t: Tables, asked: AnyRows) -> Array:
     """For each request, whether it went as the capture began, on an older connection, before the first reply there.
 
     A reply that is missed before the server's first captured byte leaves no hole to show it.
     """
-    streams, sent_ns = asked["stream"].to_numpy(), asked["time_ns"].to_numpy()
-    early: Array = (sent_ns < t.start_ns + _STARTING_NS) & ~t.connections["opened"].to_numpy()[streams]
+    streams, sent_ns = np.asarray(asked["stream"]), np.asarray(asked["time_ns"])
+    early: Array = (sent_ns < t.start_ns + _STARTING_NS) & ~whole(t, "connections")[streams]["opened"]
     if early.any():
-        firsts = pd.concat(replies.groupby("stream")["time_ns"].min() for replies in (t.receipts, t.bookie_replies))
-        early &= sent_ns < firsts.reindex(streams, fill_value=0).to_numpy()
+        early &= sent_ns < _first_reply_ns(t)[streams]
     return early
+
+
+@derived
+def _first_reply_ns(t: Tables) -> Array:
+    firsts = pd.concat(replies.groupby("stream")["time_ns"].min() for replies in (t.receipts, t.bookie_replies))
+    times_ns: Array = firsts.reindex(t.connections.index, fill_value=0).to_numpy()
+    return times_ns
 
 
 @derived
@@ -67,10 +74,11 @@ def blackouts(t: Tables) -> list[tuple[int, int]]:
     if holes["stream"].nunique() < 2:
         return []
     frames = (t.sends, t.receipts, t.deliveries, t.acks, t.commands, t.bookie_requests, t.bookie_replies)
-    times = np.sort(np.concatenate([table["time_ns"].to_numpy() for table in frames]))
-    last = np.flatnonzero(np.diff(times) >= _BLACKOUT_NS)
-    last = last[~touches_a_gap(t, times[last], times[last + 1])]
-    starts, ends = times[last], times[last + 1]
+    firsts = np.sort(np.concatenate([table["time_ns"].to_numpy() for table in frames]))
+    lasts = np.sort(np.concatenate([table["time_ns"] if table is t.commands else last_ns(table) for table in frames]))
+    last = np.flatnonzero(firsts[1:] - lasts[:-1] >= _BLACKOUT_NS)
+    last = last[~touches_a_gap(t, lasts[last], firsts[last + 1])]
+    starts, ends = lasts[last], firsts[last + 1]
     lull = np.searchsorted(starts, holes["time_ns"]) - 1
     soon = holes["time_ns"] <= np.append(ends + _BLACKOUT_NS, 0)[lull]
     resumed = holes[soon].groupby(lull[soon]).agg(streams=("stream", "nunique"), first_ns=("time_ns", "min"))
@@ -88,6 +96,6 @@ def watched_until(t: Tables, time_ns: Any) -> Array:
 def touches_a_gap(t: Tables, start_ns: Any, end_ns: Any) -> Array:
     """For each stretch of time, whether part of it lies between two files, where anything may have happened."""
     touches = np.zeros(np.shape(start_ns), bool)
-    for first_ns, last_ns in t.unseen:
-        touches |= (np.asarray(start_ns) <= last_ns) & (np.asarray(end_ns) >= first_ns)
+    for first_ns, until_ns in t.unseen:
+        touches |= (np.asarray(start_ns) <= until_ns) & (np.asarray(end_ns) >= first_ns)
     return touches

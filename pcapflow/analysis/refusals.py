@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived, pick
 from pcapflow.analysis.paths import with_path
 from pcapflow.analysis.requests import requests
-from pcapflow.analysis.sessions import consumer_sessions, producer_of, producer_sessions
+from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.pipeline.tables import Tables
 
 _TEXT = ["command", "topic", "name", "subscription", "error", "reason"]
@@ -36,7 +35,7 @@ def refusals(t: Tables) -> pd.DataFrame:
     refused = refused.assign(**{c: t.commands[c].to_numpy()[refused["reply"]] for c in ("serial", "time_ns")})
     sends = t.commands[t.commands["command"] == "SEND_ERROR"]
     if len(sends):
-        session = producer_of(t, sends)
+        session = sends["producer"].to_numpy()
         sends = sends.assign(command="SEND", **{c: pick(producer_sessions(t)[c], session) for c in ("topic", "name")})
     table = pd.concat([_wishes(t, refused), _wishes(t, sends)]).sort_values("time_ns", kind="stable")
     if table.empty:  # pandas cannot join two empty tables by text.
@@ -54,6 +53,6 @@ def holder(t: Tables, refusal: Any) -> pd.DataFrame:
     else:
         s = producer_sessions(t)
         # A producer that began before the capture still signs each entry with its name.
-        signed = np.unique(producer_of(t, t.sends[t.sends["origin"] == refusal.name]))
+        signed = t.sends["session"][t.sends["origin"] == refusal.name].unique()
         s = s[((s["topic"] == refusal.topic) & (s["name"] == refusal.name)) | (~s["announced"] & s.index.isin(signed))]
     return s[((s["time_ns"] <= refusal.time_ns) | ~s["announced"]) & (s["end_ns"] >= refusal.time_ns)]

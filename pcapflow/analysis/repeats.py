@@ -6,8 +6,7 @@ import pandas as pd
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.fates import Fate, fates, is_kind
 from pcapflow.analysis.peers import by_session
-from pcapflow.analysis.sessions import acks, deliveries
-from pcapflow.columns.wire import mix
+from pcapflow.model.arrays import mix
 from pcapflow.model.pulsar_tables import AckKind
 from pcapflow.pipeline.tables import Tables
 
@@ -18,7 +17,7 @@ def repeats(t: Tables) -> pd.DataFrame:
 
     `key` is the same for one entry on one lane. `attempt` counts from 1, as the broker or else the capture counts.
     """
-    d, f = deliveries(t), fates(t)
+    d, f = t.deliveries, fates(t)
     failed = f["fate"].isin((Fate.RETURNED, Fate.ABANDONED)).to_numpy() | (d["redelivery_count"].to_numpy() > 0)
     near = d["entry"].isin(d["entry"][failed]).to_numpy()
     rows = f[near].join(d.loc[near, ["ledger", "entry", "redelivery_count", "size"]])
@@ -30,7 +29,7 @@ def repeats(t: Tables) -> pd.DataFrame:
 @derived
 def completions(t: Tables) -> pd.DataFrame:
     """The rows of `acks` that name a whole entry of `repeats`, with its `key`."""
-    a, again = acks(t), repeats(t)
+    a, again = t.acks, repeats(t)
     a = a[a["entry"].isin(again["entry"])]
     a = a[(is_kind(a, AckKind.INDIVIDUAL) | is_kind(a, AckKind.CUMULATIVE)) & (a["remaining"] == 0)]
     a = a.assign(key=mix(by_session(t, a, "lane"), a["ledger"], a["entry"]))

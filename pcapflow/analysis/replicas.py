@@ -8,6 +8,7 @@ from pcapflow.analysis.quality import sight, touches_a_gap
 from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.spans import NEVER
 from pcapflow.analysis.tcp_events import server_closes
+from pcapflow.analysis.weights import has_next, singly
 from pcapflow.model.bookkeeper_tables import READS
 from pcapflow.pipeline.tables import Tables
 
@@ -103,13 +104,15 @@ def ensemble_changes(t: Tables, patience_s: float) -> pd.DataFrame:
     own = _with_client(t, calls[adds & calls["ledger"].isin(failed["ledger"].unique())])
     changes = _next_elsewhere(failed, _joins(own, failed), _LEDGER).sort_values("time_ns")
     # The newcomer replaces the bookie that failed last; the first failure of that bookie is the one to show.
-    return changes.drop_duplicates(["row", "bookie"]).drop_duplicates("row", keep="last")
+    return singly(changes.drop_duplicates(["row", "bookie"]).drop_duplicates("row", keep="last"))
 
 
 def _joins(adds: pd.DataFrame, failed: pd.DataFrame) -> pd.DataFrame:
     """A bookie's first add of a ledger, and its first again when it returns to one that it had failed."""
     member = [*_LEDGER, "bookie"]
-    skipped = adds.groupby(member, observed=True)["entry"].diff()
+    own = adds.groupby(member, observed=True).ngroup()
+    follows = pd.Series(has_next(adds, own), adds.index).groupby(own).shift(fill_value=True)
+    skipped = adds["entry"].groupby(own).diff().where(follows, 0)
     # Striping passes a bookie over too, but for fewer entries than the ledger has bookies.
     bookies = adds.groupby(_LEDGER, observed=True)["bookie"].transform("nunique")
     had_failed = pd.MultiIndex.from_frame(adds[member]).isin(pd.MultiIndex.from_frame(failed[member]))

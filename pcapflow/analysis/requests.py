@@ -1,17 +1,13 @@
 """Requests beside their replies."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived, of_connection, pick
-from pcapflow.analysis.pairing import pair
-from pcapflow.columns.wire import Array, mix
+from pcapflow.model.arrays import Array
+from pcapflow.model.schema import WRITTEN_OFF
 from pcapflow.pipeline.tables import Tables
-from pcapflow.pulsar.commands import ANSWERS, NAMES
-
-_NUMBERS = {name: number for number, name in NAMES.items()}
+from pcapflow.protocols.pulsar.commands import ANSWERS
 
 
 def ids(column: pd.Series) -> Array:
@@ -20,9 +16,9 @@ def ids(column: pd.Series) -> Array:
     return values
 
 
-def with_replies(asked: pd.DataFrame, replies: pd.DataFrame, rows: Array, *columns: str) -> pd.DataFrame:
-    """`asked`, with `reply_serial`, `wait_s` and those columns of the replies at `rows`; null where there is none."""
-    wait_s = np.full(len(asked), np.nan)
+def with_replies(asked: pd.DataFrame, replies: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """`asked`, with `reply_serial`, `wait_s` and those columns of each one's `reply`; null where there is none."""
+    rows, wait_s = np.maximum(asked["reply"].to_numpy(), -1), np.full(len(asked), np.nan)
     answered = rows >= 0
     wait_ns = replies["time_ns"].to_numpy()[rows[answered]] - asked["time_ns"].to_numpy()[answered]
     wait_s[answered] = np.maximum(wait_ns, 0) / 1e9
@@ -32,24 +28,11 @@ def with_replies(asked: pd.DataFrame, replies: pd.DataFrame, rows: Array, *colum
 
 @derived
 def requests(t: Tables) -> pd.DataFrame:
-    """The rows of `commands` that ask for an answer, with `reply` (its row of `commands`), `error` and `reason`."""
+    """The rows of `commands` that ask for an answer, with its `error` and `reason`."""
     commands = t.commands
     # What the broker sends unasked gets no answer, but for PING.
-    asked = commands[commands["command"].isin(ANSWERS) & (commands["from_client"] | (commands["command"] == "PING"))]
-
-    def keys(table: pd.DataFrame, to_server: Any, names: dict[str, int]) -> Array:
-        kinds = np.array([names.get(name, 0) for name in table["command"].cat.categories], np.int64)
-        return mix(table["stream"], to_server, ids(table["request_id"]), kinds[table["command"].cat.codes])
-
-    expected = {name: _NUMBERS[answer] for name, answer in ANSWERS.items()}
-    asked_keys = keys(asked, asked["from_client"], expected)
-    rows = pair(asked_keys, asked["serial"], keys(commands, ~commands["from_client"], _NUMBERS), commands["serial"])
-
-    errors, open_rows = commands[commands["command"] == "ERROR"], (rows < 0) & (asked["command"] != "PING").to_numpy()
-    waiting = asked[open_rows]
-    refusals = pair(keys(waiting, True, {}), waiting["serial"], keys(errors, True, {}), errors["serial"])
-    rows[open_rows] = np.append(errors.index, -1)[refusals]
-    return with_replies(asked, commands, rows, "error", "reason").assign(reply=rows)
+    asks = commands["command"].isin(ANSWERS) & (commands["from_client"] | (commands["command"] == "PING"))
+    return with_replies(commands[asks & (commands["reply"] != WRITTEN_OFF)], commands, "error", "reason")
 
 
 @derived
@@ -58,11 +41,12 @@ def bookie_calls(t: Tables) -> pd.DataFrame:
 
     A batch read's `entries` are those that it got, if it succeeded.
     """
-    asked, replies = t.bookie_requests, t.bookie_replies
-    rows = pair(asked["key"].to_numpy(), asked["serial"], replies["key"].to_numpy(), replies["serial"])
-    # Version 2 pairs by ids that a snap length can cut off. Order is no stand-in: whole frames are lost with them.
-    pairable = ((asked["version"] != 2) | asked["entry"].notna() | (asked["operation"] == "AUTH")).to_numpy()
-    rows[~pairable] = -1
-    calls = with_replies(asked, replies, rows, "status")
-    entries = calls["entries"].mask(calls["status"] == "EOK", pick(replies["entries"], rows))
-    return calls.assign(bookie=of_connection(t, asked, "server"), pairable=pairable, entries=entries)
+    asked = t.bookie_requests
+    calls = with_replies(asked, t.bookie_replies, "status", "entries")
+    # Version 2 pairs by ids that a snap length can cut off.
+    has_key = (asked["version"] != 2) | asked["entry"].notna() | (asked["operation"] == "AUTH")
+    return calls.assign(
+        bookie=of_connection(t, asked, "server"),
+        pairable=has_key & (asked["reply"] != WRITTEN_OFF),
+        entries=asked["entries"].mask(calls["status"] == "EOK", calls["entries"]),
+    )

@@ -6,7 +6,7 @@ import pandas as pd
 from pcapflow.analysis import sessions
 from pcapflow.analysis.derived import pick
 from pcapflow.analysis.narrow import selected, selected_by_ledger, selected_streams
-from pcapflow.columns.wire import Array
+from pcapflow.model.arrays import Array
 from pcapflow.pipeline.tables import Tables
 
 
@@ -14,15 +14,17 @@ def selected_mask(t: Tables, table: pd.DataFrame) -> Array:
     """A row that belongs to no topic goes with its connection."""
     if not t.selection.topics:
         return selected(t, table)
+    # `send` and `delivery` name the row that one tells more of.
     owners = (
-        ("consumer_id", sessions.consumer_sessions, sessions.consumer_of),
-        ("producer_id", sessions.producer_sessions, sessions.producer_of),
+        (("consumer_id", "delivery"), sessions.consumer_sessions, "consumer"),
+        (("producer_id", "send"), sessions.producer_sessions, "producer"),
     )
     topics = [table["topic"]] if "topic" in table else []
-    topics += [pick(all_of(t)["topic"], owner(t, table)) for column, all_of, owner in owners if column in table]
-    for column, parent in (("send", t.sends), ("delivery", t.deliveries)):
-        if column in table:
-            return selected_mask(t, parent.iloc[table[column]])
+    topics += [
+        pick(all_of(t)["topic"], sessions.session_of(table, role))
+        for keys, all_of, role in owners
+        if table.columns.isin(keys).any()
+    ]
     if topics:
         return np.logical_or.reduce([selected(t, table, each) for each in topics])  # type: ignore[no-any-return]
     if "ledger" in table:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pcapflow.columns.wire import Array
+from pcapflow.model.arrays import Array
 
 # The time of what did not happen: later than any other.
 NEVER = np.iinfo(np.int64).max
@@ -46,6 +46,11 @@ class Spans:
     def _sums(self) -> tuple[Array, Array]:
         """For each number of stretches, their length and the end of the last. Kept, since every suspect asks."""
         return np.concatenate(([0], np.cumsum(self.ends - self.starts))), np.concatenate(([0], self.ends))
+
+    def hold(self, places: Any) -> Array:
+        """Whether each lies in a stretch."""
+        inside: Array = self.starts.searchsorted(places, "right") > self.ends.searchsorted(places, "right")
+        return inside
 
     def seconds_within(self, starts: Array, ends: Array) -> Array:
         """How much of each of those stretches is covered."""

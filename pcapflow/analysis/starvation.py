@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
-from pcapflow.analysis.dispatch import joined_behind, sees_all_clients, slots, sticky_ranges
+from pcapflow.analysis.dispatch import joined_behind, keyed, sees_all_clients, skipped_ids, slots, sticky_ranges
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.quality import seen_whole
-from pcapflow.analysis.sessions import acks, consumer_of, deliveries, flows, producer_of, producer_sessions
+from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.spans import Axis
-from pcapflow.columns.wire import Array
+from pcapflow.analysis.weights import weights
+from pcapflow.model.arrays import Array
 from pcapflow.pipeline.tables import Tables
 
 # A message that is held for less than this kept nobody waiting for long.
@@ -41,12 +42,12 @@ class Reason(StrEnum):
 @derived
 def reasons(t: Tables) -> pd.Series:
     """For each of `consumer_sessions` that got no entry, the text of a `Reason`. Null for the others."""
-    s, d = peers(t), deliveries(t)
+    s, d = peers(t), t.deliveries
     starved = np.bincount(d["session"], minlength=len(s)) == 0
     if not starved.any():
         return pd.Series(None, s.index, "str")
     kind, lane = s["subscription_type"], s["lane"].to_numpy()
-    to_peers = _meanwhile(t, lane, by_session(t, d, "lane"), d["time_ns"])
+    to_peers = _meanwhile(t, lane, by_session(t, d, "lane"), d)
     published, prompt, unnamed = _published(t)
     behind_ns, served = joined_behind(t), to_peers > 0
     keyed, sticky = kind == "Key_Shared", s["key_shared_mode"] == "STICKY"
@@ -61,7 +62,7 @@ def reasons(t: Tables) -> pd.Series:
         Reason.UNSEEN_SUBSCRIBE: ~s["announced"],
         Reason.STANDBY: (kind == "Failover") & (_told_to_stand_by(t) | served),
         Reason.UNSEEN_BYTES: ~seen_whole(t, s),
-        Reason.NO_PERMITS: ~s.index.isin(flows(t)["session"]),
+        Reason.NO_PERMITS: ~s.index.isin(t.flows["session"]),
         Reason.BLOCKED: held,
         Reason.OUT_OF_RANGE: sticky & ~in_range & (served | (prompt > 0)),
         Reason.NO_KEY: keyed & ~sticky & served & ~withheld,
@@ -78,13 +79,15 @@ def reasons(t: Tables) -> pd.Series:
     return pd.Series(texts, s.index, "str").where(starved)
 
 
-def _meanwhile(t: Tables, wanted: Any, owner: Any, time_ns: Any) -> Array:
-    """For each session, how many events of the owner that it wants happened while it was open."""
+def _meanwhile(t: Tables, wanted: Any, owner: Any, rows: pd.DataFrame) -> Array:
+    """For each session, how many rows of the owner that it wants came while it was open."""
     s, axis = peers(t), Axis(t.start_ns)
-    events = np.sort(axis.place(owner, time_ns))
+    events = axis.place(owner, rows["time_ns"])
+    order = np.argsort(events)
+    events, sums = events[order], np.append(0, np.cumsum(weights(rows)[order]))
     before_end = np.searchsorted(events, axis.place(wanted, s["end_ns"]), side="right")
-    counts: Array = before_end - np.searchsorted(events, axis.place(wanted, s["time_ns"]))
-    return counts
+    found: Array = sums[before_end] - sums[np.searchsorted(events, axis.place(wanted, s["time_ns"]))]
+    return found
 
 
 def _published(t: Tables) -> tuple[Array, Array, Array]:
@@ -93,20 +96,19 @@ def _published(t: Tables) -> tuple[Array, Array, Array]:
     # A topic that has no name is known by its broker.
     codes = pd.factorize(pd.concat([s["topic"], s["broker"], p["topic"].fillna(p["broker"])]), use_na_sentinel=False)[0]
     topic, broker, target = np.split(codes, [len(s), 2 * len(s)])
-    target, time_ns, prompt = target[producer_of(t, t.sends)], t.sends["time_ns"], ~t.sends["delayed"].to_numpy()
+    target, sent, prompt = target[t.sends["session"]], t.sends[["time_ns", "weight"]], ~t.sends["delayed"].to_numpy()
     return (
-        _meanwhile(t, topic, target, time_ns),
-        _meanwhile(t, topic, target[prompt], time_ns[prompt]),
-        _meanwhile(t, broker, target, time_ns),
+        _meanwhile(t, topic, target, sent),
+        _meanwhile(t, topic, target[prompt], sent[prompt]),
+        _meanwhile(t, broker, target, sent),
     )
 
 
 def _has_gaps(t: Tables, lanes: pd.Series) -> Any:
     """For each session, whether it is of these lanes, and the lane's entry ids have gaps."""
-    d = deliveries(t)
-    d = d.loc[peers(t)["lane"].isin(lanes).to_numpy()[d["session"]], ["session", "ledger", "entry"]]
-    own = d.assign(lane=by_session(t, d, "lane")).groupby(["lane", "ledger"])["entry"]
-    gaps = own.max() - own.min() + 1 - own.nunique()
+    d = t.deliveries
+    d = d.loc[peers(t)["lane"].isin(lanes).to_numpy()[d["session"]], ["session", "ledger", "entry", "weight"]]
+    gaps = skipped_ids(d.assign(lane=by_session(t, d, "lane")), "lane")
     return peers(t)["lane"].isin(gaps[gaps > 0].index.get_level_values("lane"))
 
 
@@ -116,8 +118,8 @@ def _published_in_range(t: Tables, among: pd.Series) -> Any:
     ranges = sticky_ranges(t)
     ranges = ranges[among.to_numpy(bool)[ranges["session"]]]
     for topic, own in ranges.groupby(s["topic"].to_numpy()[ranges["session"]]):
-        ours = (producer_sessions(t)["topic"] == topic).to_numpy()[producer_of(t, t.sends)]
-        sends = t.sends.loc[ours, ["key_hash", "time_ns"]].dropna()
+        ours = (producer_sessions(t)["topic"] == topic).to_numpy()[t.sends["session"]]
+        sends = keyed(t.sends.loc[ours, ["key_hash", "time_ns"]])
         slot, time_ns = slots(sends["key_hash"]), sends["time_ns"].to_numpy()
         found += [
             r.session
@@ -131,10 +133,10 @@ def _unplaced_hoarders(t: Tables, starved: Array) -> pd.Series:
     """Sessions of an unknown subscription that hold messages long, or work off what they took before the capture."""
     s, f = peers(t), fates(t)
     slow = s.index.isin(f["session"][f["settled_ns"] - f["time_ns"] >= _HOARDED_NS])
-    return ~s.groupby("lane")["announced"].transform("any") & (slow | (starved & s.index.isin(acks(t)["session"])))
+    return ~s.groupby("lane")["announced"].transform("any") & (slow | (starved & s.index.isin(t.acks["session"])))
 
 
 def _told_to_stand_by(t: Tables) -> Any:
     told = t.commands[t.commands["command"] == "ACTIVE_CONSUMER_CHANGE"]
-    ever_active = told["active"].fillna(0).groupby(consumer_of(t, told)).max()
+    ever_active = told["active"].fillna(0).groupby(told["consumer"]).max()
     return peers(t).index.isin(ever_active.index[ever_active == 0])

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.derived import derived
 from pcapflow.analysis.pairing import latest
 from pcapflow.analysis.publishes import is_confirmed, publishes
 from pcapflow.analysis.requests import ids
-from pcapflow.columns.wire import Array, mix
+from pcapflow.analysis.slices import AnyRows, Slice, as_slice, reduced
+from pcapflow.model.arrays import Array, mix
 from pcapflow.pipeline.tables import Tables
 
 # A SEND and its add hold the same bytes behind different headers, and no header is longer than this.
@@ -18,39 +20,44 @@ def places(table: pd.DataFrame) -> Array:
     return mix(ids(table["ledger"]), ids(table["entry"]))
 
 
-def send_of(t: Tables, calls: pd.DataFrame) -> Array:
+@derived
+def _sent(t: Tables) -> Slice:
+    sent = publishes(t)
+    return Slice(sent.assign(place=places(sent), confirmed=is_confirmed(sent)))
+
+
+def send_of(t: Tables, calls: AnyRows) -> Array:
     """For rows of `bookie_calls`, the row of `sends` whose entry they add, or -1.
 
     A receipt that names the entry decides. The checksum alone is the last resort: producers may leave it out,
     partitions can be sent the same bytes, and a million SENDs hold about a hundred pairs that share it by chance.
     """
-    if calls.empty:
-        return np.full(0, -1)
-    sent, found = publishes(t), np.full(len(calls), -1)
-    place, checksum, serial = places(calls), ids(calls["checksum"]), calls["serial"].to_numpy()
-    adds = (calls["operation"] == "ADD_ENTRY").to_numpy()
+    calls, found = as_slice(calls), np.full(len(calls), -1)
+    if not len(calls):
+        return found
+    place, checksum, serial = mix(calls["ledger"], calls["entry"]), calls["checksum"], calls["serial"]
+    untied = calls["operation"] == "ADD_ENTRY"
 
-    def tie(among: pd.DataFrame, rows: Array, fits: Array) -> None:
-        fits = fits & adds & (found < 0) & (rows >= 0)
-        found[fits] = among.index.to_numpy()[rows[fits]]
+    def tie(rows: Array, fits: Array) -> None:
+        found[fits & untied] = rows[fits & untied]
+        untied[fits] = False
 
-    def column(among: pd.DataFrame, name: str, rows: Array) -> Array:
-        values: Array = np.append(ids(among[name]), -1)[rows]
-        return values
+    named = _sent(t).having("place", place)
+    if len(named := named[named["confirmed"]]):
+        rows = latest(place, serial, named["place"], named["serial"])
+        theirs = named["checksum"][rows]
+        # Two clusters use the same ids.
+        tie(named.rows[rows], (rows >= 0) & ((theirs == checksum) | (theirs == -1) | (checksum == -1)))
+    if not (wanted := checksum[untied & (checksum != -1)]).size:
+        return found
 
-    near = sent["ledger"].isin(calls["ledger"].dropna().unique()) & sent["entry"].isin(calls["entry"].dropna().unique())
-    named = sent.loc[near & is_confirmed(sent), ["serial", "ledger", "entry", "checksum"]]
-    rows = latest(place, serial, places(named), named["serial"])
-    theirs = column(named, "checksum", rows)
-    # Two clusters use the same ids.
-    tie(named, rows, (theirs == checksum) | (theirs == -1) | (checksum == -1))
-
-    same = sent[sent["checksum"].isin(calls["checksum"][found < 0].dropna())]
+    same, copy = _sent(t).having("checksum", wanted), mix(place, checksum)
     # An entry that is written again elsewhere still belongs to the SEND before its first add.
-    first = np.where(calls["entry"].isna(), serial, pd.Series(serial).groupby(mix(place, checksum)).transform("min"))
-    for among in (same[same["reply_serial"].isna()], same[is_confirmed(same)]):
-        rows = latest(checksum, first, ids(among["checksum"]), among["serial"])
-        answered = column(among, "reply_serial", rows)
-        alike = np.abs(column(among, "size", rows) - calls["size"].to_numpy()) <= HEADER_BYTES
-        tie(among, rows, alike & ((answered < 0) | (answered > first)))
+    copies, firsts = reduced(np.minimum, copy, serial)
+    first = np.where(calls["entry"] == -1, serial, firsts[copies.searchsorted(copy)])
+    for sent in (same[same["reply_serial"] < 0], same[same["confirmed"]]):
+        if len(sent) and untied.any():
+            rows = latest(checksum, first, sent["checksum"], sent["serial"])
+            answered, alike = sent["reply_serial"][rows], np.abs(sent["size"][rows] - calls["size"]) <= HEADER_BYTES
+            tie(sent.rows[rows], (rows >= 0) & alike & ((answered < 0) | (answered > first)))
     return found

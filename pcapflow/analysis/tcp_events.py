@@ -3,15 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.derived import derived
+from pcapflow.analysis.derived import derived, texts
 from pcapflow.analysis.paths import with_path
 from pcapflow.pipeline.tables import Tables
 
 _HALF = ["stream", "from_client"]
 
 
+@derived
 def events(t: Tables, *kinds: str) -> pd.DataFrame:
-    return t.events[t.events["kind"].isin(kinds)]
+    kind = t.events["kind"].array
+    return t.events.take(np.flatnonzero(kind.categories.isin(kinds)[kind.codes]))
 
 
 @derived
@@ -45,12 +47,12 @@ def resets(t: Tables) -> pd.DataFrame:
     the path's other connections where this one shows none.
     """
     table = with_senders(t, events(t, "RST").drop_duplicates(_HALF))
-    c = t.connections
+    if table.empty:
+        return table.assign(other_ttl=False)
+    c = t.connections.drop_duplicates(["client_host", "server_host", "client_ttl", "server_ttl"], keep="last")
     ends = (("client", "server"), ("server", "client"))
     seen = pd.concat(
-        pd.DataFrame(
-            {"sender": c[f"{a}_host"].astype("str"), "receiver": c[f"{b}_host"].astype("str"), "ttl": c[f"{a}_ttl"]}
-        )
+        pd.DataFrame({"sender": texts(c[f"{a}_host"]), "receiver": texts(c[f"{b}_host"]), "ttl": c[f"{a}_ttl"]})
         for a, b in ends
     ).dropna()
     pair = ["sender", "receiver"]

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
-from pcapflow.analysis.paths import paths, says_it_is_a_proxy
+from pcapflow.analysis.paths import client_hosts, paths, says_it_is_a_proxy
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions, versions
 from pcapflow.analysis.tcp_events import first_closes
+from pcapflow.analysis.weights import counts
 from pcapflow.pipeline.tables import Tables
 
 
@@ -37,11 +38,11 @@ def usage(t: Tables) -> pd.DataFrame:
     """
     c, commands, s = t.connections, t.commands, sessions(t)
     used_ns, entries = c["time_ns"].to_numpy().copy(), np.zeros(len(c), np.int64)
-    work = commands[~commands["command"].str.match("PING|PONG|PARTITIONED_METADATA|AUTH_")]
+    work = commands[["stream", "time_ns"]][~commands["command"].str.match("PING|PONG|PARTITIONED_METADATA|AUTH_")]
     for frames in (t.sends, t.deliveries, work):
         np.maximum.at(used_ns, frames["stream"].to_numpy(), frames["time_ns"].to_numpy())
     for frames in (t.sends, t.deliveries):
-        entries += np.bincount(frames["stream"], minlength=len(c))
+        entries += counts(frames["stream"], frames, len(c))
     # A producer keeps its id when it reconnects, and says so by its epoch.
     reconnects = commands["stream"][(commands["command"] == "PRODUCER") & (commands["epoch"] > 0).fillna(False)]
     table = paths(t).assign(
@@ -53,7 +54,7 @@ def usage(t: Tables) -> pd.DataFrame:
         entries=entries,
         new_client=c["stream"].isin(s["stream"][s["announced"] & (s["id"] <= 1)]) & ~c["stream"].isin(reconnects),
         listening=c["stream"].isin(s["stream"][(s["role"] == "consumer") & ~s["ended"]]),
-        client_host=c["real_client_host"].astype("str").fillna(paths(t)["client_host"]),
+        client_host=client_hosts(t),
         relayed=(c["proxy_header"] & c["real_client"].isna()) | says_it_is_a_proxy(t),
     )
     return table[c["protocol"] == "pulsar"]

@@ -10,7 +10,7 @@ from pcapflow.analysis.narrow import known_topics
 from pcapflow.analysis.paths import hosts_of, paths
 from pcapflow.anonymize import texts
 from pcapflow.anonymize.mapping import Mapping
-from pcapflow.capture.records import FileFacts
+from pcapflow.capture.facts import FileFacts
 from pcapflow.model.listed import Listed
 from pcapflow.model.report import Options
 from pcapflow.model.selection import HostNames, Selection, whole_topic
@@ -46,6 +46,7 @@ def _point(t: Tables, selection: Selection, mapping: Mapping) -> Tables:
     return Tables(
         files=[_file(file, mapping) for file in t.files],
         frame_counts=t.frame_counts,
+        folded=t.folded,
         selection=selection,
         # Rules need the true hashes, for their slots, but anyone could match one to a guessed key.
         name_key=lambda key_hash: mapping.name("key", key_label(key_hash)),

@@ -1,5 +1,5 @@
-"""Capture files in, blocks of TCP segments out. This package knows nothing of connections.
+"""Capture files in, packet records out. This package knows nothing of what a packet holds.
 
-`files` groups paths into captures, `source` undoes compression, `pcap` and `pcapng` cut records, `clock` mends
-their times, `headers` peels link layers and tunnels, `fragments` joins IP fragments, and `segments` reads TCP headers.
+`files` groups paths into captures, `source` undoes compression, `pcap` and `pcapng` cut `records`, and `clock` mends
+their times.
 """

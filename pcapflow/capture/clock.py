@@ -1,79 +1,103 @@
 """Mend missing and damaged times. One wrong time would otherwise be a silence on every connection."""
 
-from collections.abc import Iterator
+from typing import Final, final
 
-import numpy as np
+from mypy_extensions import i64
 
-from pcapflow.capture.records import NO_TIME, Damaged, FileFacts, Records
-from pcapflow.columns.wire import Array
+from pcapflow.binary.numbers import NEVER
+from pcapflow.capture.facts import FileFacts
+from pcapflow.capture.records import NO_TIME, Record, RecordSink
 from pcapflow.model.limits import SILENCE_NS
 
 # The first and last packets have a neighbour on one side only, so a real pause cannot be told from a smaller error.
-EDGE_NS = 24 * 3600 * 10**9
-# The first packet is judged by the two after it.
-_AHEAD = 2
+EDGE_NS: Final = 24 * 3600 * 10**9
+# A packet waits for so many more, in the hope that one of them has a time.
+_MOST_WAITING: Final = 64
 
 
-def with_sound_times(blocks: Iterator[Records], facts: FileFacts) -> Iterator[Records]:
-    """The same blocks, each held back until the packets after it are known. Their times go into `facts`."""
-    waiting: list[Records] = []
-    before = NO_TIME
+@final
+class Clock(RecordSink):
+    """Passes records on. One whose time jumps is held back until the next shows whether the jump is real."""
 
-    def release(keep: int) -> Iterator[Records]:
-        nonlocal before
-        while waiting and sum(map(len, waiting[1:])) >= keep:
-            records = waiting.pop(0)
-            ahead = [time for later in waiting for time in later.time_ns[:_AHEAD].tolist()]
-            records.time_ns = _mended(records.time_ns, before, ahead, facts)
-            if records.time_ns[-1] != NO_TIME:
-                _account(records.time_ns, before, facts)
-            before = int(records.time_ns[-1])
-            records.time_ns = np.maximum(records.time_ns, 0)
-            yield records
+    def __init__(self, sink: RecordSink, facts: FileFacts) -> None:
+        self._sink = sink
+        self._facts = facts
+        self._waiting: list[Record] = []
+        self._previous: i64 = NO_TIME  # the times of the last two packets passed on
+        self._earlier: i64 = NO_TIME
+        self._packets: i64 = 0
+        self._first_ns: i64 = NEVER
+        self._last_ns: i64 = NO_TIME
+        self._longest_pause_ns: i64 = 0
 
-    try:
-        for records in blocks:
-            facts.packets += len(records)
-            if len(stamps := records.time_ns[records.time_ns != NO_TIME]):
-                extremes = (*facts.stamps_ns, int(stamps.min()), int(stamps.max()))
-                facts.stamps_ns = min(extremes), max(extremes)
-            waiting.append(records)
-            yield from release(_AHEAD)
-    except Damaged:
-        yield from release(0)
-        raise
-    yield from release(0)
+    def take(self, record: Record) -> None:
+        if self._follows_on(record) and not self._waiting:
+            self._pass_on(record)
+        else:
+            self._waiting.append(record.copy())
+            self._release(at_end=False)
+
+    def finish(self) -> None:
+        self._release(at_end=True)
+        self.report()
+
+    def report(self) -> None:
+        """Bring the file's facts up to date."""
+        facts = self._facts
+        facts.packets, facts.longest_pause_ns = self._packets, self._longest_pause_ns
+        if self._last_ns != NO_TIME:
+            facts.first_ns, facts.last_ns = self._first_ns, self._last_ns
+            self._note_stamp(self._first_ns)
+            self._note_stamp(self._last_ns)
+
+    def _follows_on(self, record: Record) -> bool:
+        is_timed = record.time_ns != NO_TIME and self._previous != NO_TIME
+        return is_timed and _apart(record.time_ns, self._previous) < SILENCE_NS
+
+    def _release(self, at_end: bool) -> None:
+        while self._waiting:
+            record = self._waiting[0]
+            later = [other.time_ns for other in self._waiting[1:] if other.time_ns != NO_TIME]
+            needed = (
+                2 if self._previous == NO_TIME else 0 if record.time_ns == NO_TIME or self._follows_on(record) else 1
+            )
+            if len(later) < needed and not at_end and len(self._waiting) < _MOST_WAITING:
+                return
+            del self._waiting[0]
+            if record.time_ns == NO_TIME or (needed and self._is_stray(record.time_ns, later, at_end)):
+                self._facts.warn("some packets have a missing or damaged time, and take that of a neighbour")
+                self._note_stamp(record.time_ns)
+                record.time_ns = later[0] if later and self._previous == NO_TIME else self._previous
+            self._pass_on(record)
+
+    def _is_stray(self, own: i64, later: list[i64], at_end: bool) -> bool:
+        """Whether it lies far outside the times of two neighbours that agree with each other."""
+        previous, earlier = self._previous, self._earlier
+        if previous == NO_TIME:
+            agree = len(later) > 1 and _apart(later[0], later[1]) < EDGE_NS
+            return agree and (own - max(later[0], later[1]) >= SILENCE_NS or later[0] - own > EDGE_NS)
+        if later:
+            return previous - later[0] < SILENCE_NS and max(own - later[0], previous - own) >= SILENCE_NS
+        agree = at_end and earlier != NO_TIME and _apart(previous, earlier) < EDGE_NS
+        return agree and (min(previous, earlier) - own >= SILENCE_NS or own - previous > EDGE_NS)
+
+    def _pass_on(self, record: Record) -> None:
+        self._packets += 1
+        if record.time_ns == NO_TIME:
+            record.time_ns = 0
+        else:
+            if self._previous != NO_TIME:
+                self._longest_pause_ns = max(self._longest_pause_ns, record.time_ns - self._previous)
+            self._first_ns = min(self._first_ns, record.time_ns)
+            self._last_ns = max(self._last_ns, record.time_ns)
+            self._earlier, self._previous = self._previous, record.time_ns
+        self._sink.take(record)
+
+    def _note_stamp(self, time_ns: int) -> None:
+        if time_ns != NO_TIME:
+            stamps = (*self._facts.stamps_ns, time_ns)
+            self._facts.stamps_ns = min(stamps), max(stamps)
 
 
-def _mended(own: Array, before: int, ahead: list[int], facts: FileFacts) -> Array:
-    times = np.concatenate(([before], own, np.array([*ahead, NO_TIME], np.int64)))
-    known = np.flatnonzero(times != NO_TIME)
-    times[known[_strays(times[known], starts=before == NO_TIME, ends=not ahead)]] = NO_TIME
-    times[0] = before
-    timed = times != NO_TIME
-    if not timed[1 : 1 + len(own)].all():
-        facts.warn("some packets have a missing or damaged time, and take that of a neighbour")
-        times = times[np.maximum.accumulate(np.where(timed, np.arange(len(times)), timed.argmax()))]
-    return times[1 : 1 + len(own)]
-
-
-def _strays(times: Array, starts: bool, ends: bool) -> Array:
-    """Times far outside those of two neighbours that agree with each other."""
-    stray = np.zeros(len(times), bool)
-    if len(times) >= 3:
-        earlier, own, later = times[:-2], times[1:-1], times[2:]
-        outside = (own - later >= SILENCE_NS) | (earlier - own >= SILENCE_NS)
-        stray[1:-1] = outside & (earlier - later < SILENCE_NS)
-        if starts and abs(times[2] - times[1]) < EDGE_NS:
-            stray[0] = times[0] - max(times[1], times[2]) >= SILENCE_NS or times[1] - times[0] > EDGE_NS
-        if ends and abs(times[-2] - times[-3]) < EDGE_NS:
-            stray[-1] = min(times[-2], times[-3]) - times[-1] >= SILENCE_NS or times[-1] - times[-2] > EDGE_NS
-    return stray
-
-
-def _account(times: Array, before: int, facts: FileFacts) -> None:
-    first, last = int(times.min()), int(times.max())
-    facts.first_ns = first if facts.first_ns is None else min(first, facts.first_ns)
-    facts.last_ns = max(last, facts.last_ns or 0)
-    pauses = np.diff(times, prepend=times[0] if before == NO_TIME else before)
-    facts.longest_pause_ns = max(facts.longest_pause_ns, int(pauses.max()))
+def _apart(one: i64, other: i64) -> i64:
+    return max(one - other, other - one)

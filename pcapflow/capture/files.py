@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pcapflow.capture.facts import FileFacts
 from pcapflow.capture.glance import last_time, read_times
 from pcapflow.capture.reader import STANDARD_INPUT, open_file
-from pcapflow.capture.records import FileFacts
 from pcapflow.capture.series import named_series, skips_a_number
 from pcapflow.model.errors import InputError, writing
 from pcapflow.model.limits import SILENCE_NS

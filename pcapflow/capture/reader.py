@@ -6,19 +6,21 @@ import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import cast
+from typing import NoReturn, cast
 
 from pcapflow.capture import pcap, pcapng
-from pcapflow.capture.clock import with_sound_times
+from pcapflow.capture.clock import Clock
 from pcapflow.capture.digest import Digesting
-from pcapflow.capture.records import CutShort, Damaged, Empty, FileFacts, Foreign, Records, Unstarted
+from pcapflow.capture.facts import CutShort, Damaged, Empty, FileFacts, Foreign, Unstarted
+from pcapflow.capture.records import Format, RecordSink
 from pcapflow.capture.source import read_blocks
-from pcapflow.columns.wire import Wire
 from pcapflow.model.errors import InputError
 from pcapflow.model.limits import BLOCK_BYTES
 
 STANDARD_INPUT = "-"
 
+# Enough of a file to tell what else it is.
+_HEAD_BYTES = 512
 _CONVERT = "Convert it with `editcap -F pcapng`"
 # Offset, magic number, and what to tell someone who passed such a file.
 _NOT_CAPTURES = (
@@ -51,16 +53,20 @@ def open_file(path: str) -> AbstractContextManager[io.BufferedIOBase]:
 def read_records(
     path: str,
     facts: FileFacts,
+    sink: RecordSink,
     on_read: Callable[[int], object] | None = None,
     block_bytes: int = BLOCK_BYTES,
     in_set: bool = False,
     hashed: bool = False,
-) -> Generator[Records, None, None]:
-    """Yield a file's records a block at a time. Damage after the first packet is a warning; before it, an error."""
+) -> Generator[None, None, None]:
+    """Give a file's records to `sink`, and yield after each block.
+
+    Damage after the first packet is a warning; before it, an error.
+    """
     with open_file(path) as file:
         digesting = Digesting(file) if hashed else None
         try:
-            yield from with_sound_times(_cut(read_blocks(digesting or file, block_bytes, on_read), facts), facts)
+            yield from _cut(read_blocks(digesting or file, block_bytes, on_read), facts, Clock(sink, facts))
         except Damaged as damage:
             if facts.packets:
                 tell = facts.warn if isinstance(damage, CutShort) else facts.leave_out
@@ -75,29 +81,38 @@ def read_records(
             facts.digest = digesting.finish()
 
 
-def _cut(blocks: Iterator[list[bytes]], facts: FileFacts) -> Iterator[Records]:
-    head: list[bytes] = []
-    for parts in blocks:
-        head += parts
-        if sum(map(len, head)) >= 4:
+def _cut(blocks: Iterator[bytes], facts: FileFacts, clock: Clock) -> Iterator[None]:
+    head = b""
+    for block in blocks:
+        head += block
+        if format_of(head, clock, facts) or len(head) >= _HEAD_BYTES:
             break
-    reader = _reader_for(b"".join(part[:512] for part in head[:512])[:512], facts)
-    rest = b""
-    for parts in itertools.chain([head], blocks):
-        wire = Wire(rest, *parts)
-        used = yield from reader.read(wire)
-        rest = wire.data[used : wire.size]
-    if rest and facts.packets:
-        raise CutShort("is cut short in the middle of a packet")
-    if rest:
+    if not (form := format_of(head, clock, facts)):
+        _refuse(head[:_HEAD_BYTES])
+    try:
+        for block in itertools.chain([head], blocks):
+            form.feed(block)
+            clock.report()
+            yield
+    except Damaged:
+        clock.finish()
+        raise
+    finally:
+        facts.last_number = form.record.number
+    clock.finish()
+    if form.drop_rest():
+        if facts.packets:
+            raise CutShort("is cut short in the middle of a packet")
         raise Unstarted("ends before its first packet")
 
 
-def _reader_for(head: bytes, facts: FileFacts) -> pcap.PcapReader | pcapng.PcapngReader:
+def format_of(head: bytes, sink: RecordSink, facts: FileFacts) -> Format | None:
     if head[:4] in pcap.MAGICS:
-        return pcap.PcapReader(facts)
-    if head[:4] == pcapng.MAGIC:
-        return pcapng.PcapngReader(facts)
+        return pcap.Pcap(sink)
+    return pcapng.Pcapng(sink, facts) if head[:4] == pcapng.MAGIC else None
+
+
+def _refuse(head: bytes) -> NoReturn:
     if not head:
         raise Empty("is empty")
     for at, magic, advice in _NOT_CAPTURES:

@@ -1,94 +1,88 @@
-"""What both file formats produce: blocks of packet records, and facts about the file."""
+"""A packet as a file holds it, and what both file formats share in cutting them out."""
 
-import bisect
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from operator import attrgetter
+from typing import Final, final
 
-from pcapflow.columns.batch import Batch
-from pcapflow.columns.wire import Array, Wire
-from pcapflow.model.words import seconds
+from mypy_extensions import i64, mypyc_attr
 
-NO_TIME = -1
-_FIRST_SERIAL = attrgetter("first_serial")
+from pcapflow.binary.numbers import u16, u16_le, u32, u32_le
+
+NO_TIME: Final = -1
 
 
-class Damaged(Exception):
-    """The file cannot be read past this place. The message completes the sentence "The file ..."."""
+@final
+class Record:
+    """One object is filled anew for each packet. Whoever keeps a packet takes a `copy`."""
+
+    def __init__(self) -> None:
+        self.data = b""
+        self.start: i64 = 0
+        self.captured: i64 = 0
+        self.length: i64 = 0  # on the wire
+        self.number: i64 = 0  # Wireshark's frame number
+        self.time_ns: i64 = 0  # NO_TIME where the record has none, or an impossible one
+        self.link_type: i64 = 0
+        self.interface: i64 = 0
+
+    def copy(self) -> "Record":
+        twin = Record()
+        twin.data, twin.start, twin.captured, twin.length = self.data, self.start, self.captured, self.length
+        twin.number, twin.time_ns = self.number, self.time_ns
+        twin.link_type, twin.interface = self.link_type, self.interface
+        return twin
 
 
-class CutShort(Damaged):
-    """It ends too soon, as a copy of a running capture does. No packet lies behind."""
+@mypyc_attr(allow_interpreted_subclasses=True)
+class RecordSink:
+    def take(self, record: Record) -> None:
+        """This one lets them pass, for those who only want to know a file's times."""
 
 
-class Unstarted(CutShort):
-    """It ends before its first packet."""
+class Format:
+    """Cuts a file into records, wherever its blocks happen to end. Only a record that spans two is copied."""
 
+    def __init__(self, sink: RecordSink) -> None:
+        self.sink = sink
+        self.record = Record()
+        self.big_endian = False
+        self._parts: list[bytes] = []
+        self._lacking: i64 = 0  # bytes to go until `_parts` is worth another look
 
-class Foreign(Damaged):
-    """It is plainly something else. Any other damage may hide packets."""
+    def read_item(self, data: bytes, at: i64) -> i64:
+        """The size of the header, block or record at `at`, which is read if it is all there.
 
+        While too little is there to tell, any size that reaches past the end of `data`.
+        """
+        raise NotImplementedError
 
-class Empty(Unstarted, Foreign):
-    pass
+    def feed(self, data: bytes) -> None:
+        at: i64 = 0
+        while self._lacking and at < len(data):
+            step: i64 = min(self._lacking, len(data) - at)
+            self._parts.append(data[at : at + step])
+            self._lacking -= step
+            at += step
+            if not self._lacking:
+                self._cut(b"".join(self._parts), 0)
+        if at < len(data):
+            self._cut(data, at)
 
+    def drop_rest(self) -> bool:
+        """Forget an item that is unfinished. Gives whether there was one."""
+        unfinished = self._lacking > 0
+        self._parts, self._lacking = [], 0
+        return unfinished
 
-@dataclass
-class Records(Batch):
-    wire: Wire
-    number: Array  # Wireshark's frame number
-    time_ns: Array  # NO_TIME where the record has none, or an impossible one
-    start: Array
-    captured: Array
-    length: Array  # on the wire
-    link_type: Array
-    interface: Array
+    def u16(self, data: bytes, at: i64) -> i64:
+        return u16(data, at) if self.big_endian else u16_le(data, at)
 
+    def u32(self, data: bytes, at: i64) -> i64:
+        return u32(data, at) if self.big_endian else u32_le(data, at)
 
-@dataclass
-class FileFacts:
-    """Filled in as the file is read."""
-
-    name: str
-    path: str = ""  # where to read it again
-    first_serial: int = 0  # added to a packet's number in this file, gives its number in the whole capture
-    last_number: int = 0
-    packets: int = 0
-    tcp_packets: int = 0
-    first_ns: int | None = None
-    last_ns: int | None = None
-    stamps_ns: tuple[int, ...] = ()  # the earliest and latest time as written, damaged ones included
-    longest_pause_ns: int = 0
-    unseen: tuple[int, int] | None = None  # the time before this file that no file of its set covers
-    previous: str = ""  # the name of the file before it in its set
-    dropped: int = 0  # by the capturing kernel, where the file says so
-    digest: tuple[str, int] | None = None  # SHA-256 and size as stored, if they were asked for
-    secrets: list[bytes] = field(default_factory=list, repr=False)  # embedded TLS key logs
-    packets_left_out: bool = False
-    remarks: list[str] = field(default_factory=list)  # they name no file or host, so anonymizing keeps them
-
-    @property
-    def warnings(self) -> list[str]:
-        if not self.unseen:
-            return self.remarks
-        gap = f"no file covers the {seconds((self.unseen[1] - self.unseen[0]) / 1e9)} since the end of {self.previous}"
-        return [f"{gap}. Is one missing? That time is not counted as silence", *self.remarks]
-
-    def leave_out(self, text: str) -> None:
-        """Warn of packets that were in the file and could not be used."""
-        self.packets_left_out = True
-        self.warn(text)
-
-    def warn(self, text: str) -> None:
-        if text not in self.remarks:
-            self.remarks.append(text)
-
-
-def start_of(files: Iterable[FileFacts]) -> int:
-    """The time of the earliest packet so far, or 0."""
-    return min((file.first_ns for file in files if file.first_ns is not None), default=0)
-
-
-def file_of(files: list[FileFacts], serial: int) -> FileFacts:
-    """The file of a set that holds that packet."""
-    return files[max(0, bisect.bisect_left(files, serial, key=_FIRST_SERIAL) - 1)]
+    def _cut(self, data: bytes, at: i64) -> None:
+        end: i64 = len(data)
+        self.drop_rest()
+        while at < end:
+            size: i64 = self.read_item(data, at)
+            if size > end - at:
+                self._parts, self._lacking = [data[at:]], size - (end - at)
+            at += size

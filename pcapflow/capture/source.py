@@ -11,7 +11,7 @@ from typing import Any
 
 import lz4.frame
 
-from pcapflow.capture.records import CutShort, Damaged
+from pcapflow.capture.facts import CutShort, Damaged
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -30,8 +30,6 @@ _OPENERS: dict[bytes, Callable[[Any], Any]] = {
 _CORRUPT = (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, RuntimeError)
 # A file that was compressed twice by mistake still opens; one that unpacks to itself does not loop.
 _MAX_WRAPPINGS = 3
-# Small enough that little is lost when a damaged compressed stream fails in the middle of a read.
-_READ_BYTES = 1 << 18
 
 
 class _Rewound(io.RawIOBase):
@@ -60,27 +58,16 @@ class _Rewound(io.RawIOBase):
         return len(data)
 
 
-def read_blocks(file: Any, size: int, on_read: Callable[[int], object] | None = None) -> Iterator[list[bytes]]:
-    """Yield about `size` bytes at a time, in parts. All that precedes damage is yielded before `Damaged` is raised."""
-    parts: list[bytes] = []
-    problem: Damaged | None = None
+def read_blocks(file: Any, size: int, on_read: Callable[[int], object] | None = None) -> Iterator[bytes]:
+    """Yield up to `size` bytes at a time."""
     try:
         stream = _Rewound(file, on_read)
         for _ in range(_MAX_WRAPPINGS):
             if opener := next((opener for magic, opener in _OPENERS.items() if stream.head.startswith(magic)), None):
-                stream = _Rewound(opener(io.BufferedReader(stream)), None)
-        total = 0
-        while part := stream.read(min(size, _READ_BYTES)):
-            parts.append(part)
-            total += len(part)
-            if total >= size:
-                yield parts
-                parts, total = [], 0
+                stream = _Rewound(opener(io.BufferedReader(stream, size)), None)
+        while block := stream.read(size):
+            yield block
     except EOFError:
-        problem = CutShort("is cut short in the middle of its compressed data")
+        raise CutShort("is cut short in the middle of its compressed data") from None
     except _CORRUPT as error:
-        problem = Damaged(f"cannot be read or decompressed ({error})")
-    if parts:
-        yield parts
-    if problem:
-        raise problem
+        raise Damaged(f"cannot be read or decompressed ({error})") from None

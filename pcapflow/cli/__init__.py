@@ -3,7 +3,6 @@
 Options that belong together reach a command as one argument: `Inputs`, `Knowledge`, `Output`, `Request` or `Printer`.
 """
 
-import atexit
 import gc
 import importlib
 import io
@@ -16,6 +15,7 @@ from typing import Any
 
 import click
 
+from pcapflow import IS_COMPILED
 from pcapflow.cli import commands
 from pcapflow.cli.console import aside
 from pcapflow.model.errors import CANNOT_RUN, INTERRUPTED, InputError, explained, writing
@@ -43,14 +43,24 @@ def _with_exit_status(ctx: click.Context) -> Iterator[None]:
 
 
 class _Program(click.Group):
+    """Each command is the function of its name, in the module of its name. Only the one that runs is imported."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        names = self.list_commands(ctx)
+        for wanted in [name] if name in names else names:
+            self.add_command(getattr(importlib.import_module(f"{commands.__name__}.{wanted}"), wanted))
+        return self.commands.get(name)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _with_exit_status(ctx):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Little here makes cycles. Python's usual sweeps, and the one at exit, would take a tenth of the run.
+        # Little here makes cycles. Python's usual sweeps would take a tenth of the run.
         gc.set_threshold(_OBJECTS_BETWEEN_SWEEPS)
-        atexit.register(gc.freeze)
         if os.environ.get("NO_COLOR"):
             ctx.color = False
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -60,7 +70,7 @@ class _Program(click.Group):
 
 
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(VERSION, prog_name="pcapflow")
+@click.version_option(f"{VERSION}, engine {'compiled' if IS_COMPILED else 'interpreted'}", prog_name="pcapflow")
 def main() -> None:
     """Read tcpdump captures of Apache Pulsar and BookKeeper, and say what went wrong.
 
@@ -70,7 +80,3 @@ def main() -> None:
     Example:
       pcapflow analyze broker.pcap
     """
-
-
-for _module in pkgutil.iter_modules(commands.__path__):
-    main.add_command(getattr(importlib.import_module(f"{commands.__name__}.{_module.name}"), _module.name))

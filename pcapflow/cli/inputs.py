@@ -5,29 +5,37 @@ import importlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
+import pcapflow
+from pcapflow import compiled
 from pcapflow.cli.console import progress, warn
 from pcapflow.cli.options import Options, Time, gathered, keylog_option
+from pcapflow.cli.parallel import in_parallel
 from pcapflow.model.errors import InputError
+from pcapflow.model.folding import FOR_LISTINGS, FOR_VERDICTS, Folding
 from pcapflow.model.moments import Moment
 from pcapflow.model.selection import Wanted
 from pcapflow.model.text import system_text
 from pcapflow.names.hosts import read_hosts
+from pcapflow.protocols.tls.keylog import KeyLog, read_keylogs
 
 if TYPE_CHECKING:
     from pcapflow.api import Capture
     from pcapflow.model.frame import Frame
-    from pcapflow.pipeline.blocks import Pipeline
+    from pcapflow.model.listed import Listed
+    from pcapflow.pipeline.blocks import Pipeline, Reading
     from pcapflow.pipeline.named import GivenNames
+    from pcapflow.pipeline.tables import Tables
 
-# Smaller files are read before a bar could be noticed.
-_PROGRESS_FROM_BYTES = 8 << 20
+_T = TypeVar("_T")
+# Smaller files are read before a bar could be noticed, or a second core could help.
+_LONG_FROM_BYTES = 4 << 20
 
 _OPTIONS = {
     "keylog": keylog_option,
@@ -107,33 +115,62 @@ class Inputs:
             "--keylog": self.keylogs,
         }
 
-    def load(self, hashed: bool = False) -> "Capture":
-        from pcapflow.names.stats import read_stats
-        from pcapflow.pipeline.blocks import Reading
-        from pcapflow.pipeline.collect import collect_points
-        from pcapflow.tls.keylog import read_keylogs
+    def load(self, hashed: bool = False, folding: Folding | None = FOR_VERDICTS) -> "Capture":
+        """Without `folding`, it has every row."""
+        listed = self.listed()
 
-        wanted, listed, keys = self.wanted, read_stats(self.stats), read_keylogs(self.keylogs)
-        with _progress(self.files) as on_read:
-            points = collect_points(self.files, Reading(on_read, keys=keys, hashed=hashed), _import_the_rest)
-        from pcapflow.api import Capture
+        def read(how: Callable[[tuple[str, ...], "Reading"], _T]) -> _T:
+            with self.reading() as reading:
+                return how(self.files, replace(reading, hashed=hashed, folding=folding))
+
+        if not folding:
+            from pcapflow.pipeline.load import load_points
+
+            return self.shown(read(load_points), listed)
+        from pcapflow.pipeline.collect import collect_points
+
+        is_long = not self.piped and (_size(self.files) or 0) >= _LONG_FROM_BYTES
+        collected = in_parallel(lambda: read(collect_points), _import_the_rest) if is_long else read(collect_points)
         from pcapflow.pipeline.load import as_tables
+
+        return self.shown(list(map(as_tables, collected)), listed)
+
+    def load_for_table(self, folding: Folding | None = FOR_LISTINGS) -> "Capture":
+        capture = self.load(folding=folding)
+        warn_of_low_counts(capture, estimates=folding is FOR_LISTINGS)
+        return capture
+
+    def listed(self) -> list["Listed"]:
+        """What the stats list. It also checks the other options, which should fail before a long read."""
+        from pcapflow.names.stats import read_stats
+
+        _ = self.wanted, self._keys
+        return read_stats(self.stats)
+
+    @functools.cached_property
+    def _keys(self) -> KeyLog:
+        return read_keylogs(self.keylogs)
+
+    @contextmanager
+    def reading(self, with_bar: bool = True) -> Iterator["Reading"]:
+        from pcapflow.pipeline.blocks import Reading
+
+        keys, size = self._keys, _size(self.files)
+        with_bar &= size is None or size >= _LONG_FROM_BYTES
+        with progress("Reading", size, of_bytes=True) if with_bar else nullcontext(lambda _: None) as advance:
+            yield Reading(_with_notice(advance), keys=keys, decode_as=self.decode_as or {})
+
+    def shown(self, points: list["Tables"], listed: list["Listed"]) -> "Capture":
+        """Narrowed and named, with a warning for whatever is amiss."""
+        from pcapflow.api import Capture
         from pcapflow.verdict.narrow import extent
         from pcapflow.verdict.overview import unnamed
 
-        capture = Capture(list(map(as_tables, points))).showing(wanted, listed)
+        capture = Capture(points).showing(self.wanted, listed)
         warn(unnamed(capture.points, listed) if self.stats else ())
         warn(capture.warnings)
         if selection := capture.points[0].selection:
             warn(extent(capture.points).misses(selection))
-        return capture
-
-    def load_for_table(self) -> "Capture":
-        """A table has no place to say that its counts are low, so that goes to standard error."""
-        from pcapflow.verdict.overview import undercounts
-
-        capture = self.load()
-        warn(f"{t.name}: {line}" for t in capture.points for line in undercounts(t))
         return capture
 
     def given_names(self) -> "GivenNames":
@@ -155,20 +192,23 @@ class Inputs:
     def pipelines(self) -> Iterator[list["Pipeline"]]:
         """One for each capture point, for commands that print as they read."""
         from pcapflow.capture.files import capture_points
-        from pcapflow.pipeline.blocks import Pipeline, Reading
-        from pcapflow.tls.keylog import read_keylogs
+        from pcapflow.pipeline.blocks import Pipeline
 
-        keys = read_keylogs(self.keylogs)
         # On a terminal the lines are their own progress, and a bar would cut through them.
-        with (
-            capture_points(self.files, hurried=True) as points,
-            nullcontext() if sys.stdout.isatty() else _progress(self.files) as on_read,
-        ):
-            yield [Pipeline(point, Reading(on_read, keys=keys, decode_as=self.decode_as or {})) for point in points]
+        with self.reading(not sys.stdout.isatty()) as reading, capture_points(self.files, hurried=True) as points:
+            yield [Pipeline(point, reading) for point in points]
+
+
+def warn_of_low_counts(capture: "Capture", estimates: bool) -> None:
+    """A table has no place to say that its counts are low, or with `estimates` inexact. That goes to standard error."""
+    from pcapflow.verdict.overview import undercounts
+
+    warn(f"{t.name}: {line}" for t in capture.points for line in undercounts(t))
+    warn(f"{t.name}: {t.folded}" for t in capture.points if estimates and t.folded.bucket_ns)
 
 
 def _import_the_rest() -> None:
-    """pandas and the rules take a second, which a large file can spend being read."""
+    """pandas and the rules take half a second, which a large file can spend being read."""
     importlib.import_module("pcapflow.api")
     importlib.import_module("pcapflow.rules.catalog").all_rules()
 
@@ -182,8 +222,20 @@ def reads_captures_without(*left_out: str) -> Options:
 reads_captures = reads_captures_without()
 
 
-def _progress(files: tuple[str, ...]) -> AbstractContextManager[Callable[[int], object] | None]:
-    sizes = [Path(file).stat().st_size if os.path.isfile(file) else None for file in files]  # noqa: PTH113
-    total = None if None in sizes else sum(filter(None, sizes))
-    is_short = total is not None and total < _PROGRESS_FROM_BYTES
-    return nullcontext() if is_short else progress("Reading", total, of_bytes=True)
+def _size(files: tuple[str, ...]) -> int | None:
+    """None if there is a pipe among them."""
+    return sum(Path(file).stat().st_size for file in files) if all(map(os.path.isfile, files)) else None
+
+
+def _with_notice(advance: Callable[[int], object]) -> Callable[[int], object]:
+    """Once the input proves long, say that there is a faster engine."""
+    total = 0
+
+    def on_read(size: int) -> None:
+        nonlocal total
+        if total < _LONG_FROM_BYTES <= total + size:
+            warn([compiled.ADVICE])
+        total += size
+        advance(size)
+
+    return advance if pcapflow.IS_COMPILED else on_read

@@ -7,12 +7,14 @@ from functools import partial
 
 import google_crc32c
 
-from pcapflow.bookkeeper import v2
-from pcapflow.bookkeeper.bookkeeper_pb2 import AuthMessage, Request, Response
-from pcapflow.bookkeeper.dialect import BOOKKEEPER
-from pcapflow.bookkeeper.entry import DIGEST_SIZES, ENTRY_HEADER
+from pcapflow.binary.numbers import NULL
 from pcapflow.extract.fields import Cleaner, clean_message
 from pcapflow.extract.pulsar import MAGICS
+from pcapflow.protocols.bookkeeper import v2
+from pcapflow.protocols.bookkeeper.bookkeeper_pb2 import AuthMessage, Request, Response
+from pcapflow.protocols.bookkeeper.dialect import BOOKKEEPER
+from pcapflow.protocols.bookkeeper.entry import DIGEST_SIZES, ENTRY_HEADER
+from pcapflow.protocols.dialect import CLIENT
 
 # The bytes of a version 2 frame that hold only its length, operation, status and ids.
 _V2_HEAD = 8
@@ -25,8 +27,8 @@ _MAC_KEY = hashlib.sha1(b"mac", usedforsecurity=False).digest()
 
 def clean_bookkeeper(data: bytes, size: int, from_client: bool, stored: Cleaner) -> bytes:
     """`stored` cleans the Pulsar entry inside one of BookKeeper's."""
-    asks = BOOKKEEPER.from_client(data, 0)
-    asks = from_client if asks is None else asks
+    sender = BOOKKEEPER.sender(data, 0, len(data))
+    asks = from_client if sender == NULL else sender == CLIENT
     entry = partial(_entry, stored=stored)
     return _version_2(data, size, asks, entry) if data[4] == v2.VERSION else _version_3(data, asks, entry)
 

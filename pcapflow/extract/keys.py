@@ -12,7 +12,7 @@ from contextlib import suppress
 from pcapflow.analysis.dispatch import LAST_SLOT
 from pcapflow.extract.murmur import with_hash
 from pcapflow.model.text import key_label
-from pcapflow.pulsar.keys import key_hash
+from pcapflow.protocols.pulsar.keys import key_hash
 
 _DIGITS = (string.digits + string.ascii_letters + "-_").encode()
 # Few keys shorter than this share a hash, so a stand-in with the same hash could be the key itself.
@@ -60,7 +60,7 @@ class Keys:
 
 
 def _hash(key: bytes) -> int:
-    return key_hash(key, None, False) or 0
+    return key_hash(key, False)
 
 
 def _numeral(number: int, size: int) -> bytes:

@@ -3,7 +3,7 @@
 import struct
 from typing import BinaryIO
 
-from pcapflow.capture.segments import Segments
+from pcapflow.engine.segment import Segment
 from pcapflow.model.version import VERSION
 
 _SECTION, _INTERFACE, _PACKET = 0x0A0D0D0A, 1, 6
@@ -40,24 +40,24 @@ def is_extract(file: BinaryIO) -> bool:
     return at == end
 
 
-def packet(s: Segments, row: int, payload: bytes, comment: str) -> bytes:
+def packet(s: Segment, payload: bytes, comment: str) -> bytes:
     """Link layers, tunnels, IP options and trailers are left behind."""
-    data, ip, tcp, length = s.wire.data, s.ip.item(row), s.tcp.item(row), s.length.item(row)
+    data, tcp = s.data[s.ip : s.options_end].ljust(s.payload - s.ip, b"\0"), s.tcp - s.ip
     header = data[tcp : tcp + 16] + b"\0\0" + data[tcp + 18 : tcp + 20]
-    header += _tcp_options(data[tcp + 20 : s.payload.item(row)])
-    header = header.ljust(s.payload.item(row) - tcp, b"\0")
-    size = len(header) + length
+    header += _tcp_options(data[tcp + 20 :])
+    header = header.ljust(len(data) - tcp, b"\0")
+    size = len(header) + s.length
     # A length that does not fit is written as 0, as segmentation offload does.
-    if data[ip] >> 4 == 6:
-        addresses = data[ip + 8 : ip + 40]
-        outer = data[ip : ip + 4] + struct.pack(">HBB", size * (size <= 0xFFFF), _TCP, data[ip + 7]) + addresses
+    if data[0] >> 4 == 6:
+        addresses = data[8:40]
+        outer = data[:4] + struct.pack(">HBB", size * (size <= 0xFFFF), _TCP, data[7]) + addresses
     else:
-        addresses, total = data[ip + 12 : ip + 20], (size + 20) * (size + 20 <= 0xFFFF)
-        outer = struct.pack(">BBHHBxBB", 0x45, data[ip + 1], total, s.ip_id[row], data[ip + 6] & 0x40, s.ttl[row], _TCP)
+        addresses, total = data[12:20], (size + 20) * (size + 20 <= 0xFFFF)
+        outer = struct.pack(">BBHHBxBB", 0x45, data[1], total, s.ip_id, data[6] & 0x40, s.ttl, _TCP)
         outer += _checksum(outer + addresses) + addresses
     checksum = _checksum(addresses + struct.pack(">II", size, _TCP) + header + payload)
     whole = outer + header[:16] + checksum + header[18:] + payload
-    fixed = struct.pack("<5I", 0, *divmod(s.time_ns.item(row), 1 << 32), len(whole), len(outer) + size)
+    fixed = struct.pack("<5I", 0, *divmod(s.time_ns, 1 << 32), len(whole), len(outer) + size)
     return _block(_PACKET, fixed + _padded(whole) + (_options({_COMMENT: comment.encode()}) if comment else b""))
 
 

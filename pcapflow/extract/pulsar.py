@@ -4,21 +4,21 @@ from typing import Any
 
 import google_crc32c
 
-from pcapflow.columns.tree import parse
 from pcapflow.extract.fields import Cleaner, blank_message, clean_message
 from pcapflow.extract.keys import Keys
 from pcapflow.extract.packing import pack
-from pcapflow.pulsar.batches import BadPayload, can_open, decompress, members
-from pcapflow.pulsar.commands import WITH_ENTRY
-from pcapflow.pulsar.entries import source_position
-from pcapflow.pulsar.layout import COMMAND_AT
-from pcapflow.pulsar.pulsar_pb2 import (
+from pcapflow.protocols.pulsar.batches import BadPayload, can_open, decompress, members
+from pcapflow.protocols.pulsar.commands import WITH_ENTRY
+from pcapflow.protocols.pulsar.entry import source_position
+from pcapflow.protocols.pulsar.frame import COMMAND_AT
+from pcapflow.protocols.pulsar.pulsar_pb2 import (
     BaseCommand,
     BrokerEntryMetadata,
     KeyValue,
     MessageMetadata,
     SingleMessageMetadata,
 )
+from pcapflow.protocols.tree import parse
 
 MAGICS = _CHECKSUM, _BROKER_METADATA = b"\x0e\x01", b"\x0e\x02"
 _ENTRY_FOLLOWS = tuple(BaseCommand(type=number).SerializeToString() for number in WITH_ENTRY)
@@ -95,7 +95,7 @@ class PulsarCleaner:
     def _parts(self, metadata: Any, payload: bytes) -> list[tuple[bytes, int]]:
         """As `pack` takes them: each member's clean metadata, and the size of its payload."""
         plain, at, parts = decompress(metadata, payload), 0, []
-        for member, body in members(metadata, payload) if metadata.HasField("num_messages_in_batch") else ():
+        for member, body, _ in members(metadata, payload) if metadata.HasField("num_messages_in_batch") else ():
             end = at + 4 + int.from_bytes(plain[at : at + 4])
             kept = plain[at : at + 4] + self._metadata(SingleMessageMetadata, member, plain[at + 4 : end])
             parts.append((kept, len(body)))

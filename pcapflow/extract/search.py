@@ -11,6 +11,7 @@ from pcapflow.extract.pulsar import PulsarCleaner
 from pcapflow.extract.writing import write
 from pcapflow.model.errors import InputError, writing
 from pcapflow.model.finding import Finding, Severity
+from pcapflow.model.folding import FOR_VERDICTS
 from pcapflow.model.report import Report
 from pcapflow.pipeline.blocks import Reading
 from pcapflow.pipeline.load import load_point
@@ -87,7 +88,7 @@ def _attempt(
     cleaner = PulsarCleaner(keys)
     with writing(path):
         write(path, t, finding, context, None if show_secrets else cleaner)
-    written = load_point([File(path.name, str(path))], Reading())
+    written = load_point([File(path.name, str(path))], Reading(folding=FOR_VERDICTS))
     subjects = {keys.renamed.get(name, name) for name in finding.subjects}
     again = judge(written, (finding.rule,)).findings
     # Of a fault that several points saw, one point holds only a part.

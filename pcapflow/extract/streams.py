@@ -6,17 +6,19 @@ import re
 from collections import defaultdict
 from typing import BinaryIO, NamedTuple
 
-import numpy as np
-
-from pcapflow.capture.segments import Segments
-from pcapflow.columns.frames import Frames
+from pcapflow.engine.framing.conversation import Conversation, FrameSink, RawFrame
+from pcapflow.engine.framing.framer import Framer
+from pcapflow.engine.segment import Segment
+from pcapflow.engine.tcp.connection import Connection
+from pcapflow.engine.tcp.log import Log
+from pcapflow.engine.tcp.reassembly import Span
+from pcapflow.engine.tcp.tracker import Tracker
 from pcapflow.extract.bookkeeper import clean_bookkeeper
 from pcapflow.extract.context import Flow
 from pcapflow.extract.pulsar import PulsarCleaner
 from pcapflow.extract.zookeeper import clean_zookeeper
-from pcapflow.pipeline.framing import Framer
-from pcapflow.tcp.output import Delivery, Marks, Piece
-from pcapflow.tcp.tracker import Tracker
+from pcapflow.protocols.bookkeeper.dialect import BOOKKEEPER
+from pcapflow.protocols.pulsar.dialect import PULSAR
 
 _TLS_RECORD = re.compile(rb"[\x14-\x17]\x03[\x01-\x04][\x00-\x48].", re.DOTALL)
 _HTTP_OPENING = re.compile(rb"(?:GET|POST|PUT|HEAD|DELETE|OPTIONS|PATCH) /|HTTP/1\.[01] \d{3} ")
@@ -34,24 +36,24 @@ class _Run(NamedTuple):
         return (self.seq + self.size, self.place + self.size) == (seq, place)
 
 
-class CleanStreams:
+class CleanStreams(FrameSink):
     def __init__(self, store: BinaryIO, pulsar: PulsarCleaner, from_ns: int) -> None:
         """Frames that were complete before `from_ns` are followed, to stay in step, but not kept."""
         self._store, self._pulsar, self._from_ns = store, pulsar, from_ns
-        self._tracker = Tracker()
-        self._framer = Framer(self._tracker.connections, (), {})
+        self._framer = Framer(self, None, {})
+        self._framer.on_wire = self._take_span
+        self._tracker = Tracker(Log(), self._framer)
         self._runs: defaultdict[Flow, list[_Run]] = defaultdict(list)
-        self._next_record: dict[int, int] = {}
-        self._ends: dict[int, int] = {}
+        self._next_record: dict[tuple[int, int], int] = {}  # by stream and side
 
-    def feed(self, segments: Segments, start_ns: int) -> None:
-        self._take(self._tracker.feed(segments, start_ns))
+    def feed(self, segment: Segment) -> None:
+        self._tracker.take(segment)
 
     def finish(self, end_ns: int) -> None:
-        self._take(self._tracker.finish(end_ns))
+        self._tracker.finish(end_ns)
         # A last frame that is unfinished counts as cut. As zeros it would read as a broken one.
-        last = Marks.of(np.array([[0, 0, 0, end_ns]]))
-        self._take(Delivery([Piece(half, end, b"", cut=True) for half, end in self._ends.items()], last, last))
+        self._from_ns = 0
+        self._framer.interrupt_all()
         for runs in self._runs.values():
             runs.sort()
 
@@ -67,45 +69,38 @@ class CleanStreams:
                 out[low - seq : high - seq] = self._store.read(high - low)
         return bytes(out)
 
-    def _take(self, delivery: Delivery) -> None:
-        for dialect, frames in self._framer.feed(delivery).items():
-            self._frames(dialect, frames.take(frames.time_ns >= self._from_ns))
-        for half, offset, data, _ in delivery.pieces:
-            self._ends[half] = offset + len(data)
-            sender = self._framer.conversations[half >> 1].halves[half & 1]
-            if sender.header and offset + sender.header.size == sender.header_end:
-                self._keep(half, offset, sender.header.plain)
-            protocol = self._framer.conversations[half >> 1].protocol
-            if protocol == "tls":
-                self._records(half, offset, data)
-            elif protocol == "http" and (opening := _HTTP_OPENING.match(data)):
-                self._keep(half, offset, opening[0])
+    def take(self, talk: Conversation, frame: RawFrame) -> None:
+        if frame.time_ns < self._from_ns:
+            return
+        data = frame.data[frame.start : frame.end]
+        if talk.dialect is PULSAR:
+            clean = self._pulsar.frame(data, frame.size)
+        elif talk.dialect is BOOKKEEPER:
+            clean = clean_bookkeeper(data, frame.size, frame.from_client, self._pulsar.entry)
+        else:
+            clean = clean_zookeeper(data, frame.size, frame.from_client)
+        self._keep(talk.connection, frame.side, frame.offset, clean)
 
-    def _frames(self, protocol: str, frames: Frames) -> None:
-        f = frames.take(np.lexsort((frames.offset, frames.side, frames.stream)))
-        columns = (column.tolist() for column in (2 * f.stream + f.side, f.offset, f.start, f.captured, f.size))
-        for half, offset, start, captured, size, asks in zip(*columns, f.from_client.tolist(), strict=True):
-            data = f.wire.data[start : start + captured]
-            if protocol == "pulsar":
-                clean = self._pulsar.frame(data, size)
-            elif protocol == "bookkeeper":
-                clean = clean_bookkeeper(data, size, asks, self._pulsar.entry)
-            else:
-                clean = clean_zookeeper(data, size, asks)
-            self._keep(half, offset, clean)
+    def _take_span(self, talk: Conversation, side: int, span: Span) -> None:
+        sender = talk.direction(side)
+        if sender.header and span.offset + sender.header.size == sender.header_end:
+            self._keep(talk.connection, side, span.offset, sender.header.plain)
+        if talk.protocol == "tls":
+            self._records(talk.connection, side, span.offset, span.data[span.at : span.until])
+        elif talk.protocol == "http" and (opening := _HTTP_OPENING.match(span.data, span.at, span.until)):
+            self._keep(talk.connection, side, span.offset, opening[0])
 
-    def _records(self, half: int, offset: int, data: bytes) -> None:
+    def _records(self, connection: Connection, side: int, offset: int, data: bytes) -> None:
         """Each becomes application data, so that Wireshark does not look for a handshake in the zeros."""
-        at = max(self._next_record.get(half, offset) - offset, 0)
+        at = max(self._next_record.get((connection.stream, side), offset) - offset, 0)
         while header := _TLS_RECORD.match(data, at):
-            self._keep(half, offset + at, b"\x17" + header[0][1:])
+            self._keep(connection, side, offset + at, b"\x17" + header[0][1:])
             at = header.end() + int.from_bytes(header[0][3:])
-        self._next_record[half] = offset + at
+        self._next_record[connection.stream, side] = offset + at
 
-    def _keep(self, half: int, offset: int, clean: bytes) -> None:
-        connection, side = self._tracker.connections[half >> 1], half & 1
-        seq = connection.halves[side].seq(offset)
-        runs, place = self._runs[connection.ends[side], connection.ends[1 - side]], self._store.tell()
+    def _keep(self, connection: Connection, side: int, offset: int, clean: bytes) -> None:
+        seq = connection.half(side).seq(offset)
+        runs, place = self._runs[connection.end(side), connection.end(1 - side)], self._store.tell()
         self._store.write(clean)
         if (beyond := seq + len(clean) - _SEQUENCE_SPACE) > 0:
             runs.append(_Run(0, beyond, place + len(clean) - beyond))

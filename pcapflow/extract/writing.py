@@ -2,14 +2,13 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path, PurePath
 
-import numpy as np
-
 from pcapflow.capture.files import File
-from pcapflow.capture.segments import SYN, Segments, read_segments
-from pcapflow.columns.wire import mix
+from pcapflow.engine.segment import SYN, Segment, SegmentSink
+from pcapflow.engine.tcp.log import Log
+from pcapflow.engine.tcp.tracker import Listener, Tracker
 from pcapflow.extract import pcapng
 from pcapflow.extract.context import Context, Flow
 from pcapflow.extract.pulsar import PulsarCleaner
@@ -17,13 +16,16 @@ from pcapflow.extract.streams import CleanStreams
 from pcapflow.model.finding import Finding
 from pcapflow.model.secrets import OWNER_ONLY
 from pcapflow.model.text import printable
+from pcapflow.pipeline.blocks import Reading, read_segments
 from pcapflow.pipeline.tables import Tables
-from pcapflow.tcp.duplicates import Duplicates
+
+# Packets from several processors or interfaces reach a file slightly out of order.
+_OUT_OF_ORDER_NS = 10**9
 
 
 def write(path: Path, t: Tables, finding: Finding, context: Context, cleaner: PulsarCleaner | None) -> None:
     """With no cleaner, payloads are copied as they are."""
-    comments, flows = _comments(t, finding), dict[int, Flow]()
+    comments = _comments(t, finding)
     state = (
         "Payloads, keys and credentials are overwritten." if cleaner else "It holds secrets: nothing is overwritten."
     )
@@ -31,37 +33,45 @@ def write(path: Path, t: Tables, finding: Finding, context: Context, cleaner: Pu
     with tempfile.TemporaryFile(dir=path.parent) as store, path.open("wb") as out:
         clean = cleaner and CleanStreams(store, cleaner, context.start_ns)
         if clean:
-            for segments in _chosen(t, context, flows):
-                clean.feed(segments, t.start_ns)
+            _Chosen(context, lambda segment, _: clean.feed(segment)).read(t)
             clean.finish(context.end_ns)
         out.write(pcapng.opening(printable(f"{finding.id}: {finding.title} {state}")))
-        for s in _chosen(t, context, flows):
-            keys = mix(s.source, s.target)
-            for row in np.flatnonzero(s.time_ns >= context.start_ns).tolist():
-                at, size = s.payload.item(row), s.captured.item(row)
-                if clean and size:
-                    # The data of a SYN starts one number later.
-                    seq = s.seq.item(row) + bool(s.flags.item(row) & SYN)
-                    payload = clean.read(flows[keys.item(row)], seq, size)
-                else:
-                    payload = s.wire.data[at : at + size]
-                out.write(pcapng.packet(s, row, payload, comments.get(s.serial.item(row), "")))
+
+        def write_packet(s: Segment, flow: Flow) -> None:
+            if s.time_ns < context.start_ns:
+                return
+            if clean and s.captured:
+                # The data of a SYN starts one number later.
+                payload = clean.read(flow, s.seq + bool(s.flags & SYN), s.captured)
+            else:
+                payload = s.data[s.payload : s.payload + s.captured]
+            out.write(pcapng.packet(s, payload, comments.get(s.serial, "")))
+
+        _Chosen(context, write_packet).read(t)
 
 
-def _chosen(t: Tables, context: Context, flows: dict[int, Flow]) -> Iterator[Segments]:
-    """The context's connections from the start of the capture, with each packet once. Fills in `flows`."""
-    duplicates = Duplicates()
-    for s in read_segments([File(file.name, file.path) for file in t.files], []):
-        if s.time_ns.min() > context.end_ns:
-            return
-        keys, rows, inverse = np.unique(mix(s.source, s.target), return_index=True, return_inverse=True)
-        for key, row in zip(keys.tolist(), rows.tolist(), strict=True):
-            if key not in flows:
-                flows[key] = s.endpoints(row)
-        wanted = np.array([flows[key] in context.flows for key in keys.tolist()])
-        own = s.take(wanted[inverse] & (s.time_ns <= context.end_ns))
-        if len(own) and not (copy := duplicates.find(own, mix(own.source, own.target))[0]).all():
-            yield own.take(~copy)
+class _Chosen(SegmentSink):
+    """The context's connections from the start of the capture, with each packet once."""
+
+    def __init__(self, context: Context, use: Callable[[Segment, Flow], object]) -> None:
+        self._context, self._use = context, use
+        self._flows: dict[int, Flow | None] = {}  # by route; None if it is not wanted
+        self._tracker = Tracker(Log(), Listener())
+        self._is_past_the_end = False
+
+    def read(self, t: Tables) -> None:
+        for _ in read_segments([File(file.name, file.path) for file in t.files], [], self, Reading()):
+            if self._is_past_the_end:
+                return
+
+    def take(self, segment: Segment) -> None:
+        self._is_past_the_end = segment.time_ns > self._context.end_ns + _OUT_OF_ORDER_NS
+        if (route := segment.route(False)) not in self._flows:
+            self._flows[route] = segment.endpoints() if segment.endpoints() in self._context.flows else None
+        if (flow := self._flows[route]) and segment.time_ns <= self._context.end_ns:
+            self._tracker.take(segment)
+            if not self._tracker.was_copy:
+                self._use(segment, flow)
 
 
 def _comments(t: Tables, finding: Finding) -> dict[int, str]:

@@ -1,6 +1,6 @@
 """Clean ZooKeeper's frames. Only headers stay: no path, no data, and not the session's password."""
 
-from pcapflow.zookeeper.rows import CONNECT_REPLY_BYTES, CONNECT_REQUEST_BYTES
+from pcapflow.protocols.zookeeper.frame import is_connect
 
 # With the length prefix. A connect is kept up to its password.
 _CONNECT_REQUEST_HEAD, _CONNECT_REPLY_HEAD = 32, 24
@@ -17,8 +17,8 @@ def clean_zookeeper(data: bytes, size: int, from_client: bool) -> bytes:
 def _head(data: bytes, size: int, from_client: bool) -> int:
     may_connect = data[4:8] == bytes(4)
     if not from_client:
-        return _CONNECT_REPLY_HEAD if may_connect and size in CONNECT_REPLY_BYTES else _REPLY_HEAD
-    if may_connect and size in CONNECT_REQUEST_BYTES:
+        return _CONNECT_REPLY_HEAD if may_connect and is_connect(size, False) else _REPLY_HEAD
+    if may_connect and is_connect(size, True):
         return _CONNECT_REQUEST_HEAD
     reads = data.startswith(b"/", _PATH_AT) and data[_REQUEST_HEAD - 1] in _READS
     return _PATH_AT + 1 if reads else _REQUEST_HEAD

@@ -6,13 +6,13 @@ from decimal import Decimal
 from functools import cache, partial
 from typing import Any
 
-from pcapflow.bookkeeper.rows import command_name
 from pcapflow.filter.field import Field, Kind, one_of, suggestion
 from pcapflow.filter.wire_fields import wire_fields
 from pcapflow.model.bookkeeper_tables import Flag, Operation, Status
 from pcapflow.model.frame import Frame
-from pcapflow.pulsar.commands import NAMES, full_topic
-from pcapflow.pulsar.pulsar_pb2 import CommandAck, CommandSubscribe, ServerError
+from pcapflow.protocols.bookkeeper.call import command_name
+from pcapflow.protocols.pulsar.commands import NAMES, full_topic
+from pcapflow.protocols.pulsar.pulsar_pb2 import CommandAck, CommandSubscribe, ServerError
 
 _NUMBER, _TEXT, _FLAG = Kind.NUMBER, Kind.TEXT, Kind.FLAG
 _OF_BOTH = {
@@ -131,7 +131,7 @@ def _of_packet() -> Iterator[Field]:
 
 
 def _since(start_ns: int, frame: Frame) -> list[Decimal]:
-    return [Decimal(frame.place.time_ns - start_ns).scaleb(-9)]
+    return [Decimal(int(frame.place.time_ns) - start_ns).scaleb(-9)]
 
 
 def _family(name: str, frame: Frame) -> list[str]:
@@ -162,7 +162,8 @@ def _resolved(name: str, frame: Frame) -> list[Any]:
 
 
 def _ids(frame: Frame) -> list[dict[str, Any]]:
-    return _resolved("ids", frame) or [frame.content.fields]
+    ids: list[dict[str, Any]] | None = frame.content.fields.get("ids")
+    return ids or [frame.content.fields]
 
 
 def _id_parts(part: str, frame: Frame) -> list[int]:

@@ -23,7 +23,7 @@ MAX_NESTING = 50
 # Each is tried on every frame. The single values of a set are one lookup, so they count as one.
 MAX_TESTS = 200
 # Whether any or all of a field's values must stand in the relation.
-_RELATIONS = {
+_RELATIONS: dict[str, tuple[Callable[..., bool], Callable[[Any, Any], Any]]] = {
     name: (quantifier, relation)
     for names, quantifier, relation in (
         ("== eq any_eq", any, operator.eq),
@@ -58,16 +58,16 @@ class _Compiler:
             inner = self.test(node.children[1], depth + 1)
             return lambda frame: not inner(frame)
         if node.data in ("any", "all"):
-            parts, join = [self.test(n, depth + 1) for n in node.children], any if node.data == "any" else all
-            return lambda frame: join(part(frame) for part in parts)
+            return _joined([self.test(n, depth + 1) for n in node.children], needs_all=node.data == "all")
         name, *rest = node.children
         field = self._field(name)
         if node.data == "presence":
             return lambda frame: bool(field.values(frame))
         if field.kind is Kind.PROTOCOL:
             raise self._error(name, f"{name} is a protocol; compare one of its fields, which `pcapflow fields` lists")
-        build = {"comparison": self._comparison, "search": self._search, "membership": self._membership}[node.data]
-        return build(field, *rest)  # type: ignore[operator,no-any-return]
+        if node.data == "membership":
+            return self._membership(field, rest[0], rest[1:])
+        return self._comparison(field, rest[0], rest[1]) if node.data == "comparison" else self._search(field, *rest)
 
     def _comparison(self, field: Field, sign: Token, token: Token) -> Test:
         quantifier, relation = _RELATIONS[sign]
@@ -75,10 +75,13 @@ class _Compiler:
             other = self._field(token)
             if other.kind is not field.kind:
                 raise self._error(token, f"{field.name} and {other.name} are of different types")
-            return lambda frame: bool(
-                (pairs := [relation(a, b) for a in _comparable(field, frame) for b in _comparable(other, frame)])
-                and quantifier(pairs)
-            )
+            ours, theirs = _comparable(field), _comparable(other)
+
+            def holds(frame: Frame) -> bool:
+                pairs = [relation(a, b) for a in ours(frame) for b in theirs(frame)]
+                return bool(pairs and quantifier(pairs))
+
+            return holds
         wanted = self._literal(field, token)
         if isinstance(wanted, Span):
             # An address within a subnet counts as equal to it.
@@ -102,7 +105,7 @@ class _Compiler:
             raise self._error(token, f"in the regular expression, {wire_text(error.args[0])}") from None
         return _holds(field, any, lambda value: pattern.search(value.encode(errors="replace")) is not None)
 
-    def _membership(self, field: Field, negated: Token | None, *items: Any) -> Test:
+    def _membership(self, field: Field, negated: Token | None, items: list[Any]) -> Test:
         singles, spans = set(), []
         for item in items:
             ends = [item] if isinstance(item, Token) else item.children
@@ -149,12 +152,34 @@ class _Compiler:
 
 def _holds(field: Field, quantifier: Callable[..., bool], check: Callable[[Any], bool]) -> Test:
     """Never true of a frame that lacks the field."""
-    return lambda frame: bool(values := _comparable(field, frame)) and quantifier(map(check, values))
+    values_of, needs_all = _comparable(field), quantifier is all
+
+    def holds(frame: Frame) -> bool:
+        is_there = False
+        for value in values_of(frame):
+            if check(value) != needs_all:
+                return not needs_all
+            is_there = True
+        return is_there and needs_all
+
+    return holds
 
 
-def _comparable(field: Field, frame: Frame) -> Sequence[Any]:
-    values = field.values(frame)
-    return [*map(_address, values)] if field.kind in (Kind.IPV4, Kind.IPV6) else values
+def _joined(parts: list[Test], needs_all: bool) -> Test:
+    def holds(frame: Frame) -> bool:
+        for part in parts:
+            if part(frame) != needs_all:
+                return not needs_all
+        return needs_all
+
+    return holds
+
+
+def _comparable(field: Field) -> Callable[[Frame], Sequence[Any]]:
+    values_of = field.values
+    if field.kind in (Kind.IPV4, Kind.IPV6):
+        return lambda frame: [_address(text) for text in values_of(frame)]
+    return values_of
 
 
 @lru_cache(maxsize=1 << 14)

@@ -4,12 +4,17 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
-from pcapflow.bookkeeper.bookkeeper_pb2 import AuthMessage, Request, Response
 from pcapflow.filter.field import Field, Kind, one_of
 from pcapflow.model.frame import Frame, value_text
 from pcapflow.model.secrets import secret_kind
-from pcapflow.pulsar.commands import NAMES
-from pcapflow.pulsar.pulsar_pb2 import BaseCommand, BrokerEntryMetadata, MessageMetadata, SingleMessageMetadata
+from pcapflow.protocols.bookkeeper.bookkeeper_pb2 import AuthMessage, Request, Response
+from pcapflow.protocols.pulsar.commands import NAMES
+from pcapflow.protocols.pulsar.pulsar_pb2 import (
+    BaseCommand,
+    BrokerEntryMetadata,
+    MessageMetadata,
+    SingleMessageMetadata,
+)
 
 _ENTRY_PARTS = {"broker_entry_metadata": BrokerEntryMetadata, "message_metadata": MessageMetadata}
 _V2_NUMBERS = (

@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pcapflow.capture.facts import FileFacts
 from pcapflow.capture.reader import NoCapture, read_records
-from pcapflow.capture.records import FileFacts
+from pcapflow.capture.records import RecordSink
 from pcapflow.model.errors import InputError
-from pcapflow.tls.keylog import KeyLog
+from pcapflow.protocols.tls.keylog import KeyLog
 
 # A file so named was meant as a capture or holds some, so the verdict lacks something if it cannot be read.
 _MEANT_AS_CAPTURE = re.compile(r"[._]p?cap|\.(dump|dmp|zip|tar|tgz|7z)\b|^[^.]*\.(gz|zst|xz|bz2|lz4)$", re.I)
@@ -45,8 +46,9 @@ def flaw(file: str, in_set: bool = False) -> InputError | None:
     """Why no packet can be read from it, if none can."""
     if Path(file).is_fifo():
         return InputError(f"{file}: a pipe cannot be part of a host's folder")
+    facts = FileFacts(file)
     try:
-        next(read_records(file, FileFacts(file), block_bytes=_FIRST_BYTES, in_set=in_set), None)
+        any(facts.packets for _ in read_records(file, facts, RecordSink(), block_bytes=_FIRST_BYTES, in_set=in_set))
     except InputError as error:
         return error
     return None

@@ -1,6 +1,6 @@
 """What goes to the process that analyses a host, and what comes back."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pcapflow.anonymize.mapping import Mapping
@@ -12,7 +12,6 @@ from pcapflow.verdict.judgement import Judgement
 @dataclass(frozen=True)
 class Job:
     host: Host
-    directory: str  # where relative paths start
     firewall_timeout_s: float | None = None
     zones: tuple[str, ...] = ()
     select: tuple[str, ...] = ()
@@ -34,8 +33,6 @@ class HostVerdict:
 
 # With the job's mapping, as the analysis left it.
 Answer = tuple[HostVerdict, Mapping | None]
-# The answers come in the order of the jobs.
-Run = Callable[[list[Job]], Iterator[Answer]]
 
 
 def unread(*lines: str, strays: Iterable[str] = ()) -> HostVerdict:

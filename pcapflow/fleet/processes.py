@@ -1,91 +1,96 @@
-"""Read hosts in other processes, one at a time in each, so that one that runs out of memory costs no other."""
+"""An executor of local processes, in which one that dies costs only the call that it was running."""
 
+import multiprocessing
 import os
-import pickle
-import queue
-import select
 import signal
-import subprocess
-import tempfile
+import sys
+import sysconfig
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from typing import IO
-
-from pcapflow.fleet.jobs import Answer, Job, Run, unread
-from pcapflow.pipeline.processes import cores, running
-
-_POLL_S = 0.05
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
 
 @contextmanager
-def local_processes(at_once: int | None) -> Iterator[Run]:
-    readers = [Reader() for _ in range(at_once or cores())]
-    # The one used last has started already.
-    free: queue.LifoQueue[Reader] = queue.LifoQueue()
-    for reader in readers:
-        free.put(reader)
-    stop, pool = threading.Event(), ThreadPoolExecutor(len(readers))
-
-    def read(job: Job) -> Answer | None:
-        reader = free.get()
-        try:
-            return reader.read(job, stop.is_set)
-        finally:
-            free.put(reader)
-
+def local_processes(at_once: int | None) -> Iterator[Executor]:
+    """They are killed on leaving. Until then, relative paths work in them and not in the caller."""
+    here = Path.cwd()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # A new Python imports from the directory that it starts in, and ours may hold anybody's files.
+    os.chdir(sysconfig.get_path("stdlib"))
     try:
-        yield lambda jobs: filter(None, pool.map(read, jobs))
+        with _Processes(at_once or cores, here) as executor:
+            yield executor
     finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
-        for reader in readers:
-            reader.close()
+        _enter(here)
 
 
-class Reader:
-    """A process that starts when it is first needed, and again if it died. Starting costs more than a small host."""
+class _Processes(Executor):
+    """A death fails every call in a `ProcessPoolExecutor`, so each process is a pool of its own."""
 
-    def __init__(self) -> None:
-        self._running: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
-        self._cleanup = ExitStack()
+    def __init__(self, at_once: int, directory: Path) -> None:
+        self._waiters, self._directory = ThreadPoolExecutor(at_once), directory
+        self._idle: list[Executor] = []  # They are kept, since starting one costs more than a small host.
+        self._starting, self._ended = threading.Lock(), False
 
-    def read(self, job: Job, abandoned: Callable[[], bool]) -> Answer | None:
-        """None if it was abandoned. The reader must then be closed."""
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return self._waiters.submit(self._call, lambda pool: pool.submit(fn, *args, **kwargs))
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        with self._starting:
+            self._ended = True
+            for process in multiprocessing.active_children():
+                process.kill()
+        self._waiters.shutdown(cancel_futures=True)
+        for pool in self._idle:
+            pool.shutdown()
+
+    def _call(self, submit: Callable[[Executor], Future[Any]]) -> Any:
         try:
-            process, errors = self._running = self._running or self._start()
-        except OSError as error:
-            return unread(f"{job.host.folder}: its process could not start ({error})"), None
-        assert process.stdin and process.stdout
-        try:
-            pickle.dump(job, process.stdin)
-            process.stdin.flush()
-            while not select.select([process.stdout], [], [], _POLL_S)[0]:
-                if abandoned():
+            with self._starting:
+                if self._ended:
                     return None
-            answer: Answer = pickle.load(process.stdout)
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
-            cause = _cause(process, errors)
-            self.close()
-            return unread(f"{job.host.folder}: {cause}"), None
-        return answer
+                pool = self._idle.pop() if self._idle else self._new_pool()
+                future = submit(pool)
+            result = future.result()
+        except BrokenExecutor:
+            pool.shutdown()
+            raise BrokenExecutor("its process died, perhaps for lack of memory") from None
+        except OSError as error:
+            raise BrokenExecutor(f"its process could not start ({error})") from None
+        self._idle.append(pool)
+        return result
 
-    def close(self) -> None:
-        self._running = None
-        self._cleanup.close()
-
-    def _start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
-        errors = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        return self._cleanup.enter_context(running("pcapflow.fleet.worker", str(os.getpid()), errors=errors)), errors
+    def _new_pool(self) -> Executor:
+        _ignore_the_terminal()
+        pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare, (self._directory,))
+        _ignore_the_terminal()  # The first pool starts Python's resource tracker, and that unblocks SIGINT.
+        return pool
 
 
-def _cause(process: subprocess.Popen[bytes], errors: IO[bytes]) -> str:
-    # It is dying, unless what it wrote was no answer.
-    with suppress(subprocess.TimeoutExpired):
-        if (status := process.wait(1)) < 0:
-            hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
-            return f"its process was killed by signal {-status}{hint}"
-    errors.seek(0)
-    last = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-    return f"its process failed ({last or 'it gave no answer'})"
+def _ignore_the_terminal() -> None:
+    """The processes that this thread starts inherit it, so Ctrl-C gets no traceback even from one that is starting."""
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT))
+
+
+def _prepare(directory: Path) -> None:
+    # What a library prints as it dies is reported in a line.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    _enter(directory)
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed cannot end its processes."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+    os._exit(1)
+
+
+def _enter(directory: Path) -> None:
+    # `sudo -u` can leave us in one that we may not enter. Every relative path has then been refused already.
+    with suppress(PermissionError):
+        os.chdir(directory)

@@ -1,35 +1,46 @@
 """Have each host analysed, and then the two ends of what is still in doubt."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, wait
 from dataclasses import replace
 from pathlib import Path
 
 from pcapflow.anonymize.mapping import Mapping
 from pcapflow.fleet.hosts import Host
-from pcapflow.fleet.jobs import HostVerdict, Job, Run
+from pcapflow.fleet.jobs import HostVerdict, Job, unread
 from pcapflow.fleet.witness import wanted_pairs, with_witness
+from pcapflow.fleet.worker import read
+
+# A signal that another thread receives is handled only when the main one wakes.
+_WAKE_S = 0.2
 
 
-def survey(jobs: list[Job], run: Run, on_host: Callable[[], object] = lambda: None) -> dict[str, HostVerdict]:
-    """By the hosts' names. `on_host` is called as each is done."""
+def survey(jobs: list[Job], executor: Executor, on_host: Callable[[], object] = lambda: None) -> dict[str, HostVerdict]:
+    """By the hosts' names. `on_host` is called as each is done. A call that raises `BrokenExecutor` costs its host."""
     by_name = {job.host.name: job for job in jobs}
     verdicts = {}
-    for name, verdict in zip(by_name, _verdicts(jobs, run), strict=True):
+    for name, verdict in zip(by_name, _verdicts(jobs, executor), strict=True):
         verdicts[name] = verdict
         on_host()
     pairs = wanted_pairs(verdicts)
     again = [_together(by_name[one], by_name[other], rules) for (one, other), rules in pairs.items()]
-    for pair, together in zip(pairs, _verdicts(again, run), strict=True):
+    for pair, together in zip(pairs, _verdicts(again, executor), strict=True):
         verdicts |= {name: with_witness(verdicts[name], together) for name in pair}
     hosts = [job.host for job in jobs]
     return {host.name: _missed_if_bare(host, hosts, verdicts) for host in hosts}
 
 
-def _verdicts(jobs: list[Job], run: Run) -> Iterator[HostVerdict]:
+def _verdicts(jobs: list[Job], executor: Executor) -> Iterator[HostVerdict]:
     mapping = jobs[0].mapping if jobs else None
     # Stand-ins are numbered in the order of asking, so each host must know those of the hosts before it.
-    for batch in [[job] for job in jobs] if mapping else filter(None, [jobs]):
-        for verdict, grown in run(batch):
+    for batch in [[job] for job in jobs] if mapping else [jobs]:
+        for host, future in [(job.host, executor.submit(read, job)) for job in batch]:
+            while not future.done():
+                wait([future], _WAKE_S)
+            try:
+                verdict, grown = future.result()
+            except BrokenExecutor as cause:
+                verdict, grown = unread(f"{host.folder}: {cause}"), None
             if mapping and grown:
                 mapping.learn(grown)
             yield verdict

@@ -1,21 +1,23 @@
-"""Analyse one host. As a program it reads pickled `Job`s, and answers each with a pickled `Answer`."""
-
-import os
-import pickle
-import sys
-import threading
-import time
-from pathlib import Path
+"""Analyse one host."""
 
 from pcapflow import api
 from pcapflow.anonymize.tables import anonymous
 from pcapflow.fleet.contents import contents
-from pcapflow.fleet.jobs import HostVerdict, Job, unread
-from pcapflow.model.errors import InputError
+from pcapflow.fleet.jobs import Answer, HostVerdict, Job, unread
+from pcapflow.model.errors import InputError, explained
+from pcapflow.model.folding import FOR_VERDICTS
+from pcapflow.pipeline.blocks import Reading
+from pcapflow.protocols.tls.keylog import read_keylogs
 from pcapflow.verdict.engine import judge
 from pcapflow.verdict.traffic import busiest_traffic
 
-_WATCH_S = 0.2
+
+def read(job: Job) -> Answer:
+    """What an executor runs."""
+    try:
+        return analyse(job), job.mapping
+    except Exception as error:  # Neither a bug nor a lack of memory may cost the other hosts.
+        return unread(f"{job.host.folder}: {explained(error)}"), None
 
 
 def analyse(job: Job) -> HostVerdict:
@@ -24,7 +26,8 @@ def analyse(job: Job) -> HostVerdict:
     if not found.captures:
         return unread(*found.unread, strays=(*found.strays, *found.keylogs))
     try:
-        capture = api.load(found.captures, keylog=(*job.keylogs, *found.keylogs), hashed=job.hashed)
+        keys = read_keylogs((*job.keylogs, *found.keylogs))
+        capture = api.read(found.captures, Reading(keys=keys, hashed=job.hashed, folding=FOR_VERDICTS))
     except InputError as error:
         return unread(*found.unread, f"{job.host.folder}: {error}", strays=found.strays)
     points, options = capture.points, api.options_of(job.firewall_timeout_s, job.zones, job.select, job.ignore)
@@ -37,26 +40,3 @@ def analyse(job: Job) -> HostVerdict:
         api.source_files(capture, job.mapping),
         busiest_traffic(points) if job.traffic else None,
     )
-
-
-def _serve() -> None:
-    """Until it is killed."""
-    while True:
-        job: Job = pickle.load(sys.stdin.buffer)
-        # A Dask worker need not have the user's directory, unless paths start there.
-        if not all(Path(path).is_absolute() for path in (*job.host.files, *job.keylogs)):
-            os.chdir(job.directory)
-        pickle.dump((analyse(job), job.mapping), sys.stdout.buffer)
-        sys.stdout.buffer.flush()
-
-
-def _end_with(parent: int) -> None:
-    """A parent that is killed cannot end its workers."""
-    while os.getppid() == parent:
-        time.sleep(_WATCH_S)
-    os._exit(1)
-
-
-if __name__ == "__main__":
-    threading.Thread(target=_end_with, args=(int(sys.argv[1]),), daemon=True).start()
-    _serve()

@@ -2,7 +2,7 @@
 
 from enum import IntEnum, IntFlag, auto
 
-from pcapflow.model.schema import TCP_ACK, Column, table
+from pcapflow.model.schema import TCP_ACK, Column, link, table
 
 
 class Operation(IntEnum):
@@ -67,6 +67,7 @@ BOOKIE_REQUESTS = table(
     Column("size", "int32", "Bytes in the frame."),
     Column("checksum", "Int32", "For an add that stores a SEND: that SEND's checksum."),
     TCP_ACK,
+    link("reply", "bookie_replies", "Its reply."),
 )
 
 BOOKIE_REPLIES = table(

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 from pcapflow.model import bookkeeper_tables, pulsar_tables, schema, tcp_tables, zookeeper_tables
 
-SCHEMAS = {
+ALL_SCHEMAS = {
     value.name: value
     for module in (tcp_tables, pulsar_tables, bookkeeper_tables, zookeeper_tables, schema)
     for value in vars(module).values()
     if isinstance(value, schema.Schema)
 }
+# Users get sessions from the `consumers` and `producers` commands.
+SCHEMAS = {name: one for name, one in ALL_SCHEMAS.items() if name not in ("consumer_ids", "producer_ids")}
 
 
 class View(NamedTuple):

@@ -1,40 +1,62 @@
 """One frame, described. It holds no secret unless asked to. Its text is the wire's: make it printable to print it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, final
+
+from mypy_extensions import i64
 
 Fields = dict[str, Any]
 
 
-class Place(NamedTuple):
-    """The packet that completed a frame."""
+@final
+class Place:
+    """The packet that completed a frame. `start_ns` is the time of the capture's first packet."""
 
-    file: str
-    packet: int
-    serial: int
-    time_ns: int
-    stream: int
-    start_ns: int = 0  # the time of the capture's first packet
+    def __init__(self, file: str, packet: i64, serial: i64, time_ns: i64, stream: i64, start_ns: i64) -> None:
+        self.file = file
+        self.packet: i64 = packet
+        self.serial: i64 = serial
+        self.time_ns: i64 = time_ns
+        self.stream: i64 = stream
+        self.start_ns: i64 = start_ns
 
 
-@dataclass(slots=True)
 class Content:
-    """What a decoder makes of a frame."""
+    """What a decoder makes of a frame. Nothing is worked out until it is asked for, since a filter drops most."""
 
-    command: str
-    fields: Fields  # flat, with ids resolved by what came before; one that is unknown or does not apply is left out
-    wire: Callable[[], Fields] = dict  # the frame's own fields, nested, under the schema's names
-    members: Callable[[], list[Fields]] = list  # the messages of a batch, if it can be opened
+    def __init__(self, command: str) -> None:
+        self.command = command
+        self._fields: Fields | None = None
+
+    @property
+    def fields(self) -> Fields:
+        """Flat, with ids resolved by what came before. One that is unknown or does not apply is left out."""
+        if self._fields is None:
+            self._fields = self.resolve()
+        return self._fields
+
+    def resolve(self) -> Fields:
+        raise NotImplementedError
+
+    def wire(self) -> Fields:
+        """The frame's own fields, nested, under the schema's names."""
+        raise NotImplementedError
+
+    def members(self) -> list[Fields]:
+        """The messages of a batch, if it can be opened."""
+        return []
 
 
-@dataclass(slots=True)
+@final
 class Frame:
-    place: Place
-    source: tuple[str, int]
-    target: tuple[str, int]
-    protocol: str
-    content: Content
+    def __init__(
+        self, place: Place, source: tuple[str, int], target: tuple[str, int], protocol: str, content: Content
+    ) -> None:
+        self.place = place
+        self.source = source
+        self.target = target
+        self.protocol = protocol
+        self.content = content
 
 
 def value_text(value: Any, join: Callable[[Iterable[str]], str] = ", ".join) -> str:

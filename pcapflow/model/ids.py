@@ -60,6 +60,10 @@ class Connection:
     def __str__(self) -> str:
         return f"{self.client}>{self.server}"
 
+    def __hash__(self) -> int:
+        # One call in place of three: merging and linking hash every connection of every result several times.
+        return hash((self.client.host, self.client.port, self.server.host, self.server.port))
+
 
 @dataclass(frozen=True, slots=True)
 class SubscriptionId:

@@ -8,6 +8,10 @@ from pcapflow.model.words import count, listing
 Amounts = Mapping[int, int]  # by stream
 
 
+class PastLimit(Exception):
+    """Reading cannot go on. The message follows the name of a file."""
+
+
 def size(limit: int) -> str:
     return f"{limit / limits.MIB:g} MiB"
 
@@ -19,6 +23,10 @@ def record_claim(claimed: int) -> str:
 
 def too_many_connections() -> str:
     return f"it holds more than {limits.MAX_CONNECTIONS:,} connections. Split it with `editcap -i SECONDS`"
+
+
+def dropped_fragments() -> str:
+    return f"more than {size(limits.MAX_FRAGMENT_BYTES)} of IP fragments waited; the oldest were left out"
 
 
 def large_frames(frames: Amounts) -> Iterator[str]:
@@ -69,6 +77,19 @@ def abandoned_holes(missing: Amounts) -> Iterator[str]:
         f"stopped waiting for {{}}, and left out the frames in them: it keeps up to {size(limits.MAX_HELD_BYTES)} "
         f"behind a hole, and {size(limits.MAX_HELD_BYTES_IN_ALL)} in all",
     )
+
+
+def written_off(debts: Amounts) -> Iterator[str]:
+    return _told(
+        debts,
+        "frame",
+        f"stopped waiting for the answers to {{}}: it keeps {limits.MAX_OPEN_DEBTS:,} requests and deliveries open",
+    )
+
+
+def lost_texts(lost: int) -> Iterator[str]:
+    if lost:
+        yield f"pcapflow left out {count(lost, 'name')}: it keeps up to {limits.MAX_TEXTS:,} different ones"
 
 
 def _told(amounts: Amounts, noun: str, text: str, plural: str = "") -> Iterator[str]:

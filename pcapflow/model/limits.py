@@ -1,41 +1,48 @@
 """Bounds on what input may cost. Each lies above what real clusters produce."""
 
-MIB = 1 << 20
+from typing import Final
 
-# Large enough that NumPy's cost per call vanishes, small enough to stay in the processor's cache.
-BLOCK_BYTES = 4 * MIB
+MIB: Final = 1 << 20
+
+# Small enough to stay in the processor's cache, and to lose little when a damaged compressed stream fails in one.
+BLOCK_BYTES: Final = 1 << 18
 
 # Shorter pauses are the rhythm of ordinary traffic. No idle timer is set this low.
-SILENCE_NS = 2 * 10**9
+SILENCE_NS: Final = 2 * 10**9
 
 # tcpdump stops at 256 KiB and BIG TCP at 512 KiB.
-MAX_RECORD_BYTES = 16 * MIB
+MAX_RECORD_BYTES: Final = 16 * MIB
 
 # Headers around a TCP segment. VXLAN inside ERSPAN, with VLAN tags at each level, has 16.
-MAX_HEADERS = 32
+MAX_HEADERS: Final = 32
 
 # Linux itself keeps 4 MiB of fragments, for 30 s.
-MAX_FRAGMENT_BYTES = 16 * MIB
+MAX_FRAGMENT_BYTES: Final = 16 * MIB
 
 # Data that waits behind a hole, in one direction and in all. Linux's largest default receive window is 32 MiB.
-MAX_HELD_BYTES = 32 * MIB
-MAX_HELD_BYTES_IN_ALL = 128 * MIB
+MAX_HELD_BYTES: Final = 32 * MIB
+MAX_HELD_BYTES_IN_ALL: Final = 128 * MIB
 
 # A broker's limit of open files is usually well below this.
-MAX_CONNECTIONS = 1_000_000
+MAX_CONNECTIONS: Final = 1_000_000
 
 # Pulsar and BookKeeper default to 5 MiB; operators raise that to some tens.
-MAX_FRAME_BYTES = 128 * MIB
+MAX_FRAME_BYTES: Final = 128 * MIB
 # Unfinished frames of all connections: fifty of the default largest size, all but complete at the same moment.
-MAX_UNFINISHED_FRAME_BYTES = 256 * MIB
+MAX_UNFINISHED_FRAME_BYTES: Final = 256 * MIB
 # Likewise TLS records that are unfinished, or wait for a hello: 8,000 of the largest size.
-MAX_UNFINISHED_RECORD_BYTES = 128 * MIB
+MAX_UNFINISHED_RECORD_BYTES: Final = 128 * MIB
 
 # Batches default to 128 KiB before compression.
-MAX_BATCH_BYTES = 64 * MIB
+MAX_BATCH_BYTES: Final = 64 * MIB
 # Clients default to 1,000 messages a batch.
-MAX_BATCH_MESSAGES = 100_000
+MAX_BATCH_MESSAGES: Final = 100_000
 
 # A late start can fall inside a frame of the default largest size, so the search for a protocol must outlast one.
 # On the usual ports it goes on for MAX_FRAME_BYTES more.
-MAX_SEARCH_BYTES = 6 * MIB
+MAX_SEARCH_BYTES: Final = 6 * MIB
+
+# Requests and deliveries that await an answer, where rows are not all kept. A broker lets a subscription hold 200,000.
+MAX_OPEN_DEBTS: Final = 250_000
+# Different names, versions and error texts.
+MAX_TEXTS: Final = 2_000_000

@@ -2,7 +2,7 @@
 
 from enum import IntEnum, auto
 
-from pcapflow.model.schema import FROM_CLIENT, TCP_ACK, Column, table
+from pcapflow.model.schema import FROM_CLIENT, TCP_ACK, Column, link, table
 
 
 class Codec(IntEnum):
@@ -30,6 +30,9 @@ _CONSUMER = Column("consumer_id", "int64", "Unique within the connection.")
 _PRODUCER = Column("producer_id", "int64", "Unique within the connection.")
 _TRANSACTION = Column("transaction", "Int64", "Its transaction: the coordinator's id times 2^48, plus its own number.")
 _ID = (Column("ledger", "int64", "The entry's ledger."), Column("entry", "int64", "Its id in the ledger."))
+_OF_CONSUMER = link("session", "consumer_ids", "Its consumer.")
+_OF_PRODUCER = link("session", "producer_ids", "Its producer.")
+_BALANCE = Column("balance", "int64", "The session's permits after it, counted from 0 at its start.", internal=True)
 _ENTRY = (
     Column("size", "int32", "Bytes in the frame."),
     Column("messages", "Int32", "Messages in the entry. Of a chunked message, only the last chunk counts 1."),
@@ -52,15 +55,19 @@ SENDS = table(
     Column("transactional", "bool", "Whether it is part of a transaction."),
     _TRANSACTION,
     TCP_ACK,
+    _OF_PRODUCER,
+    link("reply", "receipts", "Its receipt."),
+    link("refusal", "commands", "Its SEND_ERROR."),
 )
 
 REPLICATED = table(
     "replicated",
     "The SENDs that copy an entry from another cluster.",
-    Column("send", "int64", "The row of `sends`."),
+    Column("send", "int64", "The row of `sends`.", "sends"),
     Column("cluster", "text", "The source cluster."),
     Column("ledger", "Int64", "The entry's ledger there."),
     Column("entry", "Int64", "Its id there."),
+    _OF_PRODUCER,
 )
 
 RECEIPTS = table(
@@ -70,6 +77,7 @@ RECEIPTS = table(
     Column("sequence_id", "int64", "The SEND's; to a replicator, the source ledger."),
     Column("highest_sequence_id", "int64", "The SEND's; to a replicator, the source entry."),
     *_ID,
+    _OF_PRODUCER,
 )
 
 DELIVERIES = table(
@@ -81,18 +89,24 @@ DELIVERIES = table(
     Column("sequence_id", "Int64", "The producer's number for its first message."),
     Column("permits", "Int32", "The permits that it cost."),
     Column("redelivery_count", "int32", "As the broker counts. Always 0 on Exclusive and Failover."),
+    _OF_CONSUMER,
+    _BALANCE,
+    link("reply", "acks", "The first word of its own consumer that acknowledged it whole, or handed it back."),
 )
 
 BATCH_KEYS = table(
     "batch_keys",
     "The keys inside a sample of delivered batches, where the subscription may be Key_Shared. One row a key and batch.",
-    Column("delivery", "int64", "The row of `deliveries`."),
+    Column("delivery", "int64", "The row of `deliveries`.", "deliveries"),
     Column("key_hash", "Int32", "Null for members with no key."),
     Column("messages", "int32", "Members with that key."),
     Column("bucketed", "bool", "Whether the producer marked the batch with its entry bucket."),
+    _OF_CONSUMER,
 )
 
-FLOWS = table("flows", "One row a FLOW.", _CONSUMER, Column("permits", "int64", "Permits granted."))
+FLOWS = table(
+    "flows", "One row a FLOW.", _CONSUMER, Column("permits", "int64", "Permits granted."), _OF_CONSUMER, _BALANCE
+)
 
 ACKS = table(
     "acks",
@@ -101,6 +115,7 @@ ACKS = table(
     Column("kind", AckKind, "REDELIVER_ALL has no id, and holds -1:-1."),
     *_ID,
     Column("remaining", "int32", "Members of the batch that a batch-index ack leaves unacknowledged; otherwise 0."),
+    _OF_CONSUMER,
 )
 
 HASH_RANGES = table(
@@ -109,6 +124,7 @@ HASH_RANGES = table(
     _CONSUMER,
     Column("start", "int32", "The first slot."),
     Column("end", "int32", "The last slot."),
+    _OF_CONSUMER,
 )
 
 COMMANDS = table(
@@ -147,4 +163,12 @@ COMMANDS = table(
     Column("error", "text", "The ServerError."),
     Column("reason", "text", "The server's words for it."),
     TCP_ACK,
+    link("consumer", "consumer_ids", "The consumer that it is about."),
+    link("producer", "producer_ids", "The producer that it is about."),
+    link("reply", "commands", "For a request: its answer."),
 )
+
+_OPENING = link("opening", "commands", "The SUBSCRIBE or PRODUCER. -1 if the capture missed it.")
+_REFUSED = Column("refused", "bool", "Whether it came to nothing. Such rows are dropped.", internal=True)
+CONSUMER_IDS = table("consumer_ids", "One row a consumer's session, at its first frame.", _CONSUMER, _OPENING, _REFUSED)
+PRODUCER_IDS = table("producer_ids", "One row a producer's session, at its first frame.", _PRODUCER, _OPENING, _REFUSED)

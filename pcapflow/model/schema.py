@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from typing import Final
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,8 @@ class Column:
     name: str
     dtype: str | type[IntEnum]
     doc: str
+    refers_to: str = ""  # the table whose rows it numbers
+    internal: bool = False  # for pcapflow's own analysis: neither exported nor promised
 
 
 @dataclass(frozen=True)
@@ -19,16 +22,34 @@ class Schema:
     doc: str
     columns: tuple[Column, ...]
 
+    @property
+    def public(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if not column.internal)
+
 
 def table(name: str, doc: str, *columns: Column) -> Schema:
     """Every row is tied to a packet and a connection. `file` and `packet` are added from `serial` when it is built."""
-    common = (
+    place = (
         Column("serial", "uint32", "The packet's number in the whole capture: `packet`, unless the set is rotated."),
         Column("time_ns", "int64", "The packet's time, in nanoseconds since 1970."),
         Column("stream", "int32", "The connection: Wireshark's `tcp.stream`, and the row of `connections`."),
     )
-    return Schema(name, doc, (*common, *columns))
+    folding = (
+        Column("weight", "int32", "How many rows it stands for: itself, and those folded into it.", internal=True),
+        Column("span_ns", "int64", "How long after it the last of those came.", internal=True),
+    )
+    return Schema(name, doc, (*place, *columns, *folding))
 
+
+def link(name: str, refers_to: str, doc: str) -> Column:
+    """A row of another table, or -1."""
+    return Column(name, "int32", doc, refers_to, internal=True)
+
+
+# In place of a reply: the books had no room to wait for it.
+WRITTEN_OFF: Final = -2
+# In place of a key's hash, in a row that stands for entries with different keys.
+MANY_KEYS: Final = -1
 
 FROM_CLIENT = Column("from_client", "bool", "Whether the side that opened the connection sent it.")
 TCP_ACK = Column("tcp_ack_s", "float32", "Seconds until the receiver's kernel acknowledged it. Null if it never did.")

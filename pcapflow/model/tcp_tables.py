@@ -120,6 +120,8 @@ SILENCES = table(
         "Int64",
         "The packet before it. Null if it began before the capture, or before a gap in it: `idle_s` is then a minimum.",
     ),
+    Column("unused_s", "float64", "As `idle_s`, for one who ignores keep-alive probes.", internal=True),
+    Column("unused_serial", "Int64", "As `last_serial`, likewise.", internal=True),
     Column("breaker", Breaker, "What ended it. For CAPTURE_END the row's packet is the connection's last."),
     Column("seq", "uint32", "The sequence number of that packet."),
     Column("ttl", "Int16", "Its TTL or hop limit."),

@@ -2,7 +2,7 @@
 
 from enum import IntEnum, auto
 
-from pcapflow.model.schema import FROM_CLIENT, Column, table
+from pcapflow.model.schema import FROM_CLIENT, Column, link, table
 
 
 class SessionFrame(IntEnum):
@@ -21,4 +21,5 @@ ZOOKEEPER_FRAMES = table(
     Column("kind", SessionFrame, "What it means for the session."),
     Column("session", "Int64", "For CONNECT: the session's id. A client that asks for a new one sends 0."),
     Column("timeout_ms", "Int32", "For CONNECT: the session timeout asked for, or granted."),
+    link("reply", "zookeeper_frames", "For a request: its reply."),
 )

@@ -13,7 +13,7 @@ from pcapflow.model.moments import parse_moment
 from pcapflow.model.partitions import whole_names
 from pcapflow.model.text import system_text
 from pcapflow.names.files import json_object, read_text
-from pcapflow.pulsar.commands import full_topic
+from pcapflow.protocols.pulsar.commands import full_topic
 
 _STAMPS = ("lastConsumedTimestamp", "lastAckedTimestamp", "lastConsumedFlowTimestamp", "lastPublishTimeStamp")
 _POSITIONS = ("readPositionWhenJoining", "lastSentPositionWhenJoining")

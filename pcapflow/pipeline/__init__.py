@@ -1,6 +1,6 @@
-"""Joins the layers. `blocks` streams a capture point through TCP, TLS, `recognition` and `framing`. From there:
+"""Runs the engine on a capture point, a block at a time (`blocks`). From there:
 
-- to `tables`: `framed` (in a `worker`, if that pays), `collect`, `load`;
+- to `tables`: rows are `collect`ed as NumPy's `columns`, and `load` makes DataFrames of them;
 - to one frame at a time, for `frames`: `described`, `named`, `narrowed`;
 - to one connection, for `follow`: its `steps`, or its bytes in `follow`.
 """

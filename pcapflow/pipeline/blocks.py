@@ -1,25 +1,24 @@
-"""Stream one capture point through TCP and framing, a block at a time."""
+"""Stream one capture point through the engine, a block at a time."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from pcapflow.capture.files import File
-from pcapflow.capture.records import FileFacts, start_of
-from pcapflow.capture.segments import read_segments
-from pcapflow.columns.frames import Frames
+from pcapflow.capture.facts import FileFacts
+from pcapflow.capture.files import File, Gaps
+from pcapflow.capture.reader import read_records
+from pcapflow.engine.connections import tls_state
+from pcapflow.engine.engine import Engine
+from pcapflow.engine.framing.recognition import searched_in_vain
+from pcapflow.engine.headers import Peeler
+from pcapflow.engine.rows.keeper import OnRows
+from pcapflow.engine.segment import SegmentSink
 from pcapflow.model import left_out
 from pcapflow.model.errors import InputError
+from pcapflow.model.folding import Folding
 from pcapflow.model.limits import BLOCK_BYTES
 from pcapflow.model.tls import Tls
-from pcapflow.pipeline.census import Census
-from pcapflow.pipeline.framing import Framer
-from pcapflow.pipeline.recognition import searched_in_vain
 from pcapflow.pipeline.secrets import PointSecrets
-from pcapflow.tcp.output import Delivery, Marks, Piece
-from pcapflow.tcp.roles import client_sides
-from pcapflow.tcp.tracker import Tracker
-from pcapflow.tls.keylog import KeyLog
-from pcapflow.tls.layer import TlsLayer
+from pcapflow.protocols.tls.keylog import KeyLog
 
 
 @dataclass(frozen=True)
@@ -31,81 +30,68 @@ class Reading:
     keys: KeyLog = field(default_factory=KeyLog)
     decode_as: dict[int, str] = field(default_factory=dict)  # protocols by port, in place of a guess
     hashed: bool = False  # whether to take the digest of each file
+    folding: Folding | None = None
 
 
-@dataclass
-class Block:
-    """Valid until the next is asked for."""
-
-    delivery: Delivery = field(repr=False)  # with plaintext in the place of TLS
-    frames: dict[str, Frames]  # by protocol
-    wire: list[Piece] = field(repr=False)  # as captured
-    wire_carriers: Marks  # the packets that carried those
+def read_segments(files: list[File], read: list[FileFacts], sink: SegmentSink, reading: Reading) -> Iterator[None]:
+    """Give the segments of consecutive files to `sink`. Yields as a file's facts join `read`, and after each block."""
+    peeler, gaps = Peeler(sink), Gaps(files, read)
+    for file in files:
+        facts = FileFacts(file.name, file.path, unseen=gaps.before(file))
+        if read:
+            facts.first_serial, facts.previous = read[-1].first_serial + read[-1].last_number, read[-1].name
+        read.append(facts)
+        peeler.begin_file(facts)
+        yield
+        in_set = any(earlier.packets for earlier in read)
+        yield from read_records(file.path, facts, peeler, reading.on_read, reading.block_bytes, in_set, reading.hashed)
+        facts.tcp_packets = peeler.tcp_packets
 
 
 class Pipeline:
-    def __init__(self, files: list[File], reading: Reading) -> None:
+    def __init__(self, files: list[File], reading: Reading, on_rows: OnRows | None = None) -> None:
         self.files, self._reading = files, reading
         self.facts: list[FileFacts] = []
-        self.tracker = Tracker()
-        self.tls = TlsLayer(PointSecrets(reading.keys, files, self.facts).of)
-        self.framer = Framer(self.tracker.connections, self.tls.sides, reading.decode_as)
+        secrets = PointSecrets(reading.keys, files, self.facts)
+        self.engine = Engine(secrets.of, reading.decode_as, reading.folding, on_rows)
+        self.tracker, self.framer = self.engine.tracker, self.engine.framer
 
-    def blocks(self) -> Iterator[Block]:
-        reading, census = self._reading, Census(self.files)
-        for segments in read_segments(self.files, self.facts, reading.on_read, reading.block_bytes, reading.hashed):
-            start_ns = start_of(self.facts)
-            self._note_gaps()
-            try:
-                delivery = self.tracker.feed(segments, start_ns)
-                census.check(len(self.tracker.connections))
-            except InputError as error:
-                raise InputError(f"{self.facts[-1].name}: {error}") from None
-            yield self._block(delivery)
-        self._note_gaps()
-        delivery = self.tracker.finish(max(facts.last_ns or 0 for facts in self.facts))
-        yield self._block(delivery)
-        self.framer.finish()
+    def blocks(self) -> Iterator[None]:
+        """Yields after each block, and once more when all is read."""
+        try:
+            for _ in read_segments(self.files, self.facts, self.engine, self._reading):
+                self._note_files()
+                yield
+        except left_out.PastLimit as error:
+            raise InputError(f"{self.facts[-1].name}: {error}") from None
+        self.engine.finish(max(facts.last_ns or 0 for facts in self.facts))
         for warning in self._left_out():
             self.facts[0].leave_out(warning)
+        yield
 
-    def _note_gaps(self) -> None:
-        self.tracker.log.unseen = [facts.unseen for facts in self.facts if facts.unseen]
+    def _note_files(self) -> None:
+        facts = self.facts[-1]
+        if facts.unseen and facts.unseen not in self.tracker.log.unseen[-1:]:
+            self.tracker.log.unseen.append(facts.unseen)
 
     def _left_out(self) -> Iterator[str]:
+        talks, books = self.framer.conversations(), self.engine.books
         yield from left_out.abandoned_holes(self.tracker.log.abandoned)
-        yield from left_out.dropped_records({s: self.tls.dropped_bytes(s) for s in self.tls.sessions})
-        yield from left_out.fruitless_searches(searched_in_vain(self.framer.conversations, self.tracker.connections))
-        yield from left_out.large_frames(self.framer.large_frames)
-        yield from left_out.trimmed_frames(self.framer.trimmed_frames)
-
-    def _block(self, delivery: Delivery) -> Block:
-        plain = self.tls.feed(delivery)
-        return Block(plain, self.framer.feed(plain), delivery.pieces, delivery.carriers)
+        yield from left_out.dropped_records({t.connection.stream: t.dropped_bytes() for t in talks if t.tls})
+        yield from left_out.fruitless_searches(searched_in_vain(talks))
+        yield from left_out.large_frames({t.connection.stream: t.large_frames for t in talks if t.large_frames})
+        yield from left_out.trimmed_frames({t.connection.stream: t.trimmed_frames for t in talks if t.trimmed_frames})
+        yield from left_out.written_off(books.journal.written_off)
+        yield from left_out.lost_texts(books.journal.texts.lost)
 
     def left_frames_out(self, stream: int) -> bool:
         """Whether a limit explains the bytes that were skipped on it."""
-        past_limit = stream in self.framer.large_frames or stream in self.tracker.log.abandoned
-        return past_limit or self.tls.dropped_bytes(stream) > 0
+        talk = self.framer.conversation(stream)
+        return stream in self.tracker.log.abandoned or bool(talk and (talk.large_frames or talk.dropped_bytes()))
 
     def tls_state(self, stream: int) -> Tls | None:
-        if session := self.tls.sessions.get(stream):
-            return session.state
-        talk = self.framer.conversations.get(stream)
-        return Tls.NO_HANDSHAKE if talk and talk.protocol == "tls" else None
+        return tls_state(self.framer.conversation(stream))
 
     def tls_states(self) -> list[str]:
         """The name of the state of each connection with TLS."""
-        states = map(self.tls_state, range(len(self.tracker.connections)))
-        return [state.name for state in states if state is not None]
-
-    def known_client_side(self, stream: int) -> int | None:
-        """By the handshake, or else by who sent requests."""
-        if stream >= len(self.tracker.connections):
-            return None
-        side, talk = self.tracker.connections[stream].client_side, self.framer.conversations.get(stream)
-        return talk.client_side if side is None and talk else side
-
-    def client_sides(self) -> list[int]:
-        """For each stream so far, which side is the client."""
-        return client_sides(self.tracker.connections, map(self.known_client_side, range(len(self.tracker.connections))))
+        return [state.name for state in map(tls_state, self.framer.conversations()) if state is not None]

@@ -1,60 +1,82 @@
-"""The second half of loading: from frames to rows. It needs no pandas, which can be imported in the meantime."""
+"""Read a capture point through the engine. This needs neither NumPy nor pandas, which can be imported meanwhile."""
 
+import gc
 import os
-from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pickle import PickleBuffer
 
-from pcapflow.bookkeeper.rows import BookkeeperRows
+from pcapflow.capture.facts import FileFacts
 from pcapflow.capture.files import File, capture_points
-from pcapflow.columns.frames import Sink
-from pcapflow.columns.rows import Rows
+from pcapflow.engine.rows.columns import NAMES
+from pcapflow.engine.rows.keeper import OnRows, summed
+from pcapflow.engine.rows.table import Table
+from pcapflow.model.folding import Folded
 from pcapflow.model.left_out import large_batches
-from pcapflow.model.schema import FLAWS, Flaw
-from pcapflow.pipeline import worker
-from pcapflow.pipeline.blocks import Reading
-from pcapflow.pipeline.framed import Ending, framed
-from pcapflow.pipeline.tcp_acks import TcpAcks
-from pcapflow.pulsar.rows import PulsarRows
-from pcapflow.zookeeper.rows import ZookeeperRows
+from pcapflow.pipeline.blocks import Pipeline, Reading
+
+
+@dataclass
+class Cells:
+    """The rows that stayed in one of the engine's tables, as it holds them."""
+
+    table: str
+    names: list[str]  # of the cells of a row
+    data: PickleBuffer | bytearray
+    sums: tuple[str, ...]  # the columns that folding added up
 
 
 @dataclass
 class Collected:
-    ending: Ending
-    rows: list[Rows]  # of every table
-    counts: Counter[tuple[str, str]]  # frames, by protocol and command
+    facts: list[FileFacts]
+    client_sides: list[int]  # by stream
+    tables: list[Cells]
+    texts: list[str]  # by code
+    frame_counts: dict[str, dict[str, int]]
+    folded: Folded
 
 
-def collect_points(
-    paths: Iterable[str | os.PathLike[str]], reading: Reading, meanwhile: Callable[[], object] = lambda: None
-) -> list[Collected]:
-    """`meanwhile` is work for this process to do while another starts reading, if one does."""
+def collect_points(paths: Iterable[str | os.PathLike[str]], reading: Reading) -> list[Collected]:
     with capture_points(paths) as points:
-        return [collect(files, reading, meanwhile) for files in points]
+        return [collect(files, reading) for files in points]
 
 
-def collect(files: list[File], reading: Reading, meanwhile: Callable[[], object] = lambda: None) -> Collected:
-    sink, tcp_acks = Sink(), TcpAcks()
-    decoders: dict[str, PulsarRows | BookkeeperRows | ZookeeperRows] = {
-        "pulsar": PulsarRows(sink),
-        "bookkeeper": BookkeeperRows(sink),
-        "zookeeper": ZookeeperRows(sink),
-    }
-    with closing(
-        worker.framed_elsewhere(files, reading, meanwhile) if worker.pays(files) else framed(files, reading)
-    ) as items:
-        while not isinstance(item := next(items), Ending):
-            for protocol, frames in item.frames.items():
-                decoders[protocol].add(frames)
-            for request in sink.requests:
-                tcp_acks.expect(*request)
-            sink.requests.clear()
-            tcp_acks.settle(item.acks)
-    for warning in large_batches(sink.large_batches):
-        item.facts[0].leave_out(warning)
-    for half, serial, time_ns in item.breaks:
-        sink.rows(FLAWS).add(serial=serial, time_ns=time_ns, stream=half >> 1, from_client=half & 1, kind=Flaw.LENGTH)
-    decoded = [sink.rows(schema) for decoder in decoders.values() for schema in decoder.SCHEMAS]
-    return Collected(item, [*item.tcp_rows, sink.rows(FLAWS), *decoded], sink.counts)
+def collect(files: list[File], reading: Reading, on_rows: OnRows | None = None) -> Collected:
+    """`on_rows` gets every row. Without folding, they do not stay in the engine."""
+    pipeline = Pipeline(files, reading, on_rows)
+    engine = pipeline.engine
+    with _without_cycle_search():
+        for _ in pipeline.blocks():
+            pass
+        sides = engine.client_sides()
+        connections = engine.connection_rows(sides)
+    for warning in large_batches(engine.books.pulsar.consuming.sampler.large_batches):
+        pipeline.facts[0].leave_out(warning)
+    tables = [_cells(table) for table in (*engine.tables, connections)]
+    folds = [fold for fold in engine.keeper.folds if fold.has_folded]
+    log = engine.tracker.log
+    folded = Folded(
+        max((fold.sample() for fold in folds if fold.is_sampled), default=1),
+        max((fold.bucket_ns() for fold in folds if not fold.is_heartbeat), default=10**9 if folds else 0),
+        any(fold.has_folded_trouble for fold in folds) or log.losses > log.most_losses,
+    )
+    texts, counts = engine.books.journal.texts.texts, engine.books.frame_counts()
+    return Collected(pipeline.facts, sides, tables, texts, counts, folded)
+
+
+def _cells(table: Table) -> Cells:
+    sums = tuple(NAMES[column] for column in summed(table) if table.rows < table.total)
+    return Cells(table.schema.name, table.names, PickleBuffer(table.view(0, table.rows)), sums)
+
+
+@contextmanager
+def _without_cycle_search() -> Iterator[None]:
+    """Reading leaves no garbage in cycles, and a million connections make each search for it slow."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

@@ -3,14 +3,19 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 
+from pcapflow.binary.numbers import NULL
+from pcapflow.engine.framing.conversation import Conversation
+from pcapflow.engine.tcp.reassembly import Span
 from pcapflow.model.errors import InputError, writing
-from pcapflow.model.limits import BLOCK_BYTES
+from pcapflow.model.limits import BLOCK_BYTES, MIB
 from pcapflow.model.tls import Tls
 from pcapflow.pipeline.blocks import Pipeline
 
 # Each of these may yet give way to plaintext.
 _MAY_CHANGE = (Tls.NO_DATA, Tls.NO_HANDSHAKE, Tls.WRONG_KEY)
+_IN_MEMORY_BYTES = 4 * MIB
 
 
 def sent_bytes(pipeline: Pipeline, stream: int, from_client: bool) -> Iterator[bytes]:
@@ -21,13 +26,17 @@ def sent_bytes(pipeline: Pipeline, stream: int, from_client: bool) -> Iterator[b
     """
     with writing("a temporary file"), ExitStack() as stack:
         aside = {
-            (decrypted, 2 * stream + side): stack.enter_context(tempfile.SpooledTemporaryFile(BLOCK_BYTES))
+            (decrypted, side): stack.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES))
             for decrypted in (False, True)
             for side in (0, 1)
         }
 
+        def put_aside(decrypted: bool, talk: Conversation, side: int, span: Span) -> None:
+            if talk.connection.stream == stream:
+                aside[decrypted, side].write(span.data[span.at : span.until])
+
         def release(client: int) -> Iterator[bytes]:
-            file = aside[pipeline.tls_state(stream) is Tls.DECRYPTED, 2 * stream + (client ^ (not from_client))]
+            file = aside[pipeline.tls_state(stream) is Tls.DECRYPTED, client if from_client else 1 - client]
             # Before a hello both are the same, so a late change from one to the other loses nothing.
             file.seek(0)
             yield from iter(lambda: file.read(BLOCK_BYTES), b"")
@@ -35,16 +44,13 @@ def sent_bytes(pipeline: Pipeline, stream: int, from_client: bool) -> Iterator[b
                 other.seek(0)
                 other.truncate()
 
-        for block in pipeline.blocks():
-            for decrypted, pieces in ((False, block.wire), (True, block.delivery.pieces)):
-                for piece in pieces:
-                    if piece.half >> 1 == stream:
-                        aside[decrypted, piece.half].write(piece.data)
-            client = pipeline.known_client_side(stream)
-            if client is not None and pipeline.tls_state(stream) not in _MAY_CHANGE:
+        pipeline.framer.on_wire, pipeline.framer.on_plain = partial(put_aside, False), partial(put_aside, True)
+        for _ in pipeline.blocks():
+            client = pipeline.engine.known_client_side(stream)
+            if client != NULL and pipeline.tls_state(stream) not in _MAY_CHANGE:
                 yield from release(client)
         check_stream(pipeline, stream)
-        yield from release(pipeline.client_sides()[stream])
+        yield from release(pipeline.engine.client_sides()[stream])
 
 
 def check_stream(pipeline: Pipeline, stream: int) -> None:

@@ -1,42 +1,132 @@
-"""Make tables of the rows of a capture point."""
+"""Make tables of the columns of a capture point."""
+
+import os
+from collections.abc import Container, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pcapflow.capture.files import File
-from pcapflow.capture.records import FileFacts
-from pcapflow.columns.rows import Rows
-from pcapflow.columns.wire import Array
+from pcapflow.capture.files import File, capture_points
+from pcapflow.model.arrays import Array
+from pcapflow.model.catalog import ALL_SCHEMAS
+from pcapflow.model.schema import Column, Schema
 from pcapflow.pipeline.blocks import Reading
 from pcapflow.pipeline.collect import Collected, collect
-from pcapflow.pipeline.conversation import DESCRIBED
-from pcapflow.pipeline.relays import without_relayed_frames
+from pcapflow.pipeline.columns import Columns, EveryRow, columns_in
+from pcapflow.pipeline.relays import are_relayed, find_relays
 from pcapflow.pipeline.tables import Tables
+
+# A row is written when its bytes are in order and all is known of it, which may be after those of later packets.
+_TIES: dict[str, tuple[str, ...]] = {
+    "consumer_ids": ("consumer_id", "stream"),
+    "producer_ids": ("producer_id", "stream"),
+}
+_TIES |= dict.fromkeys(("events", "silences", "flaws"), ("stream",))
 
 
 def load_point(files: list[File], reading: Reading) -> Tables:
-    return as_tables(collect(files, reading))
+    if reading.folding:
+        return as_tables(collect(files, reading))
+    every = EveryRow()
+    return DataFrames(collect(files, reading, every.take), every).tables
+
+
+def load_points(paths: Iterable[str | os.PathLike[str]], reading: Reading) -> list[Tables]:
+    with capture_points(paths) as points:
+        return [load_point(files, reading) for files in points]
 
 
 def as_tables(collected: Collected) -> Tables:
-    facts, sides = collected.ending.facts, np.array(collected.ending.client_sides, bool)
-    tables = {rows.schema.name: _finished(rows, sides, facts) for rows in collected.rows}
-    for name in ("events", "silences", "flaws"):
-        tables[name] = tables[name].sort_values(["serial", "stream"], kind="stable", ignore_index=True)
-    counts = {name: {c: n for (p, c), n in sorted(collected.counts.items()) if p == name} for name in DESCRIBED}
-    return without_relayed_frames(Tables(facts, counts, **tables))
+    return DataFrames(collected).tables
 
 
-def _finished(rows: Rows, client_sides: Array, files: list[FileFacts]) -> pd.DataFrame:
-    table = rows.frame()
-    if "from_client" in table:
-        table["from_client"] = table["from_client"].to_numpy() == client_sides[table["stream"].to_numpy()]
-    if len(files) == 1:
-        file, packet = np.zeros(len(table), np.int8), table["serial"]
+def _in_order(name: str, columns: Columns) -> Columns:
+    serials = columns["serial"]
+    if name in _TIES:
+        order = np.lexsort([columns[key] for key in (*_TIES[name], "serial")])
+    elif name == "connections":
+        order = np.argsort(columns["stream"], kind="stable")
+    elif (serials[1:] >= serials[:-1]).all():
+        return columns
     else:
-        firsts = np.array([facts.first_serial for facts in files], np.uint32)
-        file = np.maximum(np.searchsorted(firsts, table["serial"].to_numpy()) - 1, 0)
-        packet = table["serial"] - firsts[file]
-    table.insert(0, "file", pd.Categorical.from_codes(file, [facts.name for facts in files]))
-    table.insert(1, "packet", packet)
-    return table
+        # Frames stay in the order in which their connection carried them.
+        order = np.argsort(pd.Series(serials).groupby(columns["stream"]).cummax().to_numpy(), kind="stable")
+    if "refused" in columns:
+        order = order[~columns["refused"][order]]
+    return _rows(columns, order)
+
+
+def _rows(columns: Columns, rows: Array) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+class DataFrames:
+    """Makes `tables` of the columns, without copying them; and then more rows that fit those tables."""
+
+    def __init__(self, collected: Collected, every: EveryRow | None = None) -> None:
+        self._collected, self._files = collected, collected.facts
+        self._client_sides = np.array(collected.client_sides, bool)
+        self._texts = np.array(collected.texts, object)
+        ordered = {}
+        while collected.tables:
+            # One at a time, so that each is freed before the next is converted.
+            name, cells = collected.tables[-1].table, collected.tables.pop()
+            ordered[name] = _in_order(name, (every and every.joined(name)) or columns_in(cells))
+        self.tables = self._tables(ordered)
+        self.relays = find_relays(self.tables)
+        if len(self.relays):
+            self.tables = self._tables({n: _rows(c, ~are_relayed(n, c, self.relays)) for n, c in ordered.items()})
+            self.tables.connections["relays"] = self.relays.astype("Int32")
+
+    def _tables(self, columns: dict[str, Columns]) -> Tables:
+        self._ordinals = {name: own["ordinal"] for name, own in columns.items()}
+        tables = {name: self.of(ALL_SCHEMAS[name], own) for name, own in columns.items()}
+        return Tables(self._files, self._collected.frame_counts, folded=self._collected.folded, **tables)
+
+    def of(self, schema: Schema, columns: Columns, whole: Container[str] = ()) -> pd.DataFrame:
+        """Rows of the `whole` tables are named by their ordinals, and others by their places in `tables`."""
+        wrapped = {
+            one.name: columns[one.name] if one.refers_to in whole else self._wrapped(columns[one.name], one)
+            for one in schema.columns
+        }
+        if "from_client" in wrapped:
+            wrapped["from_client"] = wrapped["from_client"] == self._client_sides[columns["stream"]]
+        firsts = np.array([facts.first_serial for facts in self._files], np.uint32)
+        if len(firsts) == 1:
+            file, packet = np.zeros(len(columns["serial"]), np.int8), columns["serial"]
+        else:
+            file = np.maximum(np.searchsorted(firsts, columns["serial"]) - 1, 0)
+            packet = columns["serial"] - firsts[file]
+        place = {"file": pd.Categorical.from_codes(file, [facts.name for facts in self._files]), "packet": packet}
+        return pd.DataFrame(place | wrapped, copy=False)
+
+    def _wrapped(self, values: Array, column: Column) -> Any:
+        kind = column.dtype
+        if column.refers_to:
+            return _places(values, self._ordinals[column.refers_to]).astype(str(kind))
+        if not isinstance(kind, str):
+            return pd.Categorical.from_codes(values, [member.name for member in kind], validate=False)
+        if kind == "text":
+            return self._categorical(values)
+        if kind.startswith("Int"):
+            null = np.iinfo(values.dtype).min
+            # Zeros that are never written take no memory.
+            has_nulls = values.min(initial=0) == null
+            return pd.arrays.IntegerArray(values, values == null if has_nulls else np.zeros(len(values), bool))
+        return values
+
+    def _categorical(self, codes: Array) -> pd.Categorical:
+        """With its categories sorted, so that no result depends on which text came first."""
+        used = np.flatnonzero(np.bincount(codes + 1)[1:])
+        used = used[np.argsort(self._texts[used])]
+        own_codes = np.full(used.max(initial=0) + 2, -1, np.int32)
+        own_codes[used] = np.arange(len(used))
+        return pd.Categorical.from_codes(own_codes[codes], pd.Index(self._texts[used], dtype="str"), validate=False)
+
+
+def _places(wanted: Array, ordinals: Array) -> Array:
+    """Of the rows with those ordinals; -1 for one that has gone. What is negative stays."""
+    if np.array_equal(ordinals, np.arange(len(ordinals))):
+        return np.where(wanted < len(ordinals), wanted, -1)
+    return np.where(wanted < 0, wanted, pd.Index(ordinals, copy=False).get_indexer(wanted))

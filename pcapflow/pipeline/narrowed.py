@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator
 
-from pcapflow.capture.records import start_of
+from pcapflow.capture.facts import start_of
 from pcapflow.model.frame import Frame
 from pcapflow.model.partitions import STORED
 from pcapflow.model.selection import Extent, Selection, Wanted

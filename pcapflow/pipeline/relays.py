@@ -4,36 +4,34 @@ The tables keep the first of these legs, which has the client's own address and 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from pcapflow.columns.wire import Array, mix
+from pcapflow.binary.numbers import NULL
+from pcapflow.model.arrays import Array, mix
+from pcapflow.pipeline.columns import Columns
 from pcapflow.pipeline.tables import Tables
 
 # A proxy passes a frame on at once, unless the other side has stopped reading.
 _MAX_LAG_NS = 5 * 10**9
-# The column by which a table names rows of another.
-_REFERENCES = {"replicated": ("send", "sends"), "batch_keys": ("delivery", "deliveries")}
-_OF_SESSIONS = ("sends", "receipts", "deliveries", "flows", "acks", "hash_ranges", *_REFERENCES)
+_OF_SESSIONS = (
+    *("sends", "replicated", "receipts", "deliveries", "batch_keys", "flows", "acks", "hash_ranges"),
+    *("consumer_ids", "producer_ids"),
+)
 
 
-def without_relayed_frames(t: Tables) -> Tables:
-    relays = _relays(t)
-    if relays.empty:
-        return t
-    kept = {name: ~getattr(t, name)["stream"].isin(relays.index) for name in _OF_SESSIONS}
+def are_relayed(name: str, columns: Columns, relays: pd.Series) -> Array:
+    """Which rows of that table only repeat those of another stream."""
+    if name != "commands":
+        return np.isin(columns["stream"], relays.index if name in _OF_SESSIONS else [])
     # Handshakes and pings stay: they tell of that leg.
-    named = t.commands[["request_id", "producer_id", "consumer_id"]].notna().any(axis=1)
-    kept["commands"] = ~(t.commands["stream"].isin(relays.index) & named)
-    tables = {name: getattr(t, name)[rows].reset_index(drop=True) for name, rows in kept.items()}
-    for name, (column, target) in _REFERENCES.items():
-        tables[name][column] = (kept[target].to_numpy().cumsum() - 1)[tables[name][column]]
-    return replace(t, connections=t.connections.assign(relays=relays.astype("Int32")), **tables)
+    named = np.logical_or.reduce([columns[key] != NULL for key in ("request_id", "producer_id", "consumer_id")])
+    rows: Array = np.isin(columns["stream"], relays.index) & named
+    return rows
 
 
-def _relays(t: Tables) -> pd.Series:
+def find_relays(t: Tables) -> pd.Series:
     """For each stream from a proxy to a broker, the stream to that proxy whose frames it passes on."""
     c = t.connections[t.connections["protocol"] == "pulsar"]
     client, server = (c[side].astype("str") for side in ("client_host", "server_host"))
@@ -69,6 +67,7 @@ def _marks(t: Tables) -> Iterator[tuple[pd.DataFrame, bool, list[Array]]]:
 
     asked = t.commands[t.commands["from_client"] & t.commands["topic"].notna()]
     topics = asked["topic"].cat.codes.to_numpy(np.int64)
-    yield t.sends, True, numbers(t.sends, "producer_id", "sequence_id", "checksum")
-    yield t.deliveries, False, numbers(t.deliveries, "consumer_id", "ledger", "entry")
+    sends, deliveries = t.sends[t.is_sampled(t.sends)], t.deliveries[t.is_sampled(t.deliveries)]
+    yield sends, True, numbers(sends, "producer_id", "sequence_id", "checksum")
+    yield deliveries, False, numbers(deliveries, "consumer_id", "ledger", "entry")
     yield asked, True, [*numbers(asked, "request_id", "producer_id", "consumer_id"), topics]

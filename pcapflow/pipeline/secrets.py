@@ -1,11 +1,12 @@
 """The TLS secrets of one capture point: those given, and those embedded in its files."""
 
 from pcapflow.capture import pcapng
+from pcapflow.capture.facts import Damaged, FileFacts
 from pcapflow.capture.files import File
 from pcapflow.capture.reader import open_file, read_records
-from pcapflow.capture.records import Damaged, FileFacts
+from pcapflow.capture.records import RecordSink
 from pcapflow.capture.source import read_blocks
-from pcapflow.tls.keylog import KeyLog
+from pcapflow.protocols.tls.keylog import KeyLog
 
 
 class PointSecrets:
@@ -27,11 +28,11 @@ class PointSecrets:
 def _embedded_in(file: File) -> list[bytes]:
     with open_file(file.path) as stream:
         try:
-            head = b"".join(next(read_blocks(stream, len(pcapng.MAGIC)), []))
+            head = next(read_blocks(stream, len(pcapng.MAGIC)), b"")
         except Damaged:
             return []  # reading its packets will say so
     facts = FileFacts(file.name)
     if head.startswith(pcapng.MAGIC):
-        for _ in read_records(file.path, facts, in_set=True):
+        for _ in read_records(file.path, facts, RecordSink(), in_set=True):
             pass
     return facts.secrets

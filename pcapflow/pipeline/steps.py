@@ -1,22 +1,23 @@
 """Stream what happens on one connection: its frames, and what TCP does around them."""
 
-import bisect
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from pcapflow.capture.records import start_of
-from pcapflow.columns.rows import Rows
+from pcapflow.binary.numbers import NULL
+from pcapflow.capture.facts import start_of
+from pcapflow.engine.framing.conversation import DESCRIBED, Conversation
+from pcapflow.engine.rows.columns import STREAM, column
+from pcapflow.engine.rows.table import Table
+from pcapflow.engine.tcp.reassembly import Span
 from pcapflow.model.frame import Frame
 from pcapflow.model.selection import Wanted
 from pcapflow.model.tcp_tables import Event
-from pcapflow.pipeline.blocks import Block, Pipeline
-from pcapflow.pipeline.conversation import DESCRIBED
-from pcapflow.pipeline.described import Describer
+from pcapflow.pipeline.blocks import Pipeline
+from pcapflow.pipeline.described import describer_of
 from pcapflow.pipeline.follow import check_stream
-from pcapflow.tcp.output import place
+
+_MOST_UNDECIDED = 4096
 
 
 @dataclass(frozen=True)
@@ -34,29 +35,26 @@ class Step:
 
 def steps(pipeline: Pipeline, stream: int, reveal: bool = False) -> Iterator[Step]:
     """In the order of their packets."""
-    describer, reader = Describer(pipeline, reveal), _Reader(pipeline, stream)
-    held: list[Step] = []
-    for block in pipeline.blocks():
+    describer = describer_of(pipeline, reveal, lambda frame: frame.place.stream == stream)
+    # Silences are steps of their own.
+    describer.tells_silences = False
+    reader = _Reader(pipeline, stream)
+    for _ in pipeline.blocks():
+        pipeline.engine.keeper.flush(is_last=False)
         if stream >= len(pipeline.tracker.connections):
             continue
         connection = pipeline.tracker.connections[stream]
-        held += reader.tcp_steps(block)
-        for frame in describer.of_block(_only(block, stream)):
-            held.append(Step(frame.place.serial, frame.place.time_ns, connection.ends.index(frame.source), frame=frame))
+        reader.note_open_holes()
+        for frame in describer.settled_frames():
+            side = connection.ends.index(frame.source)
+            reader.held.append(Step(frame.place.serial, frame.place.time_ns, side, frame=frame))
         # A silence is logged once it is answered, and bytes behind a hole once it is filled or given up.
-        lacking = any(h.missing or (h.jump and h.jump[0] == h.bytes.next) for h in connection.halves)
-        if not (connection.silences.pending or connection.holds_bytes() or lacking):
-            yield from sorted(held, key=_order)
-            held = []
+        has_jumped = any(half.jump and half.jump.start == half.bytes.next for half in connection.halves)
+        is_open = connection.silences.pending or connection.lacks_bytes() or has_jumped
+        if not (is_open or describer.is_waiting() or reader.may_yet_be_decoded()):
+            yield from reader.release()
     check_stream(pipeline, stream)
-    yield from sorted(held, key=_order)
-
-
-def _only(block: Block, stream: int) -> Block:
-    """With that stream's frames alone. Silences are steps of their own, so frames need not tell of them."""
-    own = {name: frames.take(frames.stream == stream) for name, frames in block.frames.items()}
-    own = {name: frames for name, frames in own.items() if len(frames)}
-    return replace(block, delivery=replace(block.delivery, silences=[]), frames=own)
+    yield from reader.release()
 
 
 def between(found: Iterable[Step], pipeline: Pipeline, wanted: Wanted) -> Iterator[Step]:
@@ -77,22 +75,47 @@ def _order(step: Step) -> tuple[int, int, int]:
 class _Reader:
     def __init__(self, pipeline: Pipeline, stream: int) -> None:
         self._pipeline, self._stream = pipeline, stream
-        self._read: dict[str, int] = {}  # by table: the rows so far
+        self.held: list[Step] = []
         self._holes: dict[tuple[int, int], int] = {}  # by side and sequence number: the bytes told of so far
-        self._ends = [0, 0]  # by side: the place of the last data
+        pipeline.engine.keeper.on_rows, pipeline.framer.on_wire = self._take_rows, self._take_span
 
-    def tcp_steps(self, block: Block) -> Iterator[Step]:
-        log = self._pipeline.tracker.log
-        for row in self._new_rows(log.silences):
-            yield Step(row["serial"], row["time_ns"], row["from_client"], silence=row)
-        for row in (*self._new_rows(log.events), *self._open_holes()):
-            if row["kind"] == Event.HOLE:
-                yield from self._hole(row)
+    def may_yet_be_decoded(self) -> bool:
+        """Its first bytes may prove to be a TLS handshake or the end of a frame, and then they are no steps."""
+        talk = self._pipeline.framer.conversation(self._stream)
+        return bool(talk and not talk.dialect and not talk.search_ended and len(self.held) < _MOST_UNDECIDED)
+
+    def release(self) -> list[Step]:
+        held, self.held = self.held, []
+        is_decoded = self._is_decoded(self._pipeline.framer.conversation(self._stream))
+        return sorted((step for step in held if not (is_decoded and step.data_bytes)), key=_order)
+
+    def note_open_holes(self) -> None:
+        """TCP logs a hole only when the next one comes, which is too late for its place among the steps."""
+        for side, half in enumerate(self._pipeline.tracker.connections[self._stream].halves):
+            if hole := half.hole:
+                row = {"serial": hole.serial, "time_ns": hole.time_ns, "from_client": side, "kind": Event.HOLE}
+                self.held += self._hole(row | {"seq": half.seq(hole.start), "length": hole.end - hole.start})
+
+    def _take_rows(self, table: Table, rows: range | list[int], _: bool) -> None:
+        for position in rows if table.schema.name in ("events", "silences") else ():
+            if table.cell(position, STREAM) != self._stream:
+                continue
+            row = {one.name: _value(table.cell(position, column(one.name)), one.name) for one in table.schema.public}
+            if table.schema.name == "silences":
+                self.held.append(Step(row["serial"], row["time_ns"], row["from_client"] or 0, silence=row))
+            elif row["kind"] == Event.HOLE:
+                self.held += self._hole(row)
             else:
-                yield Step(row["serial"], row["time_ns"], row["from_client"], event=row)
-        talk = self._pipeline.framer.conversations.get(self._stream)
-        if not talk or talk.protocol not in DESCRIBED:
-            yield from (step for side in (0, 1) for step in self._data(block, side))
+                self.held.append(Step(row["serial"], row["time_ns"], row["from_client"], event=row))
+
+    def _take_span(self, talk: Conversation, side: int, span: Span) -> None:
+        # A span without data is a hole.
+        if talk.connection.stream == self._stream and span.data and not self._is_decoded(talk):
+            self.held.append(Step(span.serial, span.time_ns, side, data_bytes=span.end - span.offset))
+
+    @staticmethod
+    def _is_decoded(talk: Conversation | None) -> bool:
+        return talk is not None and talk.protocol in DESCRIBED
 
     def _hole(self, row: dict[str, Any]) -> Iterator[Step]:
         """What is new of it. Its last bytes may be `abandoned`: not waited for, which says nothing of the capture."""
@@ -103,34 +126,6 @@ class _Reader:
             if size > 0:
                 yield Step(row["serial"], row["time_ns"], side, event=row | {"length": size, "abandoned": abandoned})
 
-    def _new_rows(self, rows: Rows) -> list[dict[str, Any]]:
-        start, self._read[rows.schema.name] = self._read.get(rows.schema.name, 0), len(rows)
-        own = start + np.flatnonzero(rows.column("stream")[start:] == self._stream)
-        columns = {}
-        for column in rows.schema.columns:
-            values = rows.column(column.name)[own]
-            null = np.iinfo(values.dtype).min if str(column.dtype).startswith("Int") else None
-            columns[column.name] = [None if value == null else value for value in values.tolist()]
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
-    def _open_holes(self) -> Iterator[dict[str, Any]]:
-        """TCP logs a hole only when the next one comes, which is too late for its place among the steps."""
-        for side, half in enumerate(self._pipeline.tracker.connections[self._stream].halves):
-            if half.hole:
-                start, end, serial, time_ns = half.hole
-                row = {"serial": serial, "time_ns": time_ns, "from_client": side, "kind": Event.HOLE}
-                yield row | {"seq": half.seq(start), "length": end - start}
-
-    def _data(self, block: Block, side: int) -> Iterator[Step]:
-        half, marks = 2 * self._stream + side, block.wire_carriers
-        pieces = [piece for piece in block.wire if piece.half == half]
-        starts = place(np.array(half), np.array([piece.offset for piece in pieces], np.int64)).tolist()
-        rows = slice(*np.searchsorted(marks.place, place(np.array([half, half + 1]), np.array(0))))
-        columns = (column[rows].tolist() for column in (marks.place, marks.serial, marks.time_ns))
-        for end, serial, time_ns in zip(*columns, strict=True):
-            at = bisect.bisect_left(starts, end) - 1
-            # A mark beyond its piece is the end of a hole, unless a snap length cut the piece.
-            if at >= 0 and (pieces[at].cut or end <= starts[at] + len(pieces[at].data)):
-                start, self._ends[side] = max(self._ends[side], starts[at]), end
-                if end > start:
-                    yield Step(serial, time_ns, side, data_bytes=end - start)
+def _value(cell: int, name: str) -> Any:
+    return None if cell == NULL else cell / 1e9 if name.endswith("_s") else cell

@@ -6,7 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from pcapflow.capture.records import FileFacts, file_of, start_of
+from pcapflow.capture.facts import FileFacts, file_of, start_of
+from pcapflow.model.arrays import Array
+from pcapflow.model.folding import Folded
 from pcapflow.model.listed import Listed
 from pcapflow.model.selection import Selection
 from pcapflow.model.text import key_label
@@ -34,6 +36,9 @@ class Tables:
     bookie_requests: pd.DataFrame
     bookie_replies: pd.DataFrame
     zookeeper_frames: pd.DataFrame
+    consumer_ids: pd.DataFrame
+    producer_ids: pd.DataFrame
+    folded: Folded = field(default_factory=Folded)
     selection: Selection = field(default_factory=Selection)
     given_names: dict[tuple[str, int, int], Listed] = field(default_factory=dict)  # by id column, stream and id
     # Consumers that the stats list and that were sent nothing during the capture, each with its stream.
@@ -68,6 +73,11 @@ class Tables:
     def unseen(self) -> list[tuple[int, int]]:
         """From when to when no file covers the time, in order."""
         return [file.unseen for file in self.files if file.unseen]
+
+    def is_sampled(self, table: pd.DataFrame) -> Array:
+        """For rows with a `checksum`, whether their entries kept their rows in every table."""
+        kept: Array = table["checksum"].to_numpy("int64", na_value=1) % self.folded.sample == 0
+        return kept
 
     def locate(self, serial: int) -> tuple[str, int]:
         """The file that holds a packet, and Wireshark's number for it there."""

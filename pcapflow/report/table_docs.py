@@ -23,10 +23,10 @@ _PLACE = (
 
 
 def table_docs() -> str:
-    common = table("", "").columns
+    common = table("", "").public
     lines = [_INTRO, *_columns((*_PLACE, *common))]
     for schema in SCHEMAS.values():
-        lines += ["", f"## {schema.name}", "", schema.doc, "", *_columns(schema.columns[len(common) :])]
+        lines += ["", f"## {schema.name}", "", schema.doc, "", *_columns(schema.public[len(common) :])]
     lines += ["", "## What commands print", "", "These have the columns of [their commands](commands.md#tables).", ""]
     lines += ["| Table | Command |", "|---|---|"]
     lines += (f"| `{name}` | `pcapflow {view.command}` |" for name, view in VIEWS.items())

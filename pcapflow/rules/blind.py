@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.quality import sight
+from pcapflow.model.arrays import Array
 from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import Mergeable
@@ -64,18 +66,24 @@ class _Where(Mergeable):
         return "" if self.hidden == self.among else f" on {self.hidden:,} of {self.among:,} connections"
 
 
-def _on_port(t: Tables, protocol: str) -> pd.Series:
-    servers = t.connections["server"]
-    return servers.isin([own for own in servers.cat.categories if Endpoint.parse(own).port in USUAL_PORTS[protocol]])
+@derived
+def _on_port(t: Tables, protocol: str) -> Array:
+    servers = t.connections["server"].array
+    usual = [Endpoint.parse(own).port in USUAL_PORTS[protocol] for own in servers.categories.tolist()]
+    on_port: Array = np.array(usual, bool)[servers.codes]
+    return on_port
 
 
+@derived
 def may_speak(t: Tables, protocol: str) -> pd.Series:
     """The connections that speak it, or might: unreadable ones on its usual ports."""
     c = t.connections
-    on_others = [_on_port(t, other) for other in USUAL_PORTS if other != protocol]
     unreadable = (c["protocol"] == "tls") | (c["protocol"].isna() & (c["cut_bytes"] > 0))
+    if not unreadable.any():
+        return c["protocol"] == protocol
+    on_others = [_on_port(t, other) for other in USUAL_PORTS if other != protocol]
     # TLS on an unusual port may be anything, so it counts only where nothing else was recognised.
-    anywhere = ~pd.concat(on_others, axis=1).any(axis=1) & (not c["protocol"].isin(USUAL_PORTS).any())
+    anywhere = ~np.any(on_others, axis=0) & (not c["protocol"].isin(USUAL_PORTS).any())
     return (c["protocol"] == protocol) | (unreadable & (_on_port(t, protocol) | anywhere))
 
 
@@ -104,7 +112,7 @@ def unreadable(t: Tables, protocol: str) -> tuple[Gap, ...]:
         (_PAST_LIMIT, past_limit),
     )
     # Counted over both protocols, so that all rules give one reason.
-    every = pd.concat((may_speak(t, either) for either in USUAL_PORTS), axis=1).any(axis=1)
+    every = np.any([may_speak(t, either) for either in USUAL_PORTS], axis=0)
     return tuple(
         gap.given(where=_Where((rows & every).sum(), every.sum())) for gap, rows in causes if (rows & own).any()
     )

@@ -1,19 +1,25 @@
 """What trouble on some connections cost the applications, in numbers."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.derived import derived
 from pcapflow.analysis.matching import clock_offset_ns, counterparts
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
+from pcapflow.analysis.slices import Slice, distinct, reduced, whole
 from pcapflow.analysis.spans import Axis, reaching
-from pcapflow.analysis.storage import send_of
+from pcapflow.analysis.storage import places, send_of
 from pcapflow.analysis.waits import with_known_fate
-from pcapflow.columns.wire import Array
+from pcapflow.analysis.weights import last_ns
+from pcapflow.model.arrays import Array
 from pcapflow.model.ids import Connection
 from pcapflow.model.merging import Earliest, Record
 from pcapflow.model.metrics import Distinct, Largest, Total, longest
@@ -76,121 +82,160 @@ class Harm(Record):
 
 def harm_on(
     t: Tables,
-    onsets: pd.Series,
+    streams: Any,
+    since_ns: Any,
     others: tuple[Tables, ...] = (),
     until_ns: int | None = None,
-    spells: pd.DataFrame | None = None,
+    spells: tuple[Array, Array] | None = None,
 ) -> Harm:
-    """`onsets` holds, for each troubled stream, when its trouble began. The streams may lead to brokers or bookies.
+    """Each stream's trouble began at the earliest of its `since_ns`. The streams may lead to brokers or bookies.
 
     So that what another fault did on the same streams is left out, give `until_ns` if the trouble ended, and `spells`
-    (two columns: starts and ends) if it came and went.
+    (starts and ends) if it came and went.
     """
+    streams, since_ns = np.asarray(streams, np.int64), np.asarray(since_ns, np.int64)
     for other in () if len(t.sends) else others:
-        streams = counterparts(t, other)[onsets.index]
-        if len(other.sends) and (streams >= 0).any():
+        there = counterparts(t, other)[streams]
+        if len(other.sends) and (there >= 0).any():
             # That capture point sees the publishes, and this one does not.
             offset_ns = clock_offset_ns(t, other) or 0
-            there = (onsets + offset_ns).set_axis(streams)[streams >= 0]
-            harm = harm_on(
-                other, there, (), until_ns and until_ns + offset_ns, None if spells is None else spells + offset_ns
-            )
+            spells = spells and (spells[0] + offset_ns, spells[1] + offset_ns)
+            until_ns = until_ns and until_ns + offset_ns
+            harm = harm_on(other, there[there >= 0], since_ns[there >= 0] + offset_ns, (), until_ns, spells)
             return replace(harm, end_ns=harm.end_ns - offset_ns)
     # On a proxy, the frames are those of the client's leg.
-    onsets = onsets.groupby(t.connections["relays"].fillna(t.connections["stream"])[onsets.index].to_numpy(int)).min()
-    calls = _mostly_within(t, _suffering(t, bookie_calls(t), onsets, until_ns), spells)
-    sent = publishes(t)
-    rows = np.union1d(_mostly_within(t, _suffering(t, sent, onsets, until_ns), spells).index, send_of(t, calls))
-    rows = np.union1d(rows, _queued_behind(t, calls, until_ns))
-    hit = outcomes(t, with_known_fate(t, sent.loc[rows[rows >= 0]]))
-    cut_off = _cut_off(t, onsets.drop(_served_after(t, until_ns), errors="ignore"))
-    ends = (hit["time_ns"] + (hit["waited_s"] * 1e9).astype("int64"), cut_off["back_ns"].dropna(), onsets)
+    relays = whole(t, "connections")[streams]["relays"]
+    onsets = _Onsets(*reduced(np.minimum, np.where(relays < 0, streams, relays), since_ns))
+    calls, sent = (_suffering(t, source, onsets, until_ns, spells) for source in (bookie_calls, publishes))
+    behind = send_of(t, calls)
+    rows = distinct(np.concatenate((sent["Index"], behind, _queued_behind(t, calls, behind, until_ns))))
+    hit = outcomes(t, with_known_fate(t, whole(t, publishes)[rows[rows >= 0]]).rows)
+    cut_off = _cut_off(t, onsets, until_ns)
+    ends = (last_ns(hit) + (hit["waited_s"] * 1e9).astype(np.int64), cut_off["back_ns"], onsets.times_ns)
     return Harm(
         Publishes.of(t, hit),
         _reconnects(cut_off) if len(cut_off) else None,
         _bookie_waits(t, calls) if len(calls) else None,
-        tuple(sorted({*hit["topic"].dropna(), *cut_off["topic"].dropna()})),
+        tuple(sorted({*hit["topic"], *cut_off["topic"]} - {None})),
         connections(t, hit["stream"]),
-        bool(calls["wait_s"].isna().any()) and not _sees_publishes(t),
-        max(int(moments.max()) for moments in ends if len(moments)),
+        bool(np.isnan(calls["wait_s"]).any()) and not _sees_publishes(t),
+        int(np.concatenate(ends).max()),
     )
 
 
-def _suffering(t: Tables, requests: pd.DataFrame, onsets: pd.Series, last_ns: int | None) -> pd.DataFrame:
-    """Requests on those streams that were open at or after the onset, and waited long or for ever."""
-    own = requests[requests["stream"].isin(onsets.index) & ~(requests["wait_s"] < SLOW_S)]
-    own = with_known_fate(t, own[own["time_ns"] <= (last_ns or t.end_ns)])
+@dataclass(frozen=True)
+class _Onsets:
+    streams: Array  # in order
+    times_ns: Array
+
+    def of(self, rows: Slice) -> Array:
+        times_ns: Array = self.times_ns[self.streams.searchsorted(rows["stream"])]
+        return times_ns
+
+
+@derived
+def _held_up(t: Tables, source: Callable[[Tables], pd.DataFrame]) -> Slice:
+    """Requests that waited long or for ever, with `lasted_s` and `until_ns`. Of a wait in vain, its start counts."""
+    requests = source(t)
+    own = with_known_fate(t, requests[~(requests["wait_s"] < SLOW_S)])
     closed_ns = t.connections["closed_ns"].array.take(own["stream"].to_numpy())
     pending = own["wait_s"].isna() & pd.isna(closed_ns) & (own["time_ns"] > t.end_ns - SLOW_S * 1e9)
-    # One that was never answered counts if it was sent within a request's usual time before the onset.
-    until_ns = own["time_ns"] + (own["wait_s"].fillna(SLOW_S) * 1e9).astype("int64")
-    return own[~pending & (until_ns >= onsets.reindex(own["stream"]).to_numpy())]
+    lasted_s = own["wait_s"].fillna(SLOW_S)
+    return Slice(own.assign(lasted_s=lasted_s, until_ns=last_ns(own) + (lasted_s * 1e9).astype("int64"))[~pending])
 
 
-def _mostly_within(t: Tables, requests: pd.DataFrame, spells: pd.DataFrame | None) -> pd.DataFrame:
-    """Those that spent at least half of their wait in the spells. Of a wait in vain, its beginning counts."""
-    if spells is None:
-        return requests
-    axis, wait_s = Axis(t.start_ns), requests["wait_s"].fillna(SLOW_S)
-    troubled = reaching(1, *(axis.place(0, spells[column]) for column in spells))
-    until_ns = requests["time_ns"] + (wait_s * 1e9).astype("int64")
-    return requests[2 * troubled.seconds_within(axis.place(0, requests["time_ns"]), axis.place(0, until_ns)) >= wait_s]
+def _suffering(
+    t: Tables,
+    source: Callable[[Tables], pd.DataFrame],
+    onsets: _Onsets,
+    end_ns: int | None,
+    spells: tuple[Array, Array] | None,
+) -> Slice:
+    """Those held up on these streams that were open at or after the onset, and for half of their wait in the spells."""
+    own = _held_up(t, source).having("stream", onsets.streams)
+    own = own[(own["time_ns"] <= (end_ns or t.end_ns)) & (own["until_ns"] >= onsets.of(own))]
+    if spells is None or not len(own):
+        return own
+    axis = Axis(t.start_ns)
+    troubled = reaching(1, *(axis.place(0, moments) for moments in spells))
+    within_s = troubled.seconds_within(axis.place(0, own["time_ns"]), axis.place(0, own["until_ns"]))
+    return own[2 * within_s >= own["lasted_s"] + own["span_ns"] / 1e9]
 
 
-def _queued_behind(t: Tables, calls: pd.DataFrame, until_ns: int | None) -> pd.Index:
+@derived
+def _behind_late_receipts(t: Tables) -> Slice:
+    """The calls to bookies that `send_of` may tie to a publish whose receipt came late."""
+    sent, calls = publishes(t), bookie_calls(t)
+    if (late := sent[sent["wait_s"] >= SLOW_S]).empty:
+        return Slice(calls[:0])
+    return Slice(calls[calls["checksum"].isin(late["checksum"].dropna()) | pd.Index(places(calls)).isin(places(late))])
+
+
+def _queued_behind(t: Tables, calls: Slice, behind: Array, until_ns: int | None) -> Array:
     """A ledger's entries are confirmed in order, so an add that hangs holds up the publishes after it."""
-    hung, adds = calls[calls["operation"] == "ADD_ENTRY"], bookie_calls(t)
-    if hung.empty:
-        return hung.index
-    first = publishes(t).reindex(send_of(t, hung))
+    adds, sent = calls["operation"] == "ADD_ENTRY", whole(t, publishes)
+    if not adds.any() or not len(_behind_late_receipts(t)):
+        return behind[:0]
+    hung, first = calls[adds], sent[behind[adds & (behind >= 0)]]
     # Once the publishes of the hung adds are confirmed, nothing is queued behind them.
-    freed_ns = (first["time_ns"] + first["wait_s"] * 1e9).fillna(t.end_ns).max()
-    later = adds[
-        adds["ledger"].isin(hung["ledger"].dropna())
-        & adds["time_ns"].between(hung["time_ns"].min(), min(freed_ns, until_ns or t.end_ns))
-    ]
-    rows = send_of(t, later)
-    sent = publishes(t).loc[rows[rows >= 0]]
-    return sent.index[sent["wait_s"] >= SLOW_S]
+    confirmed_ns = np.append(first["time_ns"] + first["wait_s"] * 1e9, np.full(len(hung) - len(first), np.nan))
+    freed_ns = min(np.where(np.isnan(confirmed_ns), t.end_ns, confirmed_ns).max(), until_ns or t.end_ns)
+    later = _behind_late_receipts(t).having("ledger", hung["ledger"][hung["ledger"] != -1])
+    rows = send_of(t, later[(later["time_ns"] >= hung["time_ns"].min()) & (later["time_ns"] <= freed_ns)])
+    queued = sent[rows[rows >= 0]]
+    return queued[queued["wait_s"] >= SLOW_S].rows
 
 
-def _served_after(t: Tables, until_ns: int | None) -> Array:
-    """The streams that outlived the trouble. What was held up may still arrive just after it."""
-    last_ns = until_ns + round(SLOW_S * 1e9) if until_ns else t.end_ns
-    return np.concatenate([f["stream"][f["time_ns"] > last_ns].unique() for f in (t.receipts, t.deliveries)])
+@derived
+def _last_served_ns(t: Tables) -> Array:
+    """For each stream, its last receipt or delivery, or 0."""
+    served_ns = np.zeros(len(t.connections), np.int64)
+    for frames in (t.receipts, t.deliveries):
+        np.maximum.at(served_ns, frames["stream"].to_numpy(), frames["time_ns"].to_numpy())
+    return served_ns
 
 
-def _cut_off(t: Tables, onsets: pd.Series) -> pd.DataFrame:
-    """Sessions that were open on those streams and did not outlive the trouble, with when each came `back_ns`."""
+@derived
+def _followed(t: Tables) -> Slice:
+    """Sessions whose producer or consumer came back, with its `role` and `back_ns`."""
     parts = []
     for role, sessions in (("producer", producer_sessions(t)), ("consumer", consumer_sessions(t))):
         following = sessions.astype({"time_ns": "Int64"}).groupby(["host", "label", "topic"])["time_ns"].shift(-1)
-        own = sessions.assign(role=role, back_ns=following).join(onsets.rename("onset_ns"), on="stream", how="inner")
-        # A client that is reset first is back a moment before the server learns of it.
-        came_back = (own["back_ns"] >= own["onset_ns"] - round(SLOW_S * 1e9)).fillna(False)
-        parts.append(own[came_back & (own["end_ns"] >= own[["onset_ns", "back_ns"]].min(axis=1))])
-    return pd.concat(part[["role", "label", "topic", "onset_ns", "back_ns"]] for part in parts)
+        parts.append(sessions[["stream", "label", "topic", "end_ns"]].assign(role=role, back_ns=following))
+    return Slice(pd.concat(parts).dropna(subset="back_ns"))
 
 
-def _reconnects(cut_off: pd.DataFrame) -> _Reconnects:
+def _cut_off(t: Tables, onsets: _Onsets, until_ns: int | None) -> Slice:
+    """Sessions that were open on those streams and did not outlive the trouble."""
+    # What was held up may still arrive just after it.
+    over_ns = until_ns + round(SLOW_S * 1e9) if until_ns else t.end_ns
+    own = _followed(t).having("stream", onsets.streams[_last_served_ns(t)[onsets.streams] <= over_ns])
+    onset_ns, back_ns = onsets.of(own), own["back_ns"]
+    # A client that is reset first is back a moment before the server learns of it.
+    came_back = back_ns >= onset_ns - round(SLOW_S * 1e9)
+    return own.assign(onset_ns=onset_ns)[came_back & (own["end_ns"] >= np.minimum(onset_ns, back_ns))]
+
+
+def _reconnects(cut_off: Slice) -> _Reconnects:
     return _Reconnects(
         Distinct.among(cut_off["label"][cut_off["role"] == "producer"]),
         Distinct.among(cut_off["label"][cut_off["role"] == "consumer"]),
-        times=Largest(cut_off.groupby(["role", "label", "topic"], dropna=False).size().max()),
+        times=Largest(max(Counter(zip(cut_off["role"], cut_off["label"], cut_off["topic"], strict=True)).values())),
         away_s=longest((cut_off["back_ns"] - cut_off["onset_ns"]).max() / 1e9),
     )
 
 
+@derived
 def _sees_publishes(t: Tables) -> bool:
     return bool(len(t.sends) and sight(t)["whole"][t.connections["frames"] > 0].all())
 
 
-def _bookie_waits(t: Tables, calls: pd.DataFrame) -> _BookieWaits:
-    never = calls["wait_s"].isna()
+def _bookie_waits(t: Tables, calls: Slice) -> _BookieWaits:
+    never = np.isnan(calls["wait_s"])
     return _BookieWaits(
         Earliest(int(calls["time_ns"].min())),
         unanswered=total(t, calls[never]),
         late=total(t, calls[~never]),
-        longest_s=longest(calls["wait_s"].fillna(0).max()),
+        longest_s=longest(calls["wait_s"][~never].max(initial=0)),
         sees_publishes=_sees_publishes(t),
     )

@@ -10,55 +10,65 @@ LAG_NS = (2 * REQUEST_TIMEOUT_S + 5) * 10**9
 # It can seem to lead, too: a request that suffers was sent a moment before the first packet that shows the cause.
 _LEAD_NS = 5 * 10**9
 
-Link = Callable[[Scope, Scope], bool]
+
+class Reach:
+    """A `Scope` as sets. Each symptom is held against each possible cause, so they are made once."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.start_ns, self.end_ns = scope.start_ns, scope.end_ns
+        self.connections, self.sufferers = set(scope.connections), set(scope.sufferers)
+        self.streams = len(scope.connections)  # A port that is used again counts again.
+        self.servers = {connection.server for connection in scope.connections}
+        self.client_hosts = {connection.client.host for connection in scope.connections}
+        self.server_hosts = {server.host for server in self.servers}
+        self.hosts, self.topics, self.subscriptions = set(scope.hosts), set(scope.topics), set(scope.subscriptions)
 
 
-def most_connections(symptom: Scope, cause: Scope) -> bool:
+Link = Callable[[Reach, Reach], bool]
+
+
+def most_connections(symptom: Reach, cause: Reach) -> bool:
     """Among many, one in common could be chance."""
-    return 2 * len(set(symptom.connections) & set(cause.connections)) > len(symptom.connections)
+    return 2 * len(symptom.connections & cause.connections) > symptom.streams
 
 
-def a_connection(symptom: Scope, cause: Scope) -> bool:
-    return not set(symptom.connections).isdisjoint(cause.connections)
+def a_connection(symptom: Reach, cause: Reach) -> bool:
+    return bool(symptom.connections & cause.connections)
 
 
-def a_server(symptom: Scope, cause: Scope) -> bool:
-    ours, theirs = ({connection.server for connection in scope.connections} for scope in (symptom, cause))
-    return not ours.isdisjoint(theirs)
+def a_server(symptom: Reach, cause: Reach) -> bool:
+    return bool(symptom.servers & cause.servers)
 
 
-def its_client_is_down(symptom: Scope, cause: Scope) -> bool:
+def its_client_is_down(symptom: Reach, cause: Reach) -> bool:
     """The symptom's client is the server that failed. One that names sufferers was alive to have them, unless it
     comes as a long failure ends."""
-    clients = {connection.client.host for connection in symptom.connections}
-    servers = {connection.server.host for connection in cause.connections}
+    is_its_server = symptom.client_hosts <= cause.server_hosts
     at_its_end = cause.start_ns + _LEAD_NS < symptom.start_ns <= cause.end_ns + _LEAD_NS
-    return a_connection(symptom, cause) or (clients <= servers and (at_its_end or not symptom.sufferers))
+    return a_connection(symptom, cause) or (is_its_server and (at_its_end or not symptom.sufferers))
 
 
-def a_topic(symptom: Scope, cause: Scope) -> bool:
+def a_topic(symptom: Reach, cause: Reach) -> bool:
     """Where a late start hides the topics' names, the producers' connections stand in."""
-    return (
-        not set(symptom.topics).isdisjoint(cause.topics) or a_connection(symptom, cause) or a_sufferer(symptom, cause)
-    )
+    return bool(symptom.topics & cause.topics) or a_connection(symptom, cause) or a_sufferer(symptom, cause)
 
 
-def a_sufferer(symptom: Scope, cause: Scope) -> bool:
-    return not set(symptom.connections).isdisjoint(cause.sufferers)
+def a_sufferer(symptom: Reach, cause: Reach) -> bool:
+    return bool(symptom.connections & cause.sufferers)
 
 
-def most_suffered(symptom: Scope, cause: Scope) -> bool:
-    return 2 * len(set(symptom.connections) & set(cause.sufferers)) > len(symptom.connections)
+def most_suffered(symptom: Reach, cause: Reach) -> bool:
+    return 2 * len(symptom.connections & cause.sufferers) > symptom.streams
 
 
-def a_subscription(symptom: Scope, cause: Scope) -> bool:
-    return not set(symptom.subscriptions).isdisjoint(cause.subscriptions)
+def a_subscription(symptom: Reach, cause: Reach) -> bool:
+    return bool(symptom.subscriptions & cause.subscriptions)
 
 
 def during(link: Link, *rules: str) -> dict[str, Link]:
     """The symptom begins while the cause lasts, or soon after."""
 
-    def linked(symptom: Scope, cause: Scope) -> bool:
+    def linked(symptom: Reach, cause: Reach) -> bool:
         return cause.start_ns - _LEAD_NS <= symptom.start_ns <= cause.end_ns + LAG_NS and link(symptom, cause)
 
     return dict.fromkeys(rules, linked)

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.publishes import publishes
-from pcapflow.analysis.requests import bookie_calls, ids
+from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.sessions import producer_sessions
-from pcapflow.columns.wire import Array, mix
+from pcapflow.analysis.slices import AnyRows, Slice, among, as_slice, by_key, reduced, together, whole
+from pcapflow.model.arrays import Array, mix
 from pcapflow.model.merging import Mergeable, Names
 from pcapflow.model.metrics import Largest, Metric, Total
 from pcapflow.model.text import printable
@@ -23,26 +24,38 @@ from pcapflow.rules.parts import first_row, total
 SLOW_S = 1.0
 # The worst topics get a line each, and the rest one line together.
 _MAX_TOPICS = 4
+_KEPT = ("identity", "time_ns", "unconfirmed", "waited_s", "copies", "ended", "topic", "label")
 
 
-def _identity(sent: pd.DataFrame) -> Array:
+def _identity(sent: Slice) -> Array:
     """The same for each sending of an entry, at any capture point. Without a checksum, its producer has to tell."""
-    checksum = ids(sent["checksum"])
-    producer = np.where(sent["checksum"].isna(), sent["producer_id"], -1)
-    return mix(checksum, sent["sequence_id"], producer)
+    checksum = sent["checksum"]
+    return mix(checksum, sent["sequence_id"], np.where(checksum == -1, sent["producer_id"], -1))
 
 
-def outcomes(t: Tables, hit: pd.DataFrame) -> pd.DataFrame:
-    """One row an entry, however often it was sent: `waited_s` runs to its first receipt, or its producer's end."""
-    sent = publishes(t)
-    copies = sent[sent["checksum"].isin(hit["checksum"].dropna()) | sent.index.isin(hit.index)]
-    receipt_ns = (copies["time_ns"] - t.start_ns) + copies["wait_s"] * 1e9
-    summary = receipt_ns.groupby(_identity(copies)).agg(receipt_ns="min", copies="size")
-    hit = hit.assign(identity=_identity(hit)).drop_duplicates("identity").join(summary, on="identity")
-    hit = hit.join(producer_sessions(t)[["topic", "label", "ended", "end_ns"]], on="session")
-    until_ns = hit["receipt_ns"].fillna(hit["end_ns"] - t.start_ns)
-    waited_s = ((until_ns - (hit["time_ns"] - t.start_ns)) / 1e9).clip(lower=0)
-    return hit.assign(unconfirmed=hit["receipt_ns"].isna(), waited_s=waited_s)
+def outcomes(t: Tables, rows: Any) -> Slice:
+    """Those rows of `publishes`, but each entry once, however often it was sent.
+
+    `waited_s` runs to its first receipt, or its producer's end.
+    """
+    sent = whole(t, publishes)
+    hit = sent[np.asarray(rows)]
+    checksum = hit["checksum"]
+    copies = together([sent.having("checksum", checksum[checksum != -1]), hit[checksum == -1]]) if len(hit) else hit
+    identity, of_copy = _identity(hit), _identity(copies)
+    firsts = np.sort(np.unique(identity, return_index=True)[1])
+    hit, identity = hit[firsts], identity[firsts]
+    known, first_ns = reduced(np.fmin, of_copy, (copies["time_ns"] - t.start_ns) + copies["wait_s"] * 1e9)
+    at, producers = known.searchsorted(identity), whole(t, producer_sessions)[hit["session"]]
+    unconfirmed = np.isnan(first_ns[at])
+    until_ns = np.where(unconfirmed, producers["end_ns"] - t.start_ns, first_ns[at])
+    return hit.assign(
+        **{name: producers[name] for name in ("topic", "label", "ended")},
+        identity=identity,
+        copies=np.bincount(known.searchsorted(of_copy))[at],
+        unconfirmed=unconfirmed,
+        waited_s=np.maximum((until_ns - (hit["time_ns"] - t.start_ns)) / 1e9, 0),
+    )
 
 
 @derived
@@ -54,38 +67,47 @@ def _published(t: Tables) -> Total:
 class Publishes(Mergeable):
     """Entries that were held up. Each is known by its content, so it counts once wherever it was seen."""
 
-    entries: pd.DataFrame
+    entries: dict[str, Array]  # columns, with nulls as in a `Slice`
     stored_on: Names[str]  # the bookies that took entries which got no receipt
     published: Total  # all messages, held up or not
 
     @classmethod
-    def of(cls, t: Tables, hit: pd.DataFrame) -> Self:
+    def of(cls, t: Tables, hit: AnyRows) -> Self:
         """From `outcomes`."""
-        calls, lost = bookie_calls(t), hit["checksum"][hit["unconfirmed"]].dropna()
-        stored = calls[calls["checksum"].isin(lost) & (calls["status"] == "EOK")]
-        places = stored.drop_duplicates("checksum").set_index("checksum")[["ledger", "entry"]]
-        kept = ["identity", "time_ns", "messages", "unconfirmed", "waited_s", "copies", "ended", "topic", "label"]
-        entries = hit[[*kept, "checksum"]].join(places, on="checksum").astype({"topic": "str", "label": "str"})
-        return cls(entries.reset_index(drop=True), Names(stored["bookie"].unique()), _published(t))
+        hit = as_slice(hit)
+        entries = {name: hit[name] for name in _KEPT} | {"messages": np.maximum(hit["messages"], 0)}
+        entries |= {name: np.full(len(hit), -1) for name in ("ledger", "entry")}
+        checksum, bookies = hit["checksum"], Names[str]()
+        if len(lost := checksum[hit["unconfirmed"] & (checksum != -1)]):
+            stored = whole(t, bookie_calls).having("checksum", lost)
+            stored = stored[stored["status"] == "EOK"]
+            known, firsts = np.unique(stored["checksum"], return_index=True)
+            kept, bookies = among(checksum, known), Names(stored["bookie"].tolist())
+            for name in ("ledger", "entry"):
+                entries[name][kept] = stored[firsts[known.searchsorted(checksum[kept])]][name]
+        return cls(entries, bookies, _published(t))
 
     @classmethod
     def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
         """Where two points disagree on an entry, the worse fate stands."""
-        every = pd.concat(part.entries for part in parts)
+        every = pd.DataFrame({name: np.concatenate([p.entries[name] for p in parts]) for name in parts[0].entries})
+        places = every[["ledger", "entry"]].astype("Int64")
+        every = every.assign(**places.mask(places == -1))
         worst_first = every.sort_values(["unconfirmed", "waited_s"], ascending=False, kind="stable")
+        once = Slice(worst_first.groupby("identity", as_index=False, sort=False).first())
         return cls(
-            worst_first.groupby("identity", as_index=False, sort=False).first(),
+            {name: once[name] for name in every},
             Names.merged([part.stored_on for part in parts], overlapping),
             Total.merged([part.published for part in parts], overlapping=True),
         )
 
     @property
-    def _lost(self) -> pd.DataFrame:
-        return self.entries[self.entries["unconfirmed"]]
+    def _lost(self) -> Slice:
+        return Slice(self.entries)[self.entries["unconfirmed"]]
 
     @property
-    def _late(self) -> pd.DataFrame:
-        return self.entries[~self.entries["unconfirmed"] & (self.entries["waited_s"] >= SLOW_S)]
+    def _late(self) -> Slice:
+        return Slice(self.entries)[~self.entries["unconfirmed"] & (self.entries["waited_s"] >= SLOW_S)]
 
     @property
     def unconfirmed(self) -> Metric:
@@ -101,21 +123,25 @@ class Publishes(Mergeable):
         return "\n".join((*self._of_the_lost(), *self._of_the_late(), *self._of_the_resent()))
 
     def _of_the_lost(self) -> Iterator[str]:
-        if (lost := self._lost).empty:
+        if not len(lost := self._lost):
             return
         yield (
             f"{self.unconfirmed} of the {self.published.of('message')} captured got no receipt, from "
             f"{clock(lost['time_ns'].min())} UTC on."
         )
-        names = lost["topic"].fillna("producer " + lost["label"])
-        topics = lost.sort_values("waited_s", ascending=False, kind="stable").groupby(names, sort=False)
-        for _, (name, own) in zip(range(_MAX_TOPICS), topics, strict=False):
+        lost = lost.sorted_by(-lost["waited_s"])
+        names = lost["topic"]
+        unnamed = pd.isna(names)
+        names[unnamed] = "producer " + lost["label"][unnamed]
+        topics = list(dict.fromkeys(names.tolist()))
+        for name in topics[:_MAX_TOPICS]:
+            own = lost[names == name]
             worst, messages = first_row(own), count(own["messages"].sum(), "message")
             until = "the producer closed" if worst.ended else "the capture ended"
             yield f"  {printable(name)}  {messages}, {seconds(worst.waited_s)} until {until}"
         if len(topics) > _MAX_TOPICS:
             yield f"  and {len(topics) - _MAX_TOPICS:,} more"
-        stored = lost.dropna(subset="entry")
+        stored = lost[lost["entry"] != -1]
         if kept := stored["messages"].sum():
             which = f"all {kept:,}" if kept == self.unconfirmed.value > 1 else f"{kept:,} of them"
             bookies = f"{'Bookies' if len(self.stored_on) > 1 else 'Bookie'} {listing(sorted(self.stored_on))}"
@@ -123,7 +149,7 @@ class Publishes(Mergeable):
 
     def _of_the_late(self) -> Iterator[str]:
         if len(late := self._late):
-            topics = sorted(set(late["topic"].dropna()))
+            topics = sorted(set(late["topic"]) - {None})
             named = printable(listing(topics)) if len(topics) < 3 else count(len(topics), "topic")
             yield (
                 f"From {clock(late['time_ns'].min())} UTC, {self.delayed.of('message')} waited up to "
@@ -138,6 +164,7 @@ class Publishes(Mergeable):
             )
 
 
-def _id_ranges(entries: pd.DataFrame) -> str:
-    spans = entries.groupby("ledger")["entry"].agg(["min", "max"])
-    return listing((f"{n}:{a}" if a == b else f"{n}:{a} to {n}:{b}" for n, a, b in spans.itertuples()), most=3)
+def _id_ranges(entries: Slice) -> str:
+    lowest, highest = (by_key(how, entries["ledger"], entries["entry"]) for how in (np.minimum, np.maximum))
+    spans = ((n, a, highest[n]) for n, a in lowest.items())
+    return listing((f"{n}:{a}" if a == b else f"{n}:{a} to {n}:{b}" for n, a, b in spans), most=3)

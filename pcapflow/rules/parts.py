@@ -1,13 +1,16 @@
 """Build the parts of a result from rows of the tables."""
 
-from collections.abc import Iterable
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.senders import sent_by_client, was_answered
+from pcapflow.analysis.slices import AnyRows, as_slice, distinct, reduced, whole
+from pcapflow.analysis.weights import weights
 from pcapflow.model.finding import Evidence, Scope, Series
 from pcapflow.model.ids import Connection, Endpoint, SubscriptionId
 from pcapflow.model.merging import Names
@@ -16,6 +19,7 @@ from pcapflow.pipeline.tables import Tables
 
 # A chart gains nothing from more points.
 _MAX_POINTS = 200
+_STRETCHES = _MAX_POINTS // 3
 
 
 def cite(t: Tables, row: Any, note: str, follow: bool = False) -> Evidence:
@@ -32,27 +36,27 @@ def cite_packet(t: Tables, stream: Any, serial: Any, time_ns: Any, note: str, fo
     )
 
 
-def first_row(table: Any) -> Any:
-    """A table's first row, as a named tuple. A row taken with `iloc` can turn nanoseconds into floats."""
-    return next(table.iloc[:1].itertuples())
+def first_row(table: AnyRows) -> Any:
+    """A row taken with `iloc` can turn nanoseconds into floats."""
+    return as_slice(table).row(0)
 
 
-def last_row(table: Any) -> Any:
-    return first_row(table.iloc[-1:])
+def last_row(table: AnyRows) -> Any:
+    return as_slice(table).row(-1)
 
 
 @derived
-def _ends(t: Tables) -> tuple[list[str], list[str]]:
-    return t.connections["client"].tolist(), t.connections["server"].tolist()
+def _connection_of(t: Tables) -> Callable[[int], Connection]:
+    clients, servers = (whole(t, "connections")[side].tolist() for side in ("client", "server"))
+    return functools.cache(lambda stream: Connection(Endpoint.parse(clients[stream]), Endpoint.parse(servers[stream])))
 
 
 def connection(t: Tables, stream: Any) -> Connection:
-    clients, servers = _ends(t)
-    return Connection(Endpoint.parse(clients[int(stream)]), Endpoint.parse(servers[int(stream)]))
+    return _connection_of(t)(int(stream))
 
 
 def connections(t: Tables, streams: Iterable[Any]) -> tuple[Connection, ...]:
-    return tuple(connection(t, stream) for stream in np.unique(np.fromiter(streams, np.int64)).tolist())
+    return tuple(map(_connection_of(t), distinct(streams).tolist()))
 
 
 def endpoints(*columns: Iterable[str]) -> Names[Endpoint]:
@@ -62,17 +66,17 @@ def endpoints(*columns: Iterable[str]) -> Names[Endpoint]:
 
 def connection_count(t: Tables, streams: Iterable[Any]) -> Distinct:
     """A port that is used again counts again."""
-    distinct = np.unique(np.fromiter(streams, np.int64))
-    ends = pd.Series([connection(t, stream) for stream in distinct.tolist()], dtype=object)
-    return Distinct.among(zip(ends, ends.groupby(ends, sort=False).cumcount().tolist(), strict=True))
+    uses = Counter(connections(t, streams))
+    return Distinct.among((ends, use) for ends, times in uses.items() for use in range(times))
 
 
-def total(t: Tables, rows: pd.DataFrame, column: str = "", unit: Unit = Unit.COUNT, at_least: bool = False) -> Total:
-    """The sum of that column, or else the number of rows. They need a `stream`."""
-    weights = rows[column] if column else pd.Series(1, rows.index)
+def total(t: Tables, rows: AnyRows, column: str = "", unit: Unit = Unit.COUNT, at_least: bool = False) -> Total:
+    """The sum of that column, or else the number of rows that these stand for. They need a `stream`."""
+    rows = as_slice(rows)
+    amounts = np.fmax(rows[column], 0.0) if column else weights(rows)  # Nulls count nothing.
+    streams, sums = reduced(np.add, rows["stream"], amounts)
     by_connection: dict[Connection, float] = {}
-    for stream, number in weights.groupby(rows["stream"].to_numpy()).sum().items():
-        ends = connection(t, stream)
+    for ends, number in zip(connections(t, streams), sums.tolist(), strict=True):
         by_connection[ends] = by_connection.get(ends, 0) + int(number)
     return Total.over(by_connection, unit, bool(at_least))
 
@@ -87,13 +91,13 @@ def scope(
     sufferers: Iterable[Connection] = (),
 ) -> Scope:
     """Hosts and connections are those of `streams`. Null topics are left out."""
-    distinct = np.unique(np.fromiter(streams, np.int64))
-    ends = connections(t, distinct)
+    streams = distinct(streams)
+    ends = connections(t, streams)
     hosts = {end.host for own in ends for end in (own.client, own.server)}
     return Scope(
         int(start_ns),
         int(end_ns),
-        hosts=tuple(sorted({*hosts, *t.connections["real_client_host"].take(distinct).dropna()})),
+        hosts=tuple(sorted({*hosts, *filter(None, whole(t, "connections")[streams]["real_client_host"])})),
         connections=ends,
         sufferers=tuple(dict.fromkeys(sufferers)),
         topics=tuple(sorted({topic for topic in topics if isinstance(topic, str)})),
@@ -107,7 +111,10 @@ def series(name: str, x: Any, y: Any) -> Series:
     known = np.isfinite(ys)
     xs, ys = xs[known], ys[known]
     if len(ys) > _MAX_POINTS:
-        stretches = np.array_split(np.arange(len(ys)), _MAX_POINTS // 3)
-        rows = np.union1d([0], [own[[ys[own].argmin(), ys[own].argmax(), -1]] for own in stretches])
+        size, longer = divmod(len(ys), _STRETCHES)
+        edges = np.arange(_STRETCHES + 1) * size + np.minimum(np.arange(_STRETCHES + 1), longer)
+        stretches = np.minimum(edges[:-1, None] + np.arange(size + 1), edges[1:, None] - 1)
+        lowest, highest = edges[:-1] + ys[stretches].argmin(axis=1), edges[:-1] + ys[stretches].argmax(axis=1)
+        rows = distinct(np.concatenate(([0], lowest, highest, edges[1:] - 1)))
         xs, ys = xs[rows], ys[rows]
     return Series(name, tuple((xs.round(3) if xs.dtype.kind == "f" else xs).tolist()), tuple(ys.round(4).tolist()))

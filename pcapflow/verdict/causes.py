@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pcapflow.rules.catalog import all_rules
-from pcapflow.rules.links import Link, most_suffered
+from pcapflow.rules.links import Link, Reach, most_suffered
 from pcapflow.rules.result import Result
 from pcapflow.verdict.judgement import Judgement
 
@@ -43,11 +43,12 @@ def linked_sightings(judgements: list[Judgement]) -> list[Sighting]:
         for rule, results in point.results.items():
             by_rule[rule] += (Sighting(rule, result, point) for result in results)
     every = [sighting for own in by_rule.values() for sighting in own]
+    reach = {one: Reach(one.result.scope) for one in every}
     for symptom in every:
-        scope = symptom.result.scope
+        scope = reach[symptom]
         links = possible_causes().get(symptom.rule, {})
-        linked = (cause for rule, link in links.items() for cause in by_rule[rule] if link(scope, cause.result.scope))
+        linked = (cause for rule, link in links.items() for cause in by_rule[rule] if link(scope, reach[cause]))
         candidates = (cause for cause in linked if symptom not in cause.lineage())
         # Of two faults at once, the one that is seen to hold these connections up explains them.
-        symptom.cause = max(candidates, key=lambda cause: most_suffered(scope, cause.result.scope), default=None)
+        symptom.cause = max(candidates, key=lambda cause: most_suffered(scope, reach[cause]), default=None)
     return every

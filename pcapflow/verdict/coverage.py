@@ -3,14 +3,17 @@
 import itertools
 from collections import Counter
 from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.peers import peers
-from pcapflow.analysis.sessions import deliveries, producer_of, producer_sessions
-from pcapflow.analysis.tcp_events import events
+from pcapflow.analysis.sessions import producer_sessions
+from pcapflow.analysis.tcp_events import events, halves
+from pcapflow.analysis.weights import counts, has_next
+from pcapflow.model.arrays import Array
 from pcapflow.model.coverage import Coverage, PathSeen
 from pcapflow.model.selection import whole_topic
 from pcapflow.pipeline.tables import Tables
@@ -21,10 +24,12 @@ _MOST = 500
 
 
 def coverage(t: Tables, others: tuple[Tables, ...]) -> Coverage:
-    busiest = _paths(t, others).sort_values("packets", ascending=False, kind="stable")
+    packets = np.bincount(paths(t)["path"], t.connections["packets"])
+    busiest = np.argsort(-packets, kind="stable")[: _MOST + 1]
+    figures = _paths(t, others, paths(t)["path"].isin(busiest).to_numpy()).loc[busiest]
     seen = [
         PathSeen(host, server, _known(longest), _known(survived), int(probes), _known(probe_s), _known(ping_s))
-        for (host, server), _, longest, survived, probes, probe_s, ping_s in busiest.head(_MOST + 1).itertuples()
+        for _, host, server, longest, survived, probes, probe_s, ping_s in figures.itertuples()
     ]
     return _of_the_busiest(seen, [_hosts(t), *_entries(t)], complete=True)
 
@@ -35,11 +40,11 @@ def combined_coverage(parts: list[Coverage]) -> Coverage:
     # Each point's busiest come first.
     for path in filter(None, itertools.chain(*itertools.zip_longest(*(part.paths for part in parts)))):
         by_path.setdefault((path.client_host, path.server), []).append(path)
-    counts = [Counter[str]() for _ in range(3)]
+    sums = [Counter[str]() for _ in range(3)]
     for part in parts:
-        for largest, own in zip(counts, (part.hosts, part.topics, part.subscriptions), strict=True):
+        for largest, own in zip(sums, (part.hosts, part.topics, part.subscriptions), strict=True):
             largest.update({name: max(number - largest[name], 0) for name, number in own.items()})
-    return _of_the_busiest(list(map(_largest, by_path.values())), counts, all(part.complete for part in parts))
+    return _of_the_busiest(list(map(_largest, by_path.values())), sums, all(part.complete for part in parts))
 
 
 def _largest(views: list[PathSeen]) -> PathSeen:
@@ -47,9 +52,9 @@ def _largest(views: list[PathSeen]) -> PathSeen:
     return replace(views[0], **{name: max(values) for name, values in known.items() if values})
 
 
-def _of_the_busiest(paths: list[PathSeen], counts: list[Counter[str]], complete: bool) -> Coverage:
-    hosts, topics, subscriptions = (dict(own.most_common(_MOST)) for own in counts)
-    complete &= max(len(paths), *map(len, counts)) <= _MOST
+def _of_the_busiest(paths: list[PathSeen], sums: list[Counter[str]], complete: bool) -> Coverage:
+    hosts, topics, subscriptions = (dict(own.most_common(_MOST)) for own in sums)
+    complete &= max(len(paths), *map(len, sums)) <= _MOST
     return Coverage(tuple(paths[:_MOST]), hosts, topics, subscriptions, complete)
 
 
@@ -60,7 +65,7 @@ def _known(seconds: float) -> float | None:
 def _hosts(t: Tables) -> Counter[str]:
     sent: Counter[str] = Counter()
     for side in ("client", "server"):
-        spoke = t.connections[t.connections[f"{side}_packets"] > 0]
+        spoke = t.connections[[f"{side}_host", f"{side}_segments"]][t.connections[f"{side}_packets"] > 0]
         sent.update(spoke.groupby(f"{side}_host")[f"{side}_segments"].sum().to_dict())
     return sent
 
@@ -68,8 +73,8 @@ def _hosts(t: Tables) -> Counter[str]:
 def _entries(t: Tables) -> tuple[Counter[str], Counter[str]]:
     topics: Counter[str] = Counter()
     producers, consumers = producer_sessions(t), peers(t)
-    sent = pd.Series(np.bincount(producer_of(t, t.sends), minlength=len(producers)))
-    got = pd.Series(np.bincount(deliveries(t)["session"], minlength=len(consumers)))
+    sent = pd.Series(counts(t.sends["session"], t.sends, len(producers)))
+    got = pd.Series(counts(t.deliveries["session"], t.deliveries, len(consumers)))
     for entries, sessions in ((sent, producers), (got, consumers)):
         for topic, number in entries.groupby(sessions["topic"]).sum().to_dict().items():
             topics[whole_topic(topic)] += number
@@ -77,26 +82,33 @@ def _entries(t: Tables) -> tuple[Counter[str], Counter[str]]:
     return topics, Counter(got.groupby(names).sum().to_dict())
 
 
-def _paths(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
-    silences, probes = wakeups(t, others), events(t, "KEEPALIVE")
-    alive = silences[silences["fate"] == "alive"]
+def _paths(t: Tables, others: tuple[Tables, ...], wanted: Array) -> pd.DataFrame:
+    """By `path`, of the `wanted` streams."""
+
+    def own(table: pd.DataFrame, rows: Any, *columns: str) -> pd.DataFrame:
+        return table[["stream", *columns]][wanted[table["stream"]] & rows]
+
+    silences, sent = wakeups(t, others), ("from_client", "time_ns", "weight", "span_ns")
+    alive = own(silences, silences["fate"] == "alive", "idle_s", "breaker", "exact")
+    probes, pings = own(events(t, "KEEPALIVE"), True, *sent), own(t.commands, t.commands["command"] == "PING", *sent)
     # The timer shows in the silence before a probe, unless probes are too frequent to leave one.
     waits_s = alive[(alive["breaker"] == "KEEPALIVE") & alive["exact"]].groupby("stream")["idle_s"].median()
-    by_stream = t.connections[["packets"]].assign(
-        longest=np.fmax(
-            t.connections["max_idle_s"], t.silences.groupby("stream")["idle_s"].max().reindex(t.connections.index)
-        ),
+    longest_s = t.connections["max_idle_s"].to_numpy().copy()
+    np.fmax.at(longest_s, t.silences["stream"].to_numpy(np.intp), t.silences["idle_s"].to_numpy())
+    by_stream = paths(t)[["path", "client_host", "server"]].assign(
+        longest=longest_s,
         survived=alive.groupby("stream")["idle_s"].max(),
-        probes=probes.groupby("stream").size().reindex(t.connections.index, fill_value=0),
+        probes=counts(probes["stream"], probes, len(wanted)),
         probe_interval=waits_s.combine_first(_intervals_s(probes)),
-        ping_interval=_intervals_s(t.commands[t.commands["command"] == "PING"]),
+        ping_interval=_intervals_s(pings),
     )
-    how = {"packets": "sum", "longest": "max", "survived": "max", "probes": "sum"}
+    how = {"client_host": "first", "server": "first", "longest": "max", "survived": "max", "probes": "sum"}
     how |= {"probe_interval": "median", "ping_interval": "median"}
-    return by_stream.groupby([paths(t)["client_host"], paths(t)["server"]]).agg(how)
+    return by_stream[wanted].groupby("path").agg(how)
 
 
 def _intervals_s(rows: pd.DataFrame) -> pd.Series:
     """For each stream, the usual pause of the side that sends these more often."""
-    sides = [rows["stream"], rows["from_client"]]
-    return rows["time_ns"].groupby(sides).diff().groupby(sides).median().groupby(level=0).min() / 1e9
+    sides = halves(rows)
+    usual_ns = (-rows["time_ns"].groupby(sides).diff(-1)).where(has_next(rows, sides)).groupby(sides).median()
+    return usual_ns.groupby(usual_ns.index // 2).min() / 1e9

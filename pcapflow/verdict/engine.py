@@ -2,11 +2,13 @@
 
 import logging
 
+import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.matching import clock_offsets, numbering
 from pcapflow.analysis.paths import hosts_of
 from pcapflow.analysis.returns import named_by_their_return
+from pcapflow.analysis.slices import whole
 from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import Names
@@ -64,7 +66,10 @@ def _run(rule: Rule, t: Tables, case: Case) -> Results:
 
 
 def _numbering(t: Tables, results: list[Result]) -> pd.DataFrame:
-    every = numbering(t)
-    clients = {str(own.client) for result in results for own in (*result.scope.connections, *result.scope.sufferers)}
-    busiest = t.connections["packets"].nlargest(_BUSIEST_CONNECTIONS).index
-    return every[every["client"].isin(clients) | every["stream"].isin(busiest)]
+    c = t.connections
+    clients = {own.client for result in results for own in (*result.scope.connections, *result.scope.sufferers)}
+    wanted = np.zeros(len(c), bool)
+    wanted[c["packets"].nlargest(_BUSIEST_CONNECTIONS).index] = True
+    if names := set(map(str, clients)):
+        wanted |= [client in names for client in whole(t, "connections")["client"]]
+    return numbering(c[wanted])

@@ -69,7 +69,8 @@ class _Grouping:
         self._group_of = {one: _alone(one) for one in sightings}
 
     def groups(self) -> dict[Sighting, _Group]:
-        fixed = [(tie, self._sharing(tie)) for tie in (_Tie.SITE, _Tie.PACKETS)]
+        several_points = len({one.point for one in self._group_of}) > 1
+        fixed = [(tie, self._sharing(tie)) for tie in (_Tie.SITE, _Tie.PACKETS) if tie is _Tie.SITE or several_points]
         # Results that overlap in time choose first. The two ends can notice one fault as late as a symptom does.
         for lag_ns in (0, LAG_NS):
             joined = True

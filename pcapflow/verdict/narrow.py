@@ -48,6 +48,8 @@ def narrowed(report: Report, points: list[Tables]) -> Report:
 
 def _touches(scope: Scope, wanted: Selection, carriers: set[Connection]) -> bool:
     """`carriers` are the connections that carry a selected topic."""
+    if not wanted.hosts and not wanted.topics:
+        return wanted.overlaps(scope.start_ns, scope.end_ns)
     touched = {*scope.connections, *scope.sufferers}
     ends = {end for connection in touched for end in (connection.client, connection.server)}
     ends |= set(map(Endpoint, set(scope.hosts) - {end.host for end in ends}))

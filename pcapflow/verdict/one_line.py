@@ -15,7 +15,7 @@ def with_one_line_names(t: Tables) -> Tables:
     for name, table in vars(t).items():
         if isinstance(table, pd.DataFrame):
             # A file's name has to stay one that can be opened.
-            broken = [column for column in table if column != "file" and _has_break(table[column].dtype)]
+            broken = [column for column, dtype in table.dtypes.items() if column != "file" and _has_break(dtype)]
             if broken:
                 spelt = {c: table[c].astype("str").str.replace("\n", r"\n").astype("category") for c in broken}
                 changes[name] = table.assign(**spelt)
@@ -33,4 +33,4 @@ def _on_one_line(listed: Listed) -> Listed:
 
 
 def _has_break(dtype: object) -> bool:
-    return isinstance(dtype, pd.CategoricalDtype) and any("\n" in text for text in dtype.categories.tolist())
+    return isinstance(dtype, pd.CategoricalDtype) and "\n" in "".join(dtype.categories.tolist())

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 from pcapflow.analysis.matching import clock_offsets
-from pcapflow.analysis.paths import paths
+from pcapflow.analysis.paths import client_hosts, paths
 from pcapflow.analysis.quality import blackouts, sight
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
+from pcapflow.analysis.tcp_events import events
+from pcapflow.analysis.weights import number
 from pcapflow.model.listed import Listed
 from pcapflow.model.report import PointSummary
 from pcapflow.model.tls import hidden_by_tls
@@ -20,7 +22,7 @@ def summarise(t: Tables, points: list[Tables]) -> PointSummary:
     timed = any(file.first_ns is not None for file in t.files)
     return PointSummary(
         files=tuple(file.name for file in t.files),
-        partial=t.connections.empty or any(file.packets_left_out for file in t.files),
+        partial=t.connections.empty or t.folded.in_trouble or any(file.packets_left_out for file in t.files),
         packets=t.packets,
         connections=len(t.connections),
         first_time_ns=t.start_ns if timed else None,
@@ -33,22 +35,22 @@ def summarise(t: Tables, points: list[Tables]) -> PointSummary:
 
 def _seen(t: Tables) -> str:
     c = t.connections
-    pulsar, bookkeeper = c[c["protocol"] == "pulsar"], c[c["protocol"] == "bookkeeper"]
-    clients = pulsar["real_client_host"].astype("str").fillna(paths(t)["client_host"])[pulsar["relays"].isna()]
+    pulsar, bookkeeper = c["protocol"] == "pulsar", c["protocol"] == "bookkeeper"
+    clients = client_hosts(t)[pulsar & c["relays"].isna()]
     groups = (
         [
-            (pulsar["server"][~paths(t)["to_proxy"]].nunique(), "broker"),
-            (bookkeeper["server"].nunique(), "bookie"),
+            (c["server"][pulsar & ~paths(t)["to_proxy"]].nunique(), "broker"),
+            (c["server"][bookkeeper].nunique(), "bookie"),
             (clients.nunique(), "client host"),
         ],
         [(producer_sessions(t)["label"].nunique(), "producer"), (consumer_sessions(t)["label"].nunique(), "consumer")],
         [
             (t.sends["messages"].sum(), "published message"),
             (t.deliveries["messages"].sum(), "delivered message"),
-            (len(t.bookie_requests), "bookie request"),
+            (number(t.bookie_requests), "bookie request"),
         ],
     )
-    parts = [listing(count(number, noun) for number, noun in group if number) for group in groups]
+    parts = [listing(count(own, noun) for own, noun in group if own) for group in groups]
     return (
         ("" if sight(t)["whole"].all() else "At least ") + "; ".join(filter(None, parts)) + "."
         if any(parts)
@@ -73,6 +75,11 @@ def _flaws(t: Tables) -> Iterator[str]:
     for file in t.files:
         yield from (f"{file.name}: {warning}." for warning in file.warnings)
     yield from undercounts(t)
+    if t.folded.in_trouble:
+        yield (
+            "So much was late or lost that pcapflow followed only a sample of it. Counts are estimates, and a fault "
+            "could be missed: cut out a shorter time with `editcap -A FROM -B TO`."
+        )
 
 
 def _remarks(t: Tables) -> Iterator[str]:
@@ -96,7 +103,7 @@ def undercounts(t: Tables) -> Iterator[str]:
     # What lay past a limit has a warning of its own.
     lacking = c["missed_bytes"] - c["abandoned_bytes"]
     if missed := lacking.sum():
-        holes = count((lacking.to_numpy()[t.events["stream"][t.events["kind"] == "HOLE"]] > 0).sum(), "place")
+        holes = count(number(events(t, "HOLE")[lacking.to_numpy()[events(t, "HOLE")["stream"]] > 0]), "place")
         yield f"The capture missed {count(missed, 'byte')} ({percent(missed / max(sent, missed))}) in {holes}."
     if dark := [f"{clock(start)} to {clock(end)}" for start, end in blackouts(t)]:
         yield f"It saw nothing from {listing(dark, most=3)} UTC, although traffic went on."

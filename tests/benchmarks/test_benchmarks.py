@@ -15,7 +15,7 @@ from benchmarks.shapes import SHAPES
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_shape_decodes_as_built_and_shows_only_its_own_fault(name, tmp_path):
     path = tmp_path / SHAPES[name].file_name
-    packets, entries = SHAPES[name].build(path, 0.002 if name.startswith("load") else 0.03)
+    packets, entries = SHAPES[name].build(path, 0.002 if name == "load" else 0.03)
     capture = pcapflow.load(path)
     assert capture.summary["packets"] == packets
     assert len(capture.sends) == entries.sent
@@ -50,3 +50,13 @@ def test_a_tool_that_cannot_read_a_shape_gets_a_dash(tmp_path):
     idle, vxlan = result.stdout.splitlines()[2:]
     assert re.fullmatch(r"\| idle \| 0 MB \| [\d.]+ s, [\d,]+ MB \|", idle)
     assert vxlan == "| vxlan | 1 MB | - |"
+
+
+@pytest.mark.parametrize("name", ["load", "idle", "consumers"])
+def test_a_longer_shape_has_more_packets_and_the_same_connections(name, tmp_path):
+    captures = []
+    for length in (1, 3):
+        SHAPES[name].build(path := tmp_path / f"{length}.pcap", 0.01, length)
+        captures.append(pcapflow.load(path).summary)
+    assert captures[1]["packets"] == pytest.approx(3 * captures[0]["packets"], rel=0.1)
+    assert captures[1]["connections"] == captures[0]["connections"]

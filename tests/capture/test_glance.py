@@ -10,9 +10,11 @@ from click.testing import CliRunner
 from pcapflow.capture import reader
 from pcapflow.capture.files import capture_points
 from pcapflow.capture.glance import last_time
-from pcapflow.capture.segments import read_segments
 from pcapflow.cli import main
+from pcapflow.engine.tcp.log import Log
+from pcapflow.engine.tcp.tracker import Listener, Tracker
 from pcapflow.model.errors import InputError
+from pcapflow.pipeline.blocks import Reading, read_segments
 from tests.support import pulsar, wireshark
 from tests.support.network import START_NS, Network, pcap
 
@@ -46,7 +48,7 @@ def grouped(paths, hurried):
     with capture_points(paths, hurried) as points:
         read = [[] for _ in points]
         for files, facts in zip(points, read, strict=True):
-            list(read_segments(files, facts))
+            list(read_segments(files, facts, Tracker(Log(), Listener()), Reading()))
     return [[(file.name, file.unseen) for file in facts] for facts in read]
 
 

@@ -39,7 +39,7 @@ def hostile():
     return network.file()
 
 
-@pytest.mark.parametrize("command", ["", *main.commands])
+@pytest.mark.parametrize("command", ["", *main.list_commands(None)])
 def test_help_has_an_example(command):
     assert "  pcapflow " + command in run(*command.split(), "--help").stdout.partition("Example")[2].replace("|", " ")
 

@@ -2,10 +2,10 @@ import struct
 
 import google_crc32c
 
-from pcapflow.bookkeeper import bookkeeper_pb2 as bk
 from pcapflow.extract.bookkeeper import clean_bookkeeper
 from pcapflow.extract.keys import Keys
 from pcapflow.extract.pulsar import PulsarCleaner
+from pcapflow.protocols.bookkeeper import bookkeeper_pb2 as bk
 from tests.support import bookkeeper, pulsar
 
 ENTRY = pulsar.entry(properties=[{"key": "canary-name", "value": "canary-value"}], partition_key="canary-key")

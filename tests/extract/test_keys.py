@@ -4,11 +4,11 @@ import pytest
 
 from pcapflow.extract.keys import Keys
 from pcapflow.model.text import key_label
-from pcapflow.pulsar.keys import key_hash
+from pcapflow.protocols.pulsar.keys import key_hash
 
 
 def hashed(key):
-    return key_hash(key, None, False)
+    return key_hash(key, False)
 
 
 def test_different_keys_stay_different_even_when_all_of_a_length_are_used():

@@ -8,8 +8,8 @@ import pytest
 
 from pcapflow.extract.keys import Keys
 from pcapflow.extract.pulsar import PulsarCleaner
-from pcapflow.pulsar import pulsar_pb2 as pb
-from pcapflow.pulsar.batches import members
+from pcapflow.protocols.pulsar import pulsar_pb2 as pb
+from pcapflow.protocols.pulsar.batches import members
 from tests.support import pulsar
 
 PAIRS = [{"key": "canary-name", "value": "canary-value"}]
@@ -64,5 +64,5 @@ def test_a_compressed_batch_is_rebuilt_at_its_length_with_equal_keys_equal(clean
         clean = cleaner.entry(entry, len(entry))
         found = members(pb.MessageMetadata(**fields), clean[-len(packed) :])
         assert len(clean) == len(entry)
-        assert [member.partition_key for member, _ in found] == ["00000001", "00000002", "00000001", "00000003"]
-        assert not any(b"canary" in body for _, body in found)
+        assert [member.partition_key for member, _, _ in found] == ["00000001", "00000002", "00000001", "00000003"]
+        assert not any(b"canary" in body for _, body, _ in found)

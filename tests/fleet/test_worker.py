@@ -1,14 +1,19 @@
 import gzip
 import lzma
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
+import pytest
+
+from pcapflow.fleet import worker
 from pcapflow.fleet.combined import combined
 from pcapflow.fleet.contents import contents
-from pcapflow.fleet.hosts import find_hosts
-from pcapflow.fleet.jobs import Job
+from pcapflow.fleet.hosts import Host, find_hosts
+from pcapflow.fleet.jobs import HostVerdict, Job
 from pcapflow.fleet.survey import survey
-from pcapflow.fleet.worker import analyse
 from pcapflow.report.verdict.as_html import render_html
 from pcapflow.report.verdict.as_markdown import render_markdown
 from pcapflow.report.verdict.as_text import render_text
@@ -16,13 +21,16 @@ from tests.support.fleet import folders, silences
 from tests.support.network import only, pcap
 from tests.support.recordings import CAPTURES
 
-# A host that has not changed is analysed once.
-analysed = cache(analyse)
+
+@pytest.fixture(autouse=True)
+def analyse_an_unchanged_host_once(monkeypatch):
+    monkeypatch.setattr(worker, "analyse", cache(worker.analyse))
 
 
 def read(parent, **options):
-    jobs = [Job(host, ".", **{"select": ("idle-drop",)} | options) for host in find_hosts([str(parent)])]
-    return combined(survey(jobs, lambda jobs: ((analysed(job), None) for job in jobs)))
+    jobs = [Job(host, **{"select": ("idle-drop",)} | options) for host in find_hosts([str(parent)])]
+    with ThreadPoolExecutor(1) as executor:
+        return combined(survey(jobs, executor))
 
 
 def test_a_parent_is_the_same_as_its_folders_and_like_names_stay_apart(tmp_path):
@@ -80,6 +88,37 @@ def test_a_host_that_was_not_read_is_no_all_clear_and_a_stray_file_is(tmp_path):
         "d: the folder holds no ca",
         "e/trace: No such file or ",
     ]
+
+
+@pytest.mark.parametrize(("mishap", "said"), [(MemoryError, "out of memory"), (KeyError("canary"), "KeyError in")])
+def test_a_mishap_costs_only_its_host_and_quotes_nothing(mishap, said, tmp_path, monkeypatch):
+    def analyse(job, real=worker.analyse):
+        if job.host.name == "a":
+            raise mishap
+        return real(job)
+
+    monkeypatch.setattr(worker, "analyse", analyse)
+    report = read(folders(tmp_path, a=b"", b=silences("10.1.0.1", 100).file()))
+    (line,) = report.unread
+    assert line.startswith(f"{tmp_path / 'a'}: {said}") and "canary" not in line
+    assert len(report.captures) == 1
+
+
+def test_a_signal_that_reaches_another_thread_does_not_wait_for_the_host(monkeypatch):
+    heard, in_time = threading.Event(), []
+
+    def analyse(_):
+        heard.wait(0.05)  # The main thread falls asleep.
+        signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+        in_time.append(heard.wait(60))
+        return HostVerdict()
+
+    monkeypatch.setattr(worker, "analyse", analyse)
+    before = signal.signal(signal.SIGUSR1, lambda *_: heard.set())
+    with ThreadPoolExecutor(1) as executor:
+        survey([Job(Host("a", "a", ()))], executor)
+    signal.signal(signal.SIGUSR1, before)
+    assert in_time == [True]
 
 
 def test_a_key_log_is_given_or_lies_in_the_folder_of_its_host(tmp_path):

@@ -1,14 +1,20 @@
 """The fuzzers' targets, without atheris."""
 
+import os
+import random
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import pcapflow
+from fuzz.digests import digests
 from fuzz.seeds import seeds
 from fuzz.targets import TARGETS
-from pcapflow.tls import ciphers, keyring
-from pcapflow.zookeeper import dialect
+from pcapflow.protocols.tls import ciphers, keyring
 
+ROOT = Path(__file__).parents[2]
 FOUND = Path(__file__).parent / "found"
 
 
@@ -25,22 +31,23 @@ def test_what_once_failed(path):
     TARGETS[path.name.partition("-")[0]](path.read_bytes())
 
 
-def test_the_search_after_a_break_in_zookeeper_stays_near_it(monkeypatch):
-    searched, search = [], dialect._first_head
-
-    def counted(data, at, end, expected):
-        searched.append(min(end, len(data)) - at)
-        return search(data, at, end, expected)
-
-    monkeypatch.setattr(dialect, "_first_head", counted)
-    data = (FOUND / "zookeeper-break-after-every-frame").read_bytes()
-    TARGETS["zookeeper"](data)
-    assert len(searched) > 600 and max(searched) < len(data) / 4
-
-
-@pytest.mark.parametrize("gap", [0, *range(1008, 1030, 3), 1090, 3070, 50_000])
-def test_a_zookeeper_frame_is_found_across_the_ends_of_windows(gap):
-    assert dialect.ZOOKEEPER.find(b"x" * gap + b"\0\0\0\x08\xff\xff\xff\xfe\0\0\0\x0b", 0, False) == gap
+@pytest.mark.skipif(not pcapflow.IS_COMPILED, reason="there is no compiled engine to compare")
+def test_damaged_input_gives_the_same_rows_compiled_and_interpreted(tmp_path):
+    noise = random.Random(0)
+    for number, (target, seed) in enumerate(sorted(set(seeds(("full-disk-lost-session", "careless-clients"))))):
+        (tmp_path / target).mkdir(exist_ok=True)
+        data = bytearray(seed)
+        for _ in range(1 + len(data) // 200):
+            # These make numbers large or negative, where 64 bits and Python's integers could part ways.
+            at, damage = (
+                noise.randrange(len(data)),
+                noise.choice((b"\xff" * 9 + b"\x01", b"\x7f\xff\xff\xff", b"\0", b"\x80")),
+            )
+            data[at : at + len(damage)] = damage
+        (tmp_path / target / str(number)).write_bytes(data)
+    command, environment = [sys.executable, "-m", "fuzz.digests", tmp_path], os.environ | {"PCAPFLOW_INTERPRETED": "1"}
+    interpreted = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True, check=True)
+    assert list(digests(tmp_path)) == interpreted.stdout.splitlines() != []
 
 
 def test_tls_records_that_never_open_get_two_searches(monkeypatch):

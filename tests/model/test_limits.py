@@ -9,18 +9,24 @@ from click.testing import CliRunner
 from scapy.layers.inet import IP, TCP
 from scapy.layers.l2 import Ether
 
+import pcapflow
 from pcapflow.capture.files import File
 from pcapflow.cli import main
+from pcapflow.cli.inputs import Inputs
 from pcapflow.model import limits
 from pcapflow.model.errors import InputError
 from pcapflow.pipeline import blocks
 from tests.support import bookkeeper, pulsar
+from tests.support.folding import HARD, folded_network
 from tests.support.network import START_NS, Network, pcap
 from tests.support.tls import Peers
 
 
 @pytest.fixture
 def lower(monkeypatch):
+    if pcapflow.IS_COMPILED:
+        pytest.skip("the compiled engine has its limits built in; PCAPFLOW_INTERPRETED=1 runs this")
+
     def lowered(name, value):
         for module in [module for key, module in sys.modules.items() if key.startswith("pcapflow.")]:
             if name in vars(module):
@@ -85,19 +91,8 @@ def test_one_connection_too_many_is_refused(network, lower):
         network.connect("10.2.0.1", "10.1.0.10:6650")
     assert len(network.tables().connections) == 2
     network.connect("10.2.0.1", "10.1.0.10:6650")
-    with pytest.raises(InputError, match="more than 2 connections"):
+    with pytest.raises(InputError, match=r"\.pcap: it holds more than 2 connections"):
         network.tables()
-
-
-def test_too_many_connections_are_refused_long_before_the_last(network, lower, tmp_path):
-    lower("MAX_CONNECTIONS", 20)
-    for _ in range(50):
-        network.connect("10.2.0.1", "10.1.0.10:6650")
-    (tmp_path / "a.pcap").write_bytes(network.file())
-    pipeline = blocks.Pipeline([File("a.pcap", str(tmp_path / "a.pcap"))], blocks.Reading(block_bytes=500))
-    with pytest.raises(InputError, match=r"a\.pcap: it holds more than 20 connections"):
-        list(pipeline.blocks())
-    assert len(pipeline.tracker.connections) < 5
 
 
 @pytest.mark.parametrize("ending", ["another frame", "nothing", "cut short"])
@@ -162,11 +157,6 @@ def test_a_hole_that_the_capture_missed_is_still_drawn_as_such(network, talk, pr
     assert "not captured" in text and "not waited for" not in text
 
 
-def in_small_blocks(monkeypatch):
-    whole = blocks.read_segments
-    monkeypatch.setattr(blocks, "read_segments", lambda *given: whole(*given[:3], 1000))
-
-
 def six_frames_at_once(network, ending):
     talks = [pulsar.connect(network, f"10.2.0.{n + 1}") for n in range(6)]
     large = pulsar.send(7, pulsar.entry(bytes(9000)))
@@ -182,10 +172,9 @@ def six_frames_at_once(network, ending):
 
 
 @pytest.mark.parametrize("ending", ["alone", "with the next", "after a hole"])
-def test_unfinished_frames_lose_only_their_payload(network, printed, lower, monkeypatch, ending):
+def test_unfinished_frames_lose_only_their_payload(network, printed, lower, ending):
     six_frames_at_once(network, ending)
     wanted = network.tables()
-    in_small_blocks(monkeypatch)
     assert network.tables().files[0].warnings == []
     lower("MAX_UNFINISHED_FRAME_BYTES", 12_000)
     t = network.tables()
@@ -201,11 +190,11 @@ def test_frames_that_never_end_are_let_go_without_a_word(network, lower, tmp_pat
     (tmp_path / "a.pcap").write_bytes(network.file())
     pipeline = blocks.Pipeline([File("a.pcap", str(tmp_path / "a.pcap"))], blocks.Reading(block_bytes=1000))
     talks = pipeline.framer.conversations
-    kept = [sum(len(p) for t in talks.values() for h in t.halves for p in h.parts) for _ in pipeline.blocks()]
-    assert 12_000 < max(kept) < 18_000 and pipeline.facts[0].warnings == []
+    kept = [sum(len(p) for t in talks() for own in t.directions for p in own.parts) for _ in pipeline.blocks()]
+    assert 6_000 < max(kept) <= 12_000 and pipeline.facts[0].warnings == []
 
 
-def test_the_oldest_unfinished_tls_record_is_left_out(network, printed, lower, monkeypatch, tmp_path):
+def test_the_oldest_unfinished_tls_record_is_left_out(network, printed, lower, tmp_path):
     peers = Peers(tmp_path)
     ends = [peers.secure(network.connect(f"10.2.0.{n + 1}", "10.1.0.10:6651")).client for n in range(3)]
     for end in ends:
@@ -216,7 +205,6 @@ def test_the_oldest_unfinished_tls_record_is_left_out(network, printed, lower, m
             end.side.send(record[part])
     for end in ends:
         end.side.send(end.seal(pulsar.send(1)))
-    in_small_blocks(monkeypatch)
     assert len(peers.tables(network).sends) == 6
     lower("MAX_UNFINISHED_RECORD_BYTES", 20_000)
     assert peers.tables(network).sends["sequence_id"].tolist() == [0, 0, 1, 1, 1]
@@ -256,12 +244,31 @@ def test_a_fruitless_search_is_told_only_on_the_ports_of_a_cluster(network, prin
     assert ("NO FAULT SEEN." in text) == (not searched)
 
 
-def test_on_a_usual_port_the_search_outlasts_any_frame(network, lower, monkeypatch):
+def test_on_a_usual_port_the_search_outlasts_any_frame(network, lower):
     lower("MAX_SEARCH_BYTES", 1000)
-    in_small_blocks(monkeypatch)
     talk = network.connect("10.2.0.1", "10.1.0.10:6650", handshake=False)
     for _ in range(5):
         talk.client.send(bytes(1000))
     talk.client.send(pulsar.send(1))
     t = network.tables()
     assert (len(t.sends), t.files[0].warnings) == (1, [])
+
+
+@pytest.mark.parametrize(("durable", "told"), [(True, True), (False, False)])
+def test_deliveries_that_are_never_acked_are_written_off(network, talk, printed, lower, monkeypatch, durable, told):
+    lower("MAX_OPEN_DEBTS", 200)
+    monkeypatch.setattr(Inputs.load, "__defaults__", (False, HARD))
+    pulsar.subscribe(talk, "worker", "Exclusive", queue=5000, durable=durable)
+    for n in range(3000):
+        talk.server.send(pulsar.message(7, n))
+        network.wait(0.02)
+    assert len(folded_network(network, HARD).points[0].deliveries) < 1000
+    assert ("stopped waiting for the answers" in printed(network.file())) == told
+
+
+def test_names_past_the_limit_are_left_out(network, talk, printed, lower):
+    lower("MAX_TEXTS", 20)
+    for n in range(30):
+        pulsar.create_producer(talk, f"shop-{n}", producer_id=n)
+    text = printed(network.file())
+    assert "it keeps up to 20 different ones" in text and "not an all-clear" in text

@@ -59,5 +59,5 @@ def soon(look):
 def readers(process):
     """Its children that analyse a host."""
     with suppress(psutil.Error):
-        return [child for child in psutil.Process(process.pid).children() if "pcapflow.fleet.worker" in child.cmdline()]
+        return [own for own in psutil.Process(process.pid).children() if "--multiprocessing-fork" in own.cmdline()]
     return []

@@ -4,7 +4,7 @@ import struct
 
 import google_crc32c
 
-from pcapflow.pulsar import pulsar_pb2 as pb
+from pcapflow.protocols.pulsar import pulsar_pb2 as pb
 
 
 def command(name, rest=b"", /, **fields):

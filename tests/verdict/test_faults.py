@@ -22,7 +22,7 @@ from pcapflow.verdict.judgement import Judgement
 from tests.support.consumers import Script
 from tests.support.network import load, only, pcap
 
-NUMBERING = numbering(load(pcap([])).points[0])
+NUMBERING = numbering(load(pcap([])).points[0].connections)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -11,7 +11,7 @@ from pcapflow.analysis.publishes import is_confirmed, publishes
 from pcapflow.analysis.requests import bookie_calls, ids
 from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.storage import HEADER_BYTES, send_of
-from pcapflow.columns.wire import Array, mix
+from pcapflow.model.arrays import Array, mix
 from pcapflow.pipeline.tables import Tables
 
 # Between capture points only the checksum ties an add to a SEND. Clocks and queues differ by less than this.

@@ -24,8 +24,10 @@ def bookies(t: Tables) -> pd.DataFrame:
             "errors": calls["status"].notna() & (calls["status"] != "EOK") & ~ends_a_recovery,
         }
     )
-    table = counts.groupby(calls["bookie"], observed=True).sum()
+    table = counts.mul(calls["weight"].astype("int64"), axis=0).groupby(calls["bookie"], observed=True).sum()
     replies_hidden = sight(t)["one_way"].to_numpy()[calls["stream"]]
     known = (calls["pairable"] & ~replies_hidden).groupby(calls["bookie"], observed=True).all()
     table = table.assign(**{name: table[name].astype("Int64").where(known) for name in ("unanswered", "errors")})
-    return table.assign(**percentiles_ms("add", calls["wait_s"][adds], calls["bookie"][adds])).reset_index()
+    return table.assign(
+        **percentiles_ms("add", calls["wait_s"][adds], calls["weight"][adds], calls["bookie"][adds])
+    ).reset_index()

@@ -1,6 +1,5 @@
 """The tables that `consumers` and `subscriptions` print. They differ only in what a row adds up."""
 
-import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
@@ -11,9 +10,9 @@ from pcapflow.analysis.narrow import in_time, selected_sessions, until_ns
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.permits import balances
 from pcapflow.analysis.quality import seen_whole
-from pcapflow.analysis.sessions import consumer_of, deliveries, flows
 from pcapflow.analysis.starvation import reasons
-from pcapflow.columns.wire import mix
+from pcapflow.analysis.weights import counts
+from pcapflow.model.arrays import mix
 from pcapflow.pipeline.tables import Tables
 
 _SUMMED = ["entries", "messages", "available_permits", "unacked_messages", "redeliveries"]
@@ -69,7 +68,7 @@ def _rows(t: Tables, row: pd.Series, topic: pd.Series, rivals: str) -> pd.DataFr
         available_permits=sums["available_permits"],
         unacked_messages=sums["unacked_messages"],
         redeliveries=sums["redeliveries"],
-        **percentiles_ms("ack", waits_s, row.to_numpy()[f["session"][acked]]),
+        **percentiles_ms("ack", waits_s, f["weight"][acked], row.to_numpy()[f["session"][acked]]),
         no_permits_s=dry_by_lane_s.groupby(level=0).mean(skipna=False).round(3),
         key_hash_ranges=own["key_hash_ranges"].last(),
         why_nothing=own["why_nothing"].last().where(sums["entries"] == 0),
@@ -82,7 +81,7 @@ def _sessions(t: Tables) -> pd.DataFrame:
 
     Counts are of the selected time, and balances are as of its end.
     """
-    s, d, f = peers(t), deliveries(t), fates(t)
+    s, d, f = peers(t), t.deliveries, fates(t)
 
     def total(values: pd.Series, session: pd.Series) -> pd.Series:
         return values.astype("Int64").groupby(session).sum(skipna=False).reindex(s.index, fill_value=0)
@@ -90,7 +89,7 @@ def _sessions(t: Tables) -> pd.DataFrame:
     whole = seen_whole(t, s)
     known = s["announced"] & whole
     end_ns, during = until_ns(t), in_time(t, d["time_ns"], d["time_ns"])
-    granted, sent = flows(t)[flows(t)["time_ns"] <= end_ns], d["time_ns"] <= end_ns
+    granted, sent = t.flows[t.flows["time_ns"] <= end_ns], d["time_ns"] <= end_ns
     held = sent & ((f["fate"] == Fate.OPEN) | (f["settled_ns"] > end_ns))
     entry = mix(by_session(t, d, "lane"), d["ledger"], d["entry"])
     again = (d["redelivery_count"] > 0) | (pd.Index(entry).duplicated() & ~by_session(t, d, "fleeting"))
@@ -99,7 +98,7 @@ def _sessions(t: Tables) -> pd.DataFrame:
     dry_s = (lasted_ns.clip(lower=0) / 1e9).where(~b["room"], 0).groupby(b["session"]).sum()
     ranges = "[" + t.hash_ranges["start"].astype("str") + ", " + t.hash_ranges["end"].astype("str") + "]"
     return s.assign(
-        entries=np.bincount(d["session"][during], minlength=len(s)),
+        entries=counts(d["session"][during], d[["weight"]][during], len(s)),
         messages=total(d["messages"].where(during, 0), d["session"]),
         queue_size=granted.groupby("session")["permits"].first().astype("Int64").reindex(s.index).where(known),
         available_permits=(
@@ -107,8 +106,8 @@ def _sessions(t: Tables) -> pd.DataFrame:
         ).where(known),
         unacked_messages=total(_unacked(t).where(held, 0), d["session"]).where(whole & ~s["fleeting"]),
         redeliveries=total(d["messages"].where(again & during, 0), d["session"]),
-        no_permits_s=dry_s.reindex(s.index).where(known),
-        key_hash_ranges=ranges.groupby(consumer_of(t, t.hash_ranges)).agg(" ".join).astype("str"),
+        no_permits_s=dry_s.reindex(s.index).where(known & ~s.index.isin(b["session"][b["blurred"]])),
+        key_hash_ranges=ranges.groupby(t.hash_ranges["session"]).agg(" ".join).astype("str"),
         why_nothing=reasons(t),
     )
 

@@ -14,15 +14,17 @@ from pcapflow.analysis.pairing import latest
 from pcapflow.analysis.peers import by_session
 from pcapflow.analysis.publishes import is_confirmed, publishes
 from pcapflow.analysis.requests import bookie_calls, ids
-from pcapflow.analysis.sessions import acks, consumer_sessions, producer_sessions
+from pcapflow.analysis.samples import stands_for
+from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
 from pcapflow.analysis.storage import places, send_of
-from pcapflow.columns.wire import mix
+from pcapflow.analysis.weights import quantiles
+from pcapflow.model.arrays import mix
 from pcapflow.model.bookkeeper_tables import READS, Flag
 from pcapflow.pipeline.tables import Tables
 
 _PARTS = ("broker_before", "at_bookies", "broker_after")
 _PERCENTILES = {"p50_ms": 0.5, "p90_ms": 0.9, "p99_ms": 0.99, "max_ms": 1.0}
-_WHERE = ["time_ns", "stream"]
+_WHERE = ["time_ns", "stream", "weight"]
 
 
 @derived
@@ -35,18 +37,19 @@ def latency(t: Tables) -> pd.DataFrame:
     asked = calls[[*_WHERE, "wait_s", "bookie", "ledger"]].assign(unanswered=calls["wait_s"].isna())
     reads = calls["operation"].isin(READS) & (calls["flags"] & Flag.LONG_POLL.value == 0)
     consumed = delivered[_WHERE].assign(topic=_topics(consumer_sessions(t), delivered))
-    acked_ns = np.append(acks(t)["time_ns"], 0)[delivered["ack"]]
+    acked_ns = np.append(t.acks["time_ns"], 0)[delivered["ack"]]
     # An entry that was delivered again counts once, from its last delivery.
     last = ~pd.Index(mix(delivered["group"], places(t.deliveries))).duplicated(keep="last")
     owed = ~by_session(t, delivered, "fleeting")
     ack_s = (np.maximum(acked_ns - delivered["time_ns"], 0) / 1e9).where(delivered["ack"] >= 0)
-    where = published[[*_WHERE, "topic"]]
+    where = published[[*_WHERE, "topic"]].assign(weight=stands_for(t, sent, "sends", "bookie_requests"))
+    followed = consumed.assign(weight=stands_for(t, t.deliveries, "sends", "deliveries"))
     measures = {
         "publish": published,
         **{name: where.assign(wait_s=wait_s).dropna(subset="wait_s") for name, wait_s in _split(t).items()},
         "bookie_add": asked[calls["operation"] == "ADD_ENTRY"],
         "bookie_read": asked[reads],
-        "delivery": consumed.assign(wait_s=_since_send_s(t)).dropna(subset="wait_s"),
+        "delivery": followed.assign(wait_s=_since_send_s(t)).dropna(subset="wait_s"),
         "ack": consumed.assign(wait_s=ack_s, unanswered=ack_s.isna())[last & owed],
     }
     table = pd.concat([_rows(t, name, waits) for name, waits in measures.items()], ignore_index=True)
@@ -78,6 +81,7 @@ def _topics(sessions: pd.DataFrame, table: pd.DataFrame) -> Any:
 
 def _rows(t: Tables, measure: str, waits: pd.DataFrame) -> pd.DataFrame:
     by = "topic" if "topic" in waits else "bookie"
+    waits = waits[waits["weight"] > 0]
     waits = waits[selected(t, waits, waits["topic"]) if by == "topic" else selected_by_ledger(t, waits)]
     if "unanswered" in waits:
         unanswered = waits["unanswered"].to_numpy(float)
@@ -85,15 +89,16 @@ def _rows(t: Tables, measure: str, waits: pd.DataFrame) -> pd.DataFrame:
         unanswered[rows[blind_spots(t, waits.iloc[rows]) != ""]] = np.nan
     else:
         unanswered = np.full(len(waits), np.nan)
-    waits = waits.assign(unanswered=unanswered, wait_ms=waits["wait_s"] * 1000)
+    waits = waits.assign(unanswered=unanswered * waits["weight"], count=waits["weight"] * waits["wait_s"].notna())
 
-    def summed(groups: Any) -> pd.DataFrame:
-        shares = {name: groups["wait_ms"].quantile(share).round(3) for name, share in _PERCENTILES.items()}
-        counts = {"count": groups["wait_ms"].count(), "unanswered": groups["unanswered"].sum(skipna=False)}
+    def summed(owners: Any) -> pd.DataFrame:
+        groups, wait_ms = waits.groupby(owners, observed=True), waits["wait_s"] * 1000
+        shares = {name: quantiles(wait_ms, waits["weight"], owners, at).round(3) for name, at in _PERCENTILES.items()}
+        counts = {"count": groups["count"].sum(), "unanswered": groups["unanswered"].sum(skipna=False)}
         return pd.DataFrame(shares | counts).assign(measure=measure)
 
-    each = summed(waits.groupby(by, observed=True)).reset_index().astype({by: "str"}).sort_values(by)
-    return pd.concat([summed(waits.groupby(np.zeros(len(waits), np.int8))), each])
+    each = summed(waits[by]).reset_index().astype({by: "str"}).sort_values(by)
+    return pd.concat([summed(np.zeros(len(waits), np.int8)), each])
 
 
 def _split(t: Tables) -> dict[str, pd.Series]:

@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+from pcapflow.analysis.weights import quantiles
 
-def percentiles_ms(name: str, waits_s: pd.Series, owner: Any) -> dict[str, pd.Series]:
-    groups = (waits_s * 1000).groupby(owner, observed=True)
-    return {f"{name}_p{percent}_ms": groups.quantile(percent / 100).round(3) for percent in (50, 99)}
+
+def percentiles_ms(name: str, waits_s: pd.Series, weight: Any, owner: Any) -> dict[str, pd.Series]:
+    return {f"{name}_p{n}_ms": quantiles(waits_s * 1000, weight, owner, n / 100).round(3) for n in (50, 99)}

@@ -8,7 +8,7 @@ from pcapflow.analysis.listings.percentiles import percentiles_ms
 from pcapflow.analysis.narrow import selected, selected_sessions
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.requests import ids
-from pcapflow.columns.wire import mix
+from pcapflow.model.arrays import mix
 from pcapflow.pipeline.tables import Tables
 
 
@@ -26,9 +26,11 @@ def producers(t: Tables) -> pd.DataFrame:
         during = selected(t, sent)
         sent, sender, again = sent[during], sender[during], again[during]
     groups = sent.groupby(sender)
-    entries, messages = groups.size(), groups["messages"].sum(skipna=False)
+    entries, messages = groups["weight"].sum().astype("int64"), groups["messages"].sum(skipna=False)
     codecs = sent.loc[sent["codec"].notna(), "codec"].groupby(sender[sent["codec"].notna()]).unique()
-    receipts = pd.Series(row.to_numpy()[sessions.producer_of(t, t.receipts)[selected(t, t.receipts)]]).value_counts()
+    answers = t.receipts[selected(t, t.receipts)]
+    receipts = answers["weight"].groupby(row.to_numpy()[answers["session"]]).sum()
+    sizes = sent["messages"].where(sent["chunk"].isna(), sent["weight"])
     answers_seen = pd.Series(of_connection(t, own, "server_packets") > 0).groupby(row).all()
     return (
         table.rename(columns=names)
@@ -38,9 +40,12 @@ def producers(t: Tables) -> pd.DataFrame:
             receipts=receipts.reindex(table.index, fill_value=0).astype("Int64").where(answers_seen),
             resends=pd.Series(sender[again]).value_counts().reindex(table.index, fill_value=0),
             # A chunk is part of a message, and no batch.
-            batch_size=sent["messages"].where(sent["chunk"].isna(), 1).groupby(sender).mean().round(1),
+            batch_size=(
+                sizes.groupby(sender).sum(min_count=1)
+                / sent["weight"][sizes.notna()].groupby(sender[sizes.notna()]).sum()
+            ).round(1),
             compression=codecs.map(lambda used: "+".join(sorted(set(used) - {"NONE"})) or "NONE").astype("str"),
-            **percentiles_ms("receipt", sent["wait_s"], sender),
+            **percentiles_ms("receipt", sent["wait_s"], sent["weight"], sender),
         )
         .drop(-1, errors="ignore")
     )

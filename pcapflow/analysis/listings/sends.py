@@ -13,7 +13,7 @@ from pcapflow.analysis.listings.unanswered import why_unanswered
 from pcapflow.analysis.narrow import selected
 from pcapflow.analysis.publishes import is_confirmed, publishes
 from pcapflow.analysis.requests import bookie_calls, ids
-from pcapflow.analysis.sessions import producer_of, producer_sessions
+from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.storage import places
 from pcapflow.model.words import count, listing
 from pcapflow.pipeline.tables import Tables
@@ -80,7 +80,7 @@ def stray_discards(t: Tables) -> int:
     """Receipts of -1:-1 whose SEND the capture lacks."""
     discards = t.receipts[t.receipts["entry"] < 0]
     discards = discards[~discards["serial"].isin(publishes(t)["reply_serial"].dropna())]
-    return int(selected(t, discards, pick(producer_sessions(t)["topic"], producer_of(t, discards))).sum())
+    return int(selected(t, discards, pick(producer_sessions(t)["topic"], discards["session"].to_numpy())).sum())
 
 
 def _outcome(

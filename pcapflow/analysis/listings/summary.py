@@ -8,7 +8,8 @@ import pandas as pd
 from pcapflow.analysis.derived import pick
 from pcapflow.analysis.narrow import selected, selected_by_ledger, selected_streams
 from pcapflow.analysis.requests import bookie_calls, requests
-from pcapflow.analysis.sessions import consumer_of, consumer_sessions, producer_of, producer_sessions
+from pcapflow.analysis.sessions import consumer_sessions, producer_sessions, session_of
+from pcapflow.analysis.weights import number
 from pcapflow.model.selection import Selection
 from pcapflow.pipeline.tables import Tables
 
@@ -46,32 +47,29 @@ def _selected_frames(t: Tables) -> dict[str, dict[str, int]]:
     """As `Tables.frame_counts`, but acks and redelivery requests are counted by id, as their table holds them."""
     pulsar: Counter[str] = Counter()
     for name, table in (("SEND", t.sends), ("SEND_RECEIPT", t.receipts), ("MESSAGE", t.deliveries), ("FLOW", t.flows)):
-        pulsar[name] = int(selected(t, table, _topics(t, table)).sum())
-    kinds = t.acks["kind"][selected(t, t.acks, _topics(t, t.acks))]
-    pulsar["ACK (ids)"] = int(kinds.isin(("INDIVIDUAL", "CUMULATIVE")).sum())
-    pulsar["REDELIVER_UNACKNOWLEDGED_MESSAGES (ids)"] = len(kinds) - pulsar["ACK (ids)"]
+        pulsar[name] = number(table[selected(t, table, _topics(t, table))])
+    acks = t.acks[selected(t, t.acks, _topics(t, t.acks))]
+    pulsar["ACK (ids)"] = number(acks[acks["kind"].isin(("INDIVIDUAL", "CUMULATIVE"))])
+    pulsar["REDELIVER_UNACKNOWLEDGED_MESSAGES (ids)"] = number(acks) - pulsar["ACK (ids)"]
     topics = t.commands["topic"].astype("str").fillna(_topics(t, t.commands))
     answered = requests(t)["reply"][lambda reply: reply >= 0]
     topics = topics.fillna(pd.Series(topics[answered.index].to_numpy(), answered, "str").groupby(level=0).first())
-    pulsar.update(_counts(t.commands["command"][selected(t, t.commands, topics)]))
+    pulsar.update(_counts(t.commands[selected(t, t.commands, topics)], "command"))
 
     calls, replies = bookie_calls(t), t.bookie_replies
-    bookkeeper = Counter(_counts(calls["operation"][selected_by_ledger(t, calls)]))
-    bookkeeper.update(_counts(replies["operation"][selected_by_ledger(t, replies)], "_RESPONSE"))
+    bookkeeper = Counter(_counts(calls[selected_by_ledger(t, calls)], "operation"))
+    bookkeeper.update(_counts(replies[selected_by_ledger(t, replies)], "operation", "_RESPONSE"))
     return {"pulsar": dict(sorted((+pulsar).items())), "bookkeeper": dict(sorted((+bookkeeper).items()))}
 
 
-def _counts(names: pd.Series, suffix: str = "") -> dict[str, int]:
-    return {f"{name}{suffix}": int(number) for name, number in names.value_counts().items()}
+def _counts(rows: pd.DataFrame, column: str, suffix: str = "") -> dict[str, int]:
+    return {f"{name}{suffix}": int(own) for name, own in rows.groupby(column)["weight"].sum().items()}
 
 
 def _topics(t: Tables, table: pd.DataFrame) -> pd.Series:
     """The topic of each row's producer or consumer."""
     topics = pd.Series(None, table.index, "str")
-    for column, sessions, find in (
-        ("producer_id", producer_sessions, producer_of),
-        ("consumer_id", consumer_sessions, consumer_of),
-    ):
-        if column in table and t.selection.topics:
-            topics = topics.fillna(pd.Series(pick(sessions(t)["topic"], find(t, table)), table.index, "str"))
+    for role, sessions in (("producer", producer_sessions), ("consumer", consumer_sessions)):
+        if f"{role}_id" in table and t.selection.topics:
+            topics = topics.fillna(pd.Series(pick(sessions(t)["topic"], session_of(table, role)), table.index, "str"))
     return topics

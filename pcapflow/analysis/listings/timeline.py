@@ -12,8 +12,10 @@ from pcapflow.analysis.narrow import selected_streams, until_ns
 from pcapflow.analysis.quality import blackouts, sight
 from pcapflow.analysis.recoveries import DENIALS
 from pcapflow.analysis.selected_rows import selected_mask
+from pcapflow.analysis.slices import Slice
 from pcapflow.analysis.tcp_events import events
-from pcapflow.columns.wire import Array
+from pcapflow.analysis.weights import spread, weights
+from pcapflow.model.arrays import Array
 from pcapflow.model.errors import InputError
 from pcapflow.model.finding import Finding
 from pcapflow.model.words import seconds
@@ -44,8 +46,8 @@ class Axis:
         found: Array = np.clip((np.asarray(time_ns, np.int64) - self.start_ns) // self.interval_ns, 0, self.buckets - 1)
         return found
 
-    def count(self, time_ns: Any, weights: Any = None) -> Array:
-        return np.bincount(self.bucket(time_ns), weights, self.buckets).astype(np.int64)
+    def count(self, time_ns: Any, amounts: Any = None) -> Array:
+        return np.bincount(self.bucket(time_ns), amounts, self.buckets).astype(np.int64)
 
     def covered(self, start_ns: int, end_ns: int) -> Array:
         """Which buckets that time touches."""
@@ -107,25 +109,30 @@ def during(axis: Axis, findings: Sequence[Finding]) -> Array:
     return touched
 
 
-def _count(t: Tables, axis: Axis, table: pd.DataFrame, weights: Array | None = None) -> Array:
-    keep = selected_mask(t, table) if t.selection else slice(None)
-    return axis.count(table["time_ns"].to_numpy()[keep], None if weights is None else weights[keep])
+def _count(t: Tables, axis: Axis, table: pd.DataFrame, messages: Array | None = None) -> Array:
+    rows = Slice(table).assign(messages=weights(table) if messages is None else messages)
+    rows = spread(rows[selected_mask(t, table)] if t.selection else rows, axis.interval_ns / 4)
+    return axis.count(rows["time_ns"], rows["messages"])
 
 
 def _frames(t: Tables, axis: Axis) -> dict[str, Array]:
     # An entry whose metadata was cut off holds at least one message.
-    sent, delivered = (table["messages"].to_numpy(np.int64, na_value=1) for table in (t.sends, t.deliveries))
+    sent, delivered = (
+        table["messages"].fillna(table["weight"]).to_numpy(np.int64) for table in (t.sends, t.deliveries)
+    )
     # By way of deliveries, because an ACK does not say how many messages it covers. Each entry counts once.
     acked = t.deliveries[["ledger", "entry"]].assign(ack=fates(t)["ack"], messages=delivered)
     acked = acked[acked["ack"] >= 0].drop_duplicates(["ack", "ledger", "entry"])
     per_ack = np.bincount(acked["ack"], acked["messages"], len(t.acks))
+    span_ns = np.zeros(len(t.acks), np.int64)
+    np.maximum.at(span_ns, acked["ack"].to_numpy(), t.deliveries["span_ns"].to_numpy()[acked.index])
     requests, replies = t.bookie_requests, t.bookie_replies
     refusals = (t.commands[t.commands["error"].notna()], replies[~replies["status"].isin(_NO_ERRORS)])
     return {
         "published": _count(t, axis, t.sends, sent),
         "delivered": _count(t, axis, t.deliveries, delivered),
-        "acknowledged": _count(t, axis, t.acks, per_ack),
-        "bookie_adds": _count(t, axis, requests, (requests["operation"] == "ADD_ENTRY").to_numpy()),
+        "acknowledged": _count(t, axis, t.acks.assign(weight=np.maximum(per_ack, 1), span_ns=span_ns), per_ack),
+        "bookie_adds": _count(t, axis, requests[requests["operation"] == "ADD_ENTRY"]),
         "errors": np.sum([_count(t, axis, table) for table in refusals], axis=0),
     }
 

@@ -15,7 +15,7 @@ from pcapflow.analysis.matching import clock_offset_ns, counterparts
 from pcapflow.analysis.publishes import is_confirmed, publishes
 from pcapflow.analysis.quality import seen_whole
 from pcapflow.analysis.requests import bookie_calls, ids
-from pcapflow.analysis.sessions import acks, consumer_sessions, deliveries
+from pcapflow.analysis.sessions import consumer_sessions
 from pcapflow.analysis.storage import send_of
 from pcapflow.model.bookkeeper_tables import READS, Flag
 from pcapflow.model.errors import InputError
@@ -175,8 +175,8 @@ def _storing(t: Tables, known: set[Place]) -> Iterator[_Step]:
 
 def _consuming(t: Tables, known: set[Place]) -> Iterator[_Step]:
     sessions = consumer_sessions(t)[["label", "subscription", "subscription_type", "durable"]]
-    sent = _at(deliveries(t), known).join(sessions, on="session")
-    answers = _at(acks(t), known).index
+    sent = _at(t.deliveries, known).join(sessions, on="session")
+    answers = _at(t.acks, known).index
     row: Any
     if len(sent):
         sent = sent.join(fates(t)[["group", "fate", "ack", "request", "settled_ns"]])
@@ -194,7 +194,7 @@ def _consuming(t: Tables, known: set[Place]) -> Iterator[_Step]:
             early = row.fate == Fate.OPEN and t.end_ns - row.time_ns < ACK_DUE_S * 1e9
             state, why = "unseen" if row.blind or early else "missing", row.blind or why
             yield _Step(state, "ACK", f"packet {row.packet}: {why}", row.label, (row.ledger, row.entry), row.stream)
-    for row in acks(t).loc[answers].join(sessions, on="session").itertuples():
+    for row in t.acks.loc[answers].join(sessions, on="session").itertuples():
         place = None if row.kind == "REDELIVER_ALL" else (row.ledger, row.entry)
         yield _seen(row, "REDELIVER" if row.kind.startswith("REDELIVER") else "ACK", _ack(row), row.label, place)
 
@@ -256,7 +256,7 @@ def _undelivered(points: Sequence[Tables], known: set[Place]) -> _Step:
         own = consumer_sessions(t)
         own = own[own["subscription_type"].isin(SOLE_TYPES) & seen_whole(t, own)]
         for ledger, entry in sorted(known):
-            d = deliveries(t)
+            d = t.deliveries
             spans = own.join(d[d["ledger"] == ledger].groupby("session")["entry"].agg(["min", "max"]))
             if len(passed := spans[(spans["min"] < entry) & (spans["max"] > entry)]):
                 return _Step("missing", "MESSAGE", "it was sent entries before and after", passed["label"].iloc[0])

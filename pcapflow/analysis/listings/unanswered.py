@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.quality import sight, while_starting
-from pcapflow.columns.wire import Array
+from pcapflow.model.arrays import Array
 from pcapflow.model.words import seconds
 from pcapflow.pipeline.tables import Tables
 

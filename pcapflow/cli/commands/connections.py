@@ -4,6 +4,7 @@ import click
 
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.cli.printer import Printer, prints_table
+from pcapflow.model.folding import FOR_VERDICTS
 
 
 @click.command()
@@ -19,7 +20,7 @@ def connections(inputs: Inputs, printer: Printer) -> None:
     Example:
       pcapflow connections broker.pcap --format csv
     """
-    capture = inputs.load_for_table()
+    capture = inputs.load_for_table(FOR_VERDICTS)
     table = capture.connections
     unused = ["real_client"] if table["real_client"].isna().all() else []
     printer.print(

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,15 +12,14 @@ import click
 
 from pcapflow.cli.anonymity import refuses_to_anonymize
 from pcapflow.cli.drafts import check_output, replacing
-from pcapflow.cli.inputs import Inputs, reads_captures
+from pcapflow.cli.inputs import Inputs, reads_captures, warn_of_low_counts
 from pcapflow.model.catalog import NUMBERED, SCHEMAS, VIEWS
 from pcapflow.model.errors import InputError, writing
+from pcapflow.model.folding import FOR_LISTINGS, FOR_VERDICTS
 from pcapflow.model.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from pcapflow.api import Capture
 
 _NAMES = (*SCHEMAS, *VIEWS)
 
@@ -47,11 +47,7 @@ def export(inputs: Inputs, output: str | None, names: tuple[str, ...], style: st
       pcapflow export broker.pcap -o tables --format parquet
       pcapflow export broker.pcap --table sends --format jsonl | jq .size
     """
-    from pcapflow.report.host_names import named_table
     from pcapflow.report.tables.export import write_table
-
-    def parts(capture: "Capture", name: str) -> Iterator["pd.DataFrame"]:
-        return (named_table(part, inputs.wanted.host_names, beside=False) for part in _parts(capture, name))
 
     if style == "parquet" and not find_spec("pyarrow"):
         raise InputError("Parquet needs pyarrow. Install pcapflow with its `parquet` extra, or use --format csv")
@@ -60,7 +56,8 @@ def export(inputs: Inputs, output: str | None, names: tuple[str, ...], style: st
             raise InputError("name a folder with -o DIR, or one table for standard output with --table NAME")
         if style == "parquet" and sys.stdout.isatty():
             raise InputError("Parquet is binary. Name a folder with -o DIR, or send it to a file")
-        write_table(parts(inputs.load_for_table(), names[0]), style, sys.stdout.buffer)
+        with ExitStack() as stack:
+            write_table(_Tables(inputs, names, stack).parts(names[0]), style, sys.stdout.buffer)
         return
     folder = Path(str(output))
     if folder.exists() and not folder.is_dir():
@@ -68,28 +65,53 @@ def export(inputs: Inputs, output: str | None, names: tuple[str, ...], style: st
     paths = {name: folder / f"{name}.{style}" for name in names or _NAMES}
     for path in paths.values() if folder.exists() else ():
         check_output(path, inputs.paths)
-    capture = inputs.load_for_table()
-    folder.mkdir(parents=True, exist_ok=True)
-    # No file is replaced until all are written, so that a folder never mixes two captures after a failure.
     with ExitStack() as stack:
+        tables = _Tables(inputs, tuple(paths), stack)
+        folder.mkdir(parents=True, exist_ok=True)
+        # No file is replaced until all are written, so that a folder never mixes two captures after a failure.
         drafts = {name: stack.enter_context(replacing(path)) for name, path in paths.items()}
         for name, draft in drafts.items():
             with writing(paths[name]), draft.open("wb") as out:
-                write_table(parts(capture, name), style, out)
+                write_table(tables.parts(name), style, out)
     click.echo("\n".join(printable(str(path)) for path in paths.values()))
 
 
-def _parts(capture: "Capture", name: str) -> Iterator["pd.DataFrame"]:
-    from pcapflow.analysis.selected_rows import selected_rows
+class _Tables:
+    """The tables asked for, in parts. Every row waits on disk; in memory are only the folded ones, to name them by."""
 
-    if name in VIEWS:
-        yield getattr(capture, VIEWS[name].attribute)
-        return
-    for t in capture.points:
-        # All connections stay, because the rows of every other table name them.
-        table = t.connections.copy(deep=False) if name == "connections" else selected_rows(t, getattr(t, name))
-        if name in NUMBERED:
-            table.insert(0, "row", table.index)
-        if len(capture.points) > 1:
-            table.insert(0, "capture", t.name)
-        yield table
+    def __init__(self, inputs: Inputs, names: tuple[str, ...], stack: ExitStack) -> None:
+        from pcapflow.capture.files import capture_points
+        from pcapflow.pipeline.collect import collect
+        from pcapflow.pipeline.load import DataFrames
+        from pcapflow.pipeline.spool import Spool
+
+        listed, has_views = inputs.listed(), not VIEWS.keys().isdisjoint(names)
+        with capture_points(inputs.files) as points, inputs.reading() as reading:
+            reading = replace(reading, folding=FOR_LISTINGS if has_views else FOR_VERDICTS)
+            self._spools = [Spool(SCHEMAS.keys() & names, stack) for _ in points]
+            self._frames = [DataFrames(collect(p, reading, s.take)) for p, s in zip(points, self._spools, strict=True)]
+        self._capture = inputs.shown([frames.tables for frames in self._frames], listed)
+        self._host_names = inputs.wanted.host_names
+        warn_of_low_counts(self._capture, estimates=has_views)
+
+    def parts(self, name: str) -> Iterator["pd.DataFrame"]:
+        from pcapflow.report.host_names import named_table
+
+        parts = [getattr(self._capture, VIEWS[name].attribute)] if name in VIEWS else self._rows(name)
+        return (named_table(part, self._host_names, beside=False) for part in parts)
+
+    def _rows(self, name: str) -> Iterator["pd.DataFrame"]:
+        from pcapflow.analysis.selected_rows import selected_rows
+
+        public = ["file", "packet", *(column.name for column in SCHEMAS[name].public)]
+        for t, spool, frames in zip(self._capture.points, self._spools, self._frames, strict=True):
+            for part in (
+                spool.parts(name, frames) if t.folded.bucket_ns and spool.has_rows(name) else [getattr(t, name)]
+            ):
+                # All connections stay, because the rows of every other table name them.
+                table = (part if name == "connections" else selected_rows(t, part))[public]
+                if name in NUMBERED:
+                    table.insert(0, "row", table.index)
+                if len(self._capture.points) > 1:
+                    table.insert(0, "capture", t.name)
+                yield table

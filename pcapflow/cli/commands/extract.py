@@ -65,7 +65,8 @@ def extract(inputs: Inputs, name: str, out: Path, knowledge: Knowledge, show_sec
             shutil.copyfileobj(source, target)
     lines = [f"Wrote {out}: {count(result.packets, 'packet')} of {count(result.connections, 'connection')}."]
     if result.holds:
-        lines.append(f"Analysed by itself, it gives {finding.rule} with the same subjects.")
+        extent = "for one capture point's part of the fault" if len(finding.seen_at) > 1 else "with the same subjects"
+        lines.append(f"Analysed by itself, it gives {finding.rule} {extent}.")
     if not show_secrets:
         lines.append("Credentials, keys, properties and payloads are overwritten. Addresses, names and errors are not.")
     lines.append("In Wireshark, the filter `frame.comment` shows the evidence.")

@@ -40,24 +40,26 @@ def fleet(
       pcapflow fleet incident/ -o postmortem.html
       pcapflow fleet /mnt/captures --scheduler tcp://dask-scheduler:8786
     """
-    from pcapflow.fleet.cluster import dask_cluster
+    from pcapflow.fleet.cluster import Cluster
     from pcapflow.fleet.combined import combined
     from pcapflow.fleet.processes import local_processes
     from pcapflow.fleet.survey import anonymous, survey
-    from pcapflow.tls.keylog import read_keylogs
+    from pcapflow.protocols.tls.keylog import read_keylogs
 
     if jobs and scheduler is not None:
         raise InputError("--jobs is for local processes; with --scheduler, the workers' threads set the pace")
     read_keylogs(keylogs)  # A bad one is reported once, and not by every host.
-    hosts = _hosts(folders, keylogs, request)
-    inputs = [*keylogs, *(file for host in hosts for file in host.files)]
+    # A Dask worker has a directory of its own.
+    found, keys = (given if scheduler is None else _absolute(given) for given in (folders, keylogs))
+    hosts = _hosts(found, keys, request)
+    inputs = [*keys, *(file for host in hosts for file in host.files)]
     write = request.output.writer(inputs)
     with request.stand_ins(inputs) as mapping:
         with (
-            local_processes(jobs) if scheduler is None else dask_cluster(scheduler) as run,
+            local_processes(jobs) if scheduler is None else Cluster(scheduler) as executor,
             progress("Reading hosts", len(hosts)) as advance,
         ):
-            verdicts = survey([_job(host, keylogs, request, mapping) for host in hosts], run, lambda: advance(1))
+            verdicts = survey([_job(host, keys, request, mapping) for host in hosts], executor, lambda: advance(1))
         verdicts = {system_text(name): _with_paths_as_text(own) for name, own in verdicts.items()}
         warn(line for own in verdicts.values() for line in own.unread)
         report = combined(anonymous(verdicts, mapping) if mapping else verdicts)
@@ -69,6 +71,10 @@ def fleet(
     request.exit_if_severe(report)
     if request.fail_on and report.unread:
         raise InputError("--fail-on cannot pass, since not every capture was read")
+
+
+def _absolute(paths: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(str(Path(path).absolute()) for path in paths)
 
 
 def _hosts(folders: tuple[str, ...], keylogs: tuple[str, ...], request: Request) -> list["Host"]:
@@ -90,7 +96,6 @@ def _job(host: "Host", keylogs: tuple[str, ...], request: Request, mapping: "Map
 
     return Job(
         host,
-        directory=str(Path.cwd()),
         firewall_timeout_s=request.knowledge.firewall_timeout_s,
         zones=request.knowledge.zones,
         select=request.select,

@@ -60,13 +60,13 @@ def follow(inputs: Inputs, stream: int, raw: str | None, reveal: bool) -> None:
 
 def _shortfalls(pipeline: "Pipeline", stream: int, raw: bool) -> Iterator[str]:
     yield from (f"{facts.name}: {warning}" for facts in pipeline.facts for warning in facts.warnings)
-    connection, talk = pipeline.tracker.connections[stream], pipeline.framer.conversations.get(stream)
+    connection, talk = pipeline.tracker.connections[stream], pipeline.framer.conversation(stream)
     if (tls := pipeline.tls_state(stream)) is not None:
         yield from (line + ". Its bytes are written as captured" * raw for line in hidden_by_tls([tls.name]))
     if connection.copy_of is not None:
         yield f"stream {stream} repeats stream {connection.copy_of} under other addresses; follow that one"
-    if missing := connection.missed_bytes - pipeline.tracker.log.abandoned[stream] + connection.cut_bytes:
+    if missing := int(connection.missed_bytes() + connection.cut_bytes) - pipeline.tracker.log.abandoned[stream]:
         result = "what it has is written without gaps" if raw else "frames are cut or missing"
         yield f"the capture lacks {count(missing, 'byte')} of this connection; {result}"
     elif talk and talk.skipped_bytes and not raw and not pipeline.left_frames_out(stream):
-        yield f"{count(talk.skipped_bytes, 'byte')} between frames could not be decoded"
+        yield f"{count(int(talk.skipped_bytes), 'byte')} between frames could not be decoded"

@@ -1,6 +1,7 @@
 """`pcapflow frames`."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import tzinfo
 from itertools import islice
@@ -12,7 +13,9 @@ from pcapflow.cli.console import warn
 from pcapflow.cli.inputs import Inputs, reads_captures
 from pcapflow.cli.options import secrets_option, style_option
 from pcapflow.cli.tshark_flags import TIME_FORMS, read_layout, read_ports, read_zone
+from pcapflow.model.frame import Frame
 from pcapflow.model.moments import parse_moment
+from pcapflow.model.selection import Wanted
 
 if TYPE_CHECKING:
     from pcapflow.report.frames.fields import Columns
@@ -82,8 +85,8 @@ def frames(
       pcapflow frames broker.pcap -Y 'frame.number == 4153' -V
       pcapflow frames broker.pcap -Y 'bookkeeper.wait_ms > 100' -T fields -e ip.src -e bookkeeper.wait_ms
     """
+    from pcapflow.engine.framing.conversation import DESCRIBED
     from pcapflow.filter.matching import frame_filter
-    from pcapflow.pipeline.conversation import DESCRIBED
     from pcapflow.pipeline.described import described_frames, shortfalls
     from pcapflow.pipeline.named import named_frames
     from pcapflow.report.frames.listing import write_frames
@@ -95,11 +98,14 @@ def frames(
     inputs = replace(inputs, since=since, until=until)
     given = inputs.given_names()
     with inputs.pipelines() as pipelines:
-        found = inputs.narrowed(named_frames(described_frames(pipelines, reveal), given), pipelines)
-        if TIME_FORMS[time_form] == "d":
-            found = filter(passes, times.watch(found))
+        found: Iterable[Frame]
+        if TIME_FORMS[time_form] == "d" or given or inputs.wanted != Wanted():
+            # These must see every frame.
+            found = inputs.narrowed(named_frames(described_frames(pipelines, reveal), given), pipelines)
+            is_delta = TIME_FORMS[time_form] == "d"
+            found = filter(passes, times.watch(found)) if is_delta else times.watch(filter(passes, found))
         else:
-            found = times.watch(filter(passes, found))
+            found = times.watch(described_frames(pipelines, reveal, passes if shown else None))
         any_frames = write_frames(
             islice(found, most), style, len(inputs.files) > 1, times, sys.stdout, inputs.wanted.host_names
         )
@@ -107,7 +113,7 @@ def frames(
     warn(warning for pipeline in pipelines for warning in shortfalls(pipeline))
     if any_frames:
         return
-    talks = (talk for pipeline in pipelines for talk in pipeline.framer.conversations.values())
+    talks = (talk for pipeline in pipelines for talk in pipeline.framer.conversations())
     if any(talk.frames and talk.dialect and talk.dialect.name in DESCRIBED for talk in talks):
         warn(["no frame matches. Packets that complete no frame, such as a SYN, a RST or a resend, are not listed"])
     else:

@@ -26,7 +26,7 @@ def sends(inputs: Inputs, unconfirmed: bool, printer: Printer) -> None:
     from pcapflow.report.tables.sends import loss_verdict, sends_text, unconfirmed_text
     from pcapflow.verdict.overview import undercounts
 
-    capture = inputs.load_for_table()
+    capture = inputs.load_for_table(folding=None)
     several_files = len(inputs.files) > 1
     if not unconfirmed:
         layout = functools.partial(sends_text, several_files=several_files)

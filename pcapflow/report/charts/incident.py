@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pcapflow.columns.wire import Array
+from pcapflow.model.arrays import Array
 from pcapflow.model.finding import Finding, Severity
 from pcapflow.model.report import Traffic
 from pcapflow.model.words import clock, seconds

@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator
 import click
 from rich.cells import cell_len
 
+from pcapflow.binary.numbers import NULL
+from pcapflow.engine.segment import endpoint_name
 from pcapflow.model.selection import HostNames, split_endpoint
+from pcapflow.model.tcp_tables import Close
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, period
 from pcapflow.pipeline.blocks import Pipeline
 from pcapflow.pipeline.steps import Step
 from pcapflow.report.formats.canvas import Canvas
 from pcapflow.report.frames.rungs import Rung, packet_of, rungs
-from pcapflow.tcp.roles import endpoint_name
 
 _MARGIN = len("1234567 12:34:56.789 ")
 # Between the rails: room for ADD_ENTRY_RESPONSE on an arrow, and for an IPv4 endpoint above.
@@ -26,7 +28,7 @@ def ladder(steps: Iterable[Step], pipeline: Pipeline, stream: int, canvas: Canva
     client, file = None, None
     for rung in rungs(steps, pipeline, stream):
         if client is None:
-            client = pipeline.client_sides()[stream]
+            client = pipeline.engine.client_sides()[stream]
             yield from _head(pipeline, stream, client, canvas, names)
         name, packet = packet_of(rung.step, pipeline)
         if len(pipeline.files) > 1 and name != file:
@@ -34,12 +36,12 @@ def ladder(steps: Iterable[Step], pipeline: Pipeline, stream: int, canvas: Canva
             yield from canvas.wrap(printable(f"In {name}:"))
         yield from _rung(rung, packet, rung.step.side == client, canvas)
     if client is None:
-        yield from _head(pipeline, stream, pipeline.client_sides()[stream], canvas, names)
+        yield from _head(pipeline, stream, pipeline.engine.client_sides()[stream], canvas, names)
     connection = pipeline.tracker.connections[stream]
-    packets = connection.duplicates + sum(half.packets for half in connection.halves)
-    end = (
-        f"First {connection.closed[0].name} at {clock(connection.closed[1])}" if connection.closed else "No FIN or RST"
-    )
+    packets = int(connection.duplicates + sum(half.packets for half in connection.halves))
+    end = "No FIN or RST"
+    if connection.closed_by != NULL:
+        end = f"First {Close(connection.closed_by).name} at {clock(connection.closed_ns)}"
     when = period(connection.first_ns, max(connection.first_ns, connection.last_ns))
     lone = "" if all(half.packets for half in connection.halves) else ", all from one side"
     yield ""

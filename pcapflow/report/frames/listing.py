@@ -3,15 +3,15 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
-from typing import TextIO
+from typing import Any, TextIO
 
+from pcapflow.engine.segment import endpoint_name
 from pcapflow.model.frame import Fields, Frame
 from pcapflow.model.text import printable
 from pcapflow.report.formats.spreadsheet import write_csv
 from pcapflow.report.frames.fields import Columns, tree_lines
 from pcapflow.report.frames.times import Times
 from pcapflow.report.frames.words import frame_words
-from pcapflow.tcp.roles import endpoint_name
 
 _CSV_COLUMNS = (
     *("file", "packet", "time_ns", "stream", "source", "target", "protocol", "command", "size", "topic"),
@@ -34,16 +34,23 @@ def write_frames(
     first = list(islice(rest, 1))
     frames = chain(first, rest)
     if isinstance(style, Columns):
-        out.writelines(line + "\n" for line in style.lines(frames, times.zone))
+        for line in style.lines(frames, times.zone):
+            out.write(line + "\n")
     elif style == "json":
-        out.writelines(json.dumps(_flat(frame) | {"wire": frame.content.wire()}) + "\n" for frame in frames)
+        for frame in frames:
+            out.write(json.dumps(_flat(frame) | {"wire": frame.content.wire()}) + "\n")
     elif style == "csv":
-        rows = (_flat(frame) | {"info": frame_words(frame)} for frame in frames)
-        write_csv(_CSV_COLUMNS, ([row.get(name) for name in _CSV_COLUMNS] for row in rows), out)
+        write_csv(_CSV_COLUMNS, map(_csv_row, frames), out)
     else:
         lines = _lines(frames, name_files, times, host_names, as_tree=style == "tree")
-        out.writelines(printable(line).rstrip() + "\n" for line in lines)
+        for line in lines:
+            out.write(printable(line).rstrip() + "\n")
     return bool(first)
+
+
+def _csv_row(frame: Frame) -> list[Any]:
+    row = _flat(frame) | {"info": frame_words(frame)}
+    return [row.get(name) for name in _CSV_COLUMNS]
 
 
 def _flat(frame: Frame) -> Fields:
@@ -72,8 +79,8 @@ def _lines(
             )
         file_width, host_width = max(file_width, len(place.file)), max(host_width, len(source), len(target))
         line = (
-            f"{place.packet:4} {times.column(frame)} {place.stream:2} "
-            f"{source:{host_width}} > {target:{host_width}} {frame.content.command} {frame_words(frame)}"
+            f"{str(place.packet).rjust(4)} {times.column(frame)} {str(place.stream).rjust(2)} "
+            f"{source.ljust(host_width)} > {target.ljust(host_width)} {frame.content.command} {frame_words(frame)}"
         )
         yield f"{place.file:{file_width}} {line}" if name_files else line
         if as_tree:

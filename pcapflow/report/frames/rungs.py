@@ -117,7 +117,7 @@ def _each(steps: Iterable[Step], pipeline: Pipeline, stream: int) -> Iterator[Ru
             label, colour, note = _ABANDONED if step.event.get("abandoned") else _EVENTS[step.event["kind"]]
             rung = Rung(step, label, ", ".join(filter(None, (note, *_details(step)))), colour)
         else:
-            talk = pipeline.framer.conversations.get(stream)
+            talk = pipeline.framer.conversation(stream)
             protocol = "tls" if pipeline.tls_state(stream) is not None else talk.protocol if talk else None
             rung = Rung(step, f"{protocol.upper()} data" if protocol else "data", count(step.data_bytes, "byte"))
         yield replace(rung, note="; ".join(filter(None, (rung.note, answer)))) if answer else rung

@@ -11,6 +11,7 @@ class Times:
         self._form, self.zone = form, UTC if form.startswith("u") else zone
         self._last_ns: int | None = None
         self._delta_ns = 0
+        self._second, self._second_text = -1, ""  # thousands of frames share each
 
     def watch(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """A delta is the time since the previous of these frames."""
@@ -21,11 +22,12 @@ class Times:
 
     def column(self, frame: Frame) -> str:
         """Of the frame that was watched last."""
-        now = frame.place.time_ns
+        now = int(frame.place.time_ns)
         if self._form in ("a", "u", "ad", "ud"):
-            return (
-                f"{_moment(now, self.zone):{'%Y-%m-%d ' * self._form.endswith('d')}%H:%M:%S}.{now // 10**6 % 1000:03}"
-            )
+            if now // 10**9 != self._second:
+                form = "%Y-%m-%d %H:%M:%S" if self._form.endswith("d") else "%H:%M:%S"
+                self._second, self._second_text = now // 10**9, _moment(now, self.zone).strftime(form)
+            return f"{self._second_text}.{str(now // 10**6 % 1000).zfill(3)}"
         span_ns = {"e": now, "r": now - frame.place.start_ns}.get(self._form, self._delta_ns)
         seconds, microseconds = divmod(abs(span_ns) // 1000, 10**6)
         return f"{'-' * (span_ns < 0)}{seconds}.{microseconds:06}".rjust(11)

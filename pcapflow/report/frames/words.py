@@ -1,6 +1,7 @@
 """Say in a few words what matters in a frame."""
 
 from collections.abc import Iterator
+from typing import Final
 
 from pcapflow.model.frame import Fields, Frame, value_text
 from pcapflow.model.words import count, listing, seconds
@@ -40,39 +41,49 @@ _PHRASES = {
     "bad_checksum": "BAD CHECKSUM",
     "malformed": "MALFORMED",
 }
+_PHRASED: Final = frozenset(_PHRASES)
 
 
 def frame_words(frame: Frame) -> str:
     """Not yet printable."""
     command, fields = frame.content.command, frame.content.fields
-    notes = [*_notes(fields)]
+    words = [subject] if (subject := _subject(command, fields)) else []
+    words += _notes(fields)
     if command not in _TOLD_IN_FULL and (rest := " ".join(_rest(frame))):
-        notes.append(rest)
-    return ", ".join(filter(None, (" ".join(_subject(command, fields)), *notes, *_timing(fields))))
+        words.append(rest)
+    if "wait_ms" in fields:
+        wait_ms: float = fields["wait_ms"]
+        words.append(
+            f"{f'{wait_ms:.1f} ms' if wait_ms < 1000 else seconds(wait_ms / 1000)} after {fields['request_packet']}"
+        )
+    if fields.get("idle_s", 0) >= _IDLE_FROM_S:
+        words.append(f"after {seconds(fields['idle_s'])} idle")
+    return ", ".join(words)
 
 
-def _subject(command: str, fields: Fields) -> Iterator[str]:
-    for role in ("consumer", "producer"):
-        if f"{role}_id" in fields:
-            yield fields.get(f"{role}_name") or f"{role} #{fields[f'{role}_id']}"
-    yield from (fields[name] for name in ("topic", "ack_type") if name in fields)
+def _subject(command: str, fields: Fields) -> str:
+    words: list[str] = []
+    if "consumer_id" in fields:
+        words.append(fields.get("consumer_name") or f"consumer #{fields['consumer_id']}")
+    if "producer_id" in fields:
+        words.append(fields.get("producer_name") or f"producer #{fields['producer_id']}")
+    words += [fields[name] for name in ("topic", "ack_type") if name in fields]
     if command == "SUBSCRIBE" and "subscription" in fields:
-        yield f"subscription {fields['subscription']}"
+        words.append(f"subscription {fields['subscription']}")
     if "sequence_id" in fields:
-        yield f"seq {fields['sequence_id']}"
+        words.append(f"seq {fields['sequence_id']}")
     if "permits" in fields:
-        yield f"+{fields['permits']:,}"
+        words.append(f"+{fields['permits']:,}")
     if "ledger" in fields:
-        if command == "SEND_RECEIPT":
-            yield _outcome(fields)
-        yield _entry(fields)
+        words.append(f"{_outcome(fields)} {_entry(fields)}" if command == "SEND_RECEIPT" else _entry(fields))
     if "ids" in fields:
-        yield listing(map(_acknowledged, fields["ids"]), _MOST_ITEMS)
+        words.append(listing(map(_acknowledged, fields["ids"]), _MOST_ITEMS))
     elif command.startswith("REDELIVER") and "consumer_id" in fields:
-        yield "all"
-    yield from (fields[name] for name in ("status", "error") if name in fields)
+        words.append("all")
+    words += [fields[name] for name in ("status", "error") if name in fields]
     if command in ("SUCCESS", "ERROR") and "request" in fields:
-        yield f"for {fields['request']}"
+        words.append(f"for {fields['request']}")
+    return " ".join(words)
 
 
 def _outcome(receipt: Fields) -> str:
@@ -89,28 +100,24 @@ def _acknowledged(one: Fields) -> str:
     return _entry(one) + (f" ({one['unacknowledged']:,} of its batch left)" if "unacknowledged" in one else "")
 
 
-def _notes(fields: Fields) -> Iterator[str]:
-    yield from (flag.replace("_", " ") for flag in fields.get("flags", ()))
+def _notes(fields: Fields) -> list[str]:
+    notes = [flag.replace("_", " ") for flag in fields["flags"]] if "flags" in fields else []
     if "batch_size" in fields:
-        yield f"batch of {fields['batch_size']:,}"
+        notes.append(f"batch of {fields['batch_size']:,}")
     if "entries" in fields:
-        yield count(fields["entries"], "entry", "entries")
+        notes.append(count(fields["entries"], "entry", "entries"))
     if "chunks" in fields:
-        yield f"chunk {fields['chunk'] + 1:,} of {fields['chunks']:,}"
-    yield from (phrase.format(fields[name]) for name, phrase in _PHRASES.items() if name in fields)
+        notes.append(f"chunk {fields['chunk'] + 1:,} of {fields['chunks']:,}")
+    if not _PHRASED.isdisjoint(fields):
+        notes += [phrase.format(fields[name]) for name, phrase in _PHRASES.items() if name in fields]
     if "payloads" in fields:
-        starts = (f'"{text[:_MOST_PAYLOAD]}"' + "..." * (len(text) > _MOST_PAYLOAD) for text in fields["payloads"])
-        yield f"payload {listing(starts, _MOST_ITEMS)}"
+        starts = [
+            f'"{text[:_MOST_PAYLOAD]}"{"..." if len(text) > _MOST_PAYLOAD else ""}' for text in fields["payloads"]
+        ]
+        notes.append(f"payload {listing(starts, _MOST_ITEMS)}")
     if "captured" in fields:
-        yield f"cut after {fields['captured']:,} of {count(fields['size'], 'byte')}"
-
-
-def _timing(fields: Fields) -> Iterator[str]:
-    if "wait_ms" in fields:
-        wait_ms = fields["wait_ms"]
-        yield f"{f'{wait_ms:.1f} ms' if wait_ms < 1000 else seconds(wait_ms / 1000)} after {fields['request_packet']}"
-    if fields.get("idle_s", 0) >= _IDLE_FROM_S:
-        yield f"after {seconds(fields['idle_s'])} idle"
+        notes.append(f"cut after {fields['captured']:,} of {count(fields['size'], 'byte')}")
+    return notes
 
 
 def _rest(frame: Frame) -> Iterator[str]:

@@ -25,6 +25,7 @@ import pandas as pd
 
 from pcapflow.analysis.replicas import failures
 from pcapflow.analysis.requests import bookie_calls
+from pcapflow.analysis.weights import number
 from pcapflow.model.bookkeeper_tables import READS
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.ids import Endpoint
@@ -103,13 +104,13 @@ def check(t: Tables, case: Case) -> Results:
 
 
 def _refusals(t: Tables, case: Case, refused: pd.DataFrame) -> BookieErrors:
-    counts = refused["how"].value_counts()
+    counts = refused.groupby("how", sort=False)["weight"].sum().sort_values(ascending=False, kind="stable")
     first = first_row(refused[refused["how"] == counts.index[0]])
     clients = turned_away(t, refused)
     start_ns, end_ns = refused["time_ns"].min(), max([refused["failed_ns"].max(), *clients["time_ns"]])
     onsets = pd.concat(rows.groupby("stream")["time_ns"].min() for rows in (refused, clients))
-    harm = harm_on(t, onsets, case.others)
-    passing = set(counts.index) == {"ETOOMANYREQUESTS"} and len(refused) < _MIN_OVERLOADS
+    harm = harm_on(t, onsets.index, onsets, case.others)
+    passing = set(counts.index) == {"ETOOMANYREQUESTS"} and number(refused) < _MIN_OVERLOADS
     topics, sufferers = (*harm.topics, *filter(None, clients["topic"])), connections(t, clients["stream"])
     return BookieErrors(
         severity=Severity.CRITICAL if harm.publishes.unconfirmed else Severity.INFO if passing else Severity.WARNING,

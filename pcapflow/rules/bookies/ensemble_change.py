@@ -24,8 +24,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from pcapflow.analysis.bouts import bouts
+from pcapflow.analysis.bouts import sliced_bouts
 from pcapflow.analysis.replicas import ensemble_changes
+from pcapflow.analysis.slices import Slice
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import Names
@@ -82,20 +83,20 @@ def check(t: Tables, case: Case) -> Results:
         yield from (_result(t, case, rows) for rows in _incidents(changes))
 
 
-def _incidents(changes: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _incidents(changes: pd.DataFrame) -> Iterator[Slice]:
     """By bookie. A newcomer that fails its very first add belongs to the incident that brought it in."""
     brought_in = dict(zip(changes["serial_next"], changes["bookie"], strict=True))
-    origins = [brought_in.get(row.serial, row.bookie) for row in changes.itertuples()]
+    origins = [brought_in.get(row.serial, row.bookie) for row in Slice(changes)]
     for _, own in changes.assign(origin=origins).groupby(changes["how"] == "closed"):
-        yield from bouts(own, "origin", _APART_S)
+        yield from sliced_bouts(own, "origin", _APART_S)
 
 
-def _result(t: Tables, case: Case, changes: pd.DataFrame) -> EnsembleChange:
+def _result(t: Tables, case: Case, changes: Slice) -> EnsembleChange:
     first, bookies = first_row(changes), endpoints(changes["bookie"])
     orderly = first.how == "closed"
-    onsets = changes.groupby("stream")["failed_ns" if orderly else "time_ns"].min()
-    harm = harm_on(t, onsets, case.others)
-    rows = ((str(r.ledger), r.bookie, r.bookie_next, clock(r.time_ns_next)) for r in changes.itertuples())
+    onsets = changes["failed_ns" if orderly else "time_ns"]
+    harm = harm_on(t, changes["stream"], onsets, case.others)
+    rows = ((str(r.ledger), r.bookie, r.bookie_next, clock(r.time_ns_next)) for r in changes)
     return EnsembleChange(
         severity=Severity.INFO if orderly else Severity.WARNING,
         confidence=Confidence.CERTAIN,
@@ -105,7 +106,7 @@ def _result(t: Tables, case: Case, changes: pd.DataFrame) -> EnsembleChange:
         evidence=tuple(proof(t, first, "written to", "the ledger's entries start going to")),
         rows=Rows.of(("Ledger", "From", "To", "UTC"), rows, key_columns=3),
         changes=total(t, changes, at_least=True),
-        ledgers=Distinct.among(changes["ledger"]),
+        ledgers=Distinct.among(changes["ledger"].tolist()),
         longest_delay_s=longest(changes["delay_s"].max()),
         cost=harm,
         bookies=bookies,

@@ -26,7 +26,7 @@ import pandas as pd
 from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.paths import with_path
 from pcapflow.analysis.requests import bookie_calls
-from pcapflow.model.finding import Confidence, Remedy, Scope, Severity
+from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import InAnyCase
 from pcapflow.model.metrics import Distinct, Total
@@ -35,14 +35,13 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.advice import EXPIRY_LOG
 from pcapflow.rules.bookies._clients import turned_away
-from pcapflow.rules.links import LAG_NS, a_server, a_sufferer, during
+from pcapflow.rules.links import LAG_NS, Reach, a_server, a_sufferer, during
 from pcapflow.rules.parts import cite, connections, endpoints, first_row, scope, total
 from pcapflow.rules.result import Case, Result, Results
 
 
-def _its_broker_failed(symptom: Scope, cause: Scope) -> bool:
-    brokers = {connection.client.host for connection in symptom.connections}
-    return brokers <= set(cause.hosts) and not a_server(symptom, cause)
+def _its_broker_failed(symptom: Reach, cause: Reach) -> bool:
+    return symptom.client_hosts <= cause.hosts and not a_server(symptom, cause)
 
 
 EXPLAINED_BY = during(_its_broker_failed, "metadata-session-lost", "server-stalled", "peer-unreachable")

@@ -29,7 +29,7 @@ from pcapflow.analysis.paths import paths, with_path
 from pcapflow.analysis.recoveries import recovery_reads
 from pcapflow.analysis.replicas import plain_calls
 from pcapflow.analysis.requests import requests
-from pcapflow.model.finding import Confidence, Remedy, Scope, Severity
+from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import Names
 from pcapflow.model.metrics import Distinct
@@ -38,12 +38,12 @@ from pcapflow.model.words import joined, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.advice import EXPIRY_LOG
-from pcapflow.rules.links import a_server, a_topic, during
+from pcapflow.rules.links import Reach, a_server, a_topic, during
 from pcapflow.rules.parts import cite, endpoints, first_row, last_row, scope
 from pcapflow.rules.result import CLUSTER, Case, Result, Results
 
 
-def _not_its_bookies(symptom: Scope, cause: Scope) -> bool:
+def _not_its_bookies(symptom: Reach, cause: Reach) -> bool:
     """The wire does not say whose ledgers they were, so any other server that failed just then will do."""
     return not a_server(symptom, cause)
 

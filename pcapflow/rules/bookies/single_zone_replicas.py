@@ -27,6 +27,8 @@ import pandas as pd
 
 from pcapflow.analysis.derived import of_connection
 from pcapflow.analysis.replicas import plain_calls
+from pcapflow.analysis.samples import stands_for
+from pcapflow.analysis.weights import number
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.merging import Names
@@ -86,7 +88,8 @@ def check(t: Tables, case: Case) -> Results:
     if not case.options.zones:
         yield _NEEDS_ZONES
         return
-    adds = plain_calls(t, "ADD_ENTRY", ["serial", "time_ns", "stream", "bookie", *_ENTRY])
+    adds = plain_calls(t, "ADD_ENTRY", ["serial", "time_ns", "stream", "bookie", "checksum", *_ENTRY])
+    adds = adds.assign(weight=stands_for(t, adds, "bookie_requests")).query("weight > 0")
     hosts = pd.Series(of_connection(t, adds, "server_host"), adds.index)
     zones = {host: _zone(case, host) for host in hosts.unique()}
     if outside := sorted(host for host, zone in zones.items() if zone is None):
@@ -122,7 +125,7 @@ def _result(t: Tables, adds: pd.DataFrame, alone: pd.DataFrame, sure: bool) -> S
         rows=Rows.of(
             ("Ledger", "Zone", "Entries", "Bookies"),
             (
-                (str(ledger), zone, own["entry"].nunique(), listing(sorted(set(own["bookie"]))))
+                (str(ledger), zone, number(own.drop_duplicates("entry")), listing(sorted(set(own["bookie"]))))
                 for (ledger, zone), own in alone.groupby(["ledger", "zone"], observed=True)
             ),
             key_columns=2,

@@ -28,9 +28,12 @@ import pandas as pd
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.replicas import plain_calls
 from pcapflow.analysis.requests import bookie_calls
+from pcapflow.analysis.samples import stands_for
 from pcapflow.analysis.sessions import producer_sessions
+from pcapflow.analysis.slices import Slice, distinct, reduced, whole
 from pcapflow.analysis.storage import send_of
-from pcapflow.analysis.tcp_events import events
+from pcapflow.analysis.weights import last_ns, messages_each, number, quantile, quantiles, spread
+from pcapflow.model.arrays import Array
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
 from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.ids import Endpoint
@@ -53,6 +56,8 @@ _QUANTILE = 0.9
 # Windows are short, so that a short fault is not averaged away, and grow where requests are few.
 _WINDOW_S = (3, 60)
 _MIN_CALLS = 8
+# A folded row tells no more than this of when its requests came.
+_WINDOWS_IN_A_SPAN = 8
 # Requests count where they are answered, so one pause of any length spoils at most two windows.
 _MIN_WINDOWS = 4
 _MAX_GAP_WINDOWS = 3
@@ -127,34 +132,51 @@ def check(t: Tables, case: Case) -> Results:
         return
     named: set[str] = set()
     for operation, margin_s in _MARGIN_S.items():
-        calls = plain_calls(t, operation, ["time_ns", "stream", "bookie", "wait_s"]).dropna(subset="wait_s")
-        if (calls["wait_s"] >= margin_s).sum() < _MIN_WINDOWS:
+        calls = plain_calls(t, operation, ["time_ns", "stream", "bookie", "wait_s", "weight", "span_ns"]).dropna(
+            subset="wait_s"
+        )
+        if number(calls[calls["wait_s"] >= margin_s]) < _MIN_WINDOWS:
             continue
         calls = _in_windows(t, calls)
+        every = Slice(calls.assign(number=calls["bookie"].cat.codes))
         for bookie, windows in _slow_windows(calls, margin_s):
             if bookie not in named:
                 named.add(bookie)
-                yield _result(t, bookie, operation, calls, calls[calls["window"].isin(windows)])
+                yield _result(t, bookie, operation, every, every.having("window", windows))
 
 
-def _slow_windows(calls: pd.DataFrame, margin_s: float) -> Iterator[tuple[str, pd.Series]]:
+def _slow_windows(calls: pd.DataFrame, margin_s: float) -> Iterator[tuple[str, Array]]:
     """Each bookie that lags behind its middle peer in a run of windows, with those windows."""
-    cells = calls.groupby(["window", "bookie"], observed=True)["own_s"]
-    tails = cells.quantile(_QUANTILE)[cells.size() >= _MIN_CALLS].unstack()
-    for bookie in tails.columns if tails.shape[1] > 1 else ():
-        peers = tails.drop(columns=bookie).quantile(0.5, axis=1, interpolation="lower")
-        slow = tails.index[(tails[bookie] >= _RATIO * peers) & (tails[bookie] >= peers + margin_s)].to_series()
-        runs = slow.groupby((slow.diff() > _MAX_GAP_WINDOWS).cumsum())
-        if len(slow := slow[runs.transform("size") >= _MIN_WINDOWS]):
-            yield bookie, slow
+    suspect = calls["window"][calls["own_s"] >= margin_s].unique()
+    if len(suspect) < _MIN_WINDOWS:
+        return
+    calls = calls[calls["window"].isin(suspect)]
+    cell = [calls["window"], calls["bookie"]]
+    enough = calls["weight"].groupby(cell, observed=True).sum() >= _MIN_CALLS
+    table = quantiles(calls["own_s"], calls["weight"], cell, _QUANTILE)[enough].unstack().sort_index(axis=1)
+    if table.shape[1] < 2:
+        return
+    tails: Array = table.to_numpy()
+    # The lower median of the others is one of two neighbours in the order of all. Empty cells sort last.
+    middle: Array = np.maximum(table.count(axis=1).to_numpy() - 2, 0) // 2
+    lower, upper = (np.take_along_axis(np.sort(tails), middle[:, None] + step, axis=1) for step in (0, 1))
+    peers = np.where(tails <= lower, upper, lower)
+    lags = (tails >= _RATIO * peers) & (tails >= peers + margin_s)
+    for column in np.flatnonzero(lags.sum(axis=0) >= _MIN_WINDOWS):
+        slow = table.index.to_numpy()[lags[:, column]]
+        runs = np.cumsum(np.diff(slow, prepend=slow[0]) > _MAX_GAP_WINDOWS)
+        if len(slow := slow[np.bincount(runs)[runs] >= _MIN_WINDOWS]):
+            yield table.columns[column], slow
 
 
 def _in_windows(t: Tables, calls: pd.DataFrame) -> pd.DataFrame:
     """With when each was answered (`at_s`, `window`), and `own_s`: its wait, less the network's part."""
-    at_s = (calls["time_ns"] - t.start_ns) / 1e9 + calls["wait_s"]
     # Quiet stretches do not count: a busy minute in an idle hour gets short windows.
     busy_s = np.minimum(np.diff(calls["time_ns"].to_numpy()) / 1e9, _WINDOW_S[1] / _MIN_CALLS).sum()
-    window_s = np.clip(2 * _MIN_CALLS * calls["bookie"].nunique() * busy_s / len(calls), *_WINDOW_S)
+    window_s = np.clip(2 * _MIN_CALLS * calls["bookie"].nunique() * busy_s / number(calls), *_WINDOW_S)
+    window_s = max(window_s, calls["span_ns"].max() / 1e9 / _WINDOWS_IN_A_SPAN)
+    calls = spread(Slice(calls), window_s * 1e9 / 2).frame()
+    at_s = (calls["time_ns"] - t.start_ns) / 1e9 + calls["wait_s"]
     own_s = (calls["wait_s"] - _round_trips_s(t).to_numpy()[calls["stream"]]).clip(lower=0)
     return calls.assign(at_s=at_s, window=(at_s / window_s).astype("int64"), own_s=own_s)
 
@@ -166,19 +188,21 @@ def _round_trips_s(t: Tables) -> pd.Series:
     return trip_s.where(c["opened"].groupby(c["server"], observed=True).transform("any"), 0)
 
 
-def _result(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, meanwhile: pd.DataFrame) -> SlowBookie:
+def _result(t: Tables, bookie: str, operation: str, calls: Slice, meanwhile: Slice) -> SlowBookie:
     noun, its = "write" if operation == "ADD_ENTRY" else "read", meanwhile["bookie"] == bookie
-    own_s, peers_s = (meanwhile["wait_s"][rows].quantile(_QUANTILE) for rows in (its, ~its))
-    late = bookie_calls(t).loc[
-        meanwhile.index[its & (meanwhile["wait_s"] >= min(own_s, peers_s + _MARGIN_S[operation]))]
-    ]
-    worst = first_row(late.nlargest(1, "wait_s"))
-    start_ns, end_ns = late["time_ns"].min(), (late["time_ns"] + (late["wait_s"] * 1e9).astype("int64")).max()
+    own_s, peers_s = (quantile(meanwhile["wait_s"][rows], meanwhile["weight"][rows], _QUANTILE) for rows in (its, ~its))
+    pieces = meanwhile[its & (meanwhile["wait_s"] >= min(own_s, peers_s + _MARGIN_S[operation]))]
+    rows, weight = reduced(np.add, pieces["Index"], pieces["weight"])
+    late = whole(t, bookie_calls)[rows].assign(weight=weight)
+    worst = late.row(late["wait_s"].argmax())
+    start_ns, end_ns = pieces["time_ns"].min(), (last_ns(pieces) + (pieces["wait_s"] * 1e9).astype("int64")).max()
     sent, held = _publishes_in(t, late)
-    during = calls[calls["time_ns"].between(start_ns, end_ns)]
-    repeats, needless = (events(t, kind)["stream"].isin(late["stream"]).sum() for kind in ("RETRANSMISSION", "DSACK"))
-    resent = repeats - needless >= _RESENT_SHARE * len(late)
-    waits = during.groupby("bookie", observed=True)["wait_s"]
+    during = calls[(calls["time_ns"] >= start_ns) & (calls["time_ns"] <= end_ns)]
+    e = whole(t, "events").having("stream", late["stream"])
+    resent = number(e[e["kind"] == "RETRANSMISSION"]) - number(e[e["kind"] == "DSACK"]) >= _RESENT_SHARE * number(late)
+    of_bookie = {first_row(own).bookie: own for own in during.groups(during["number"])}
+    waits = {name: quantile(own["wait_s"], own["weight"], (0.5, _QUANTILE, 1)) for name, own in of_bookie.items()}
+    slowest = sorted(waits, key=lambda name: -waits[name][1])[:_MAX_LINES]
     return SlowBookie(
         severity=Severity.WARNING,
         confidence=Confidence.POSSIBLE if resent else Confidence.LIKELY,
@@ -189,14 +213,14 @@ def _result(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, meanwhi
             start_ns,
             end_ns,
             late["stream"],
-            producer_sessions(t)["topic"].reindex(held["session"].unique()),
+            whole(t, producer_sessions)[distinct(held["session"])]["topic"],
             sufferers=connections(t, held["stream"]),
         ),
         rows=Rows.of(
             ("Bookie", f"{noun.capitalize()}s", "Median", "90th percentile", "Longest"),
             (
-                (name, len(w), seconds(w.median()), seconds(w.quantile(_QUANTILE)), seconds(w.max()))
-                for name, w in sorted(waits, key=lambda item: item[0] != bookie)
+                (name, number(of_bookie[name]), *map(seconds, waits[name]))
+                for name in sorted(waits, key=lambda name: name != bookie)
             ),
         ),
         evidence=(
@@ -210,29 +234,39 @@ def _result(t: Tables, bookie: str, operation: str, calls: pd.DataFrame, meanwhi
             ),
         ),
         slow_requests=total(t, late),
-        requests=total(t, during[during["bookie"] == bookie]),
+        requests=total(t, of_bookie[bookie]),
         p90_ms=Largest(own_s * 1000, Unit.MILLISECONDS),
         peers_p90_ms=Largest(peers_s * 1000, Unit.MILLISECONDS),
         longest_wait_s=longest(worst.wait_s),
-        messages=total(t, sent, "messages") if sent["wait_s"].notna().any() else None,
+        messages=total(t, sent, "messages") if np.isfinite(sent["wait_s"]).any() else None,
         held_messages=total(t, held, "messages"),
         longest_receipt_s=longest(held["wait_s"].max()) if len(held) else None,
         bookie=Endpoint.parse(bookie),
         noun=noun,
-        charts=(_chart(noun, calls, waits.quantile(_QUANTILE).nlargest(_MAX_LINES).index),),
+        charts=(_chart(noun, [calls.having("number", of_bookie[name]["number"][:1]) for name in slowest]),),
     )
 
 
-def _chart(noun: str, calls: pd.DataFrame, bookies: pd.Index) -> Chart:
-    slowest = calls.groupby(["bookie", "window"], observed=True).agg(x=("at_s", "min"), y=("wait_s", "max"))
-    lines = tuple(series(name, slowest.loc[name]["x"], slowest.loc[name]["y"] * 1000) for name in bookies)
+def _chart(noun: str, of_bookies: list[Slice]) -> Chart:
+    lines = tuple(
+        series(
+            first_row(calls).bookie,
+            reduced(np.minimum, calls["window"], calls["at_s"])[1],
+            reduced(np.maximum, calls["window"], calls["wait_s"])[1] * 1000,
+        )
+        for calls in of_bookies
+    )
     title = f"Each bookie's slowest {noun}, over time"
     return Chart(title, Mark.LINES, CAPTURE_TIME, "Time to answer (ms)", lines, log=True)
 
 
-def _publishes_in(t: Tables, late: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _publishes_in(t: Tables, late: Slice) -> tuple[Slice, Slice]:
     """The publishes behind those adds, and those whose receipt came only after the slow reply."""
     rows = send_of(t, late)
-    sent = publishes(t).loc[rows[rows >= 0]]
-    after = sent["reply_serial"].to_numpy(float, na_value=0) > late["reply_serial"].to_numpy(float)[rows >= 0]
+    sent = whole(t, publishes)[rows[rows >= 0]]
+    speaks_for = stands_for(t, late.frame()[rows >= 0], "bookie_requests", "sends")
+    sent = sent.assign(messages=(messages_each(sent) * speaks_for).astype(np.int64))
+    if 2 * speaks_for.sum() < number(late[rows >= 0]):
+        return sent[:0], sent[:0]
+    after = sent["reply_serial"] > late["reply_serial"][rows >= 0]
     return sent, sent[after]

@@ -33,8 +33,13 @@ ONE_CLIENT = (
 
 def by_host(t: Tables, suspects: pd.DataFrame, result: Callable[[Tables, pd.DataFrame], Result]) -> Results:
     """A result for each host among those rows of `usage`, unless it only carries the connections of others."""
+    if len(suspects) < MIN_CLIENTS:
+        return
     u = usage(t)
-    relays = {*u["client_host"][u["relayed"]], *u["server_host"][u["server_host"] != u["client_host"]]}
+    relays = {
+        *u["client_host"][u["relayed"]].unique(),
+        *u["server_host"][u["server_host"] != u["client_host"]].unique(),
+    }
     hidden = []
     for host, own in suspects.groupby("client_host"):
         if len(own) < MIN_CLIENTS:

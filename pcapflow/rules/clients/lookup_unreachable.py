@@ -103,11 +103,15 @@ class LookupUnreachable(Result):
 
 def check(t: Tables, case: Case) -> Results:
     yield from unseen_lookups(t)
+    if lookups(t).empty:
+        return
     c = paths(t).assign(**t.connections[["stream", "serial", "time_ns", "last_ns", "established", "closed_by"]])
     reached = c["established"] | (c["closed_by"].isna() & (t.connections["server_packets"] > 0))
+    if (in_vain := _in_vain(t, c[["path", "client_host", "server"]][reached])).empty:
+        return
     failed = c[~reached.groupby(c["path"]).transform("any") & ~sight(t)["one_way"]]
     unexplained = []
-    for target, told in _in_vain(t, c[reached]).groupby("target"):
+    for target, told in in_vain.groupby("target"):
         target = str(target)
         dials = _dials(failed, told, target)
         insists = _keeps_asking(told)
@@ -135,7 +139,8 @@ def _reached_in(other: Tables, told: pd.DataFrame, target: str) -> bool:
 def _in_vain(t: Tables, reached: pd.DataFrame) -> pd.DataFrame:
     """Answers that name a broker to which the client has no connection, for topics that it never went on to ask for."""
     told, asked = lookups(t), requests(t)
-    known = (told["client_host"] + ">" + told["target"]).isin(reached["client_host"] + ">" + reached["server"])
+    ends = reached[["client_host", "server"]][~reached["path"].duplicated()]
+    known = pd.MultiIndex.from_frame(told[["client_host", "target"]]).isin(pd.MultiIndex.from_frame(ends))
     told = told[told["direct"] & ~known]
     if told.empty:
         return told

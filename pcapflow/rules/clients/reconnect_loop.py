@@ -26,9 +26,9 @@ import pandas as pd
 
 from pcapflow.analysis.bouts import with_bouts
 from pcapflow.analysis.requests import ids
-from pcapflow.analysis.sessions import consumer_of, consumer_sessions
+from pcapflow.analysis.sessions import consumer_sessions
 from pcapflow.analysis.usage import hung_up, sessions
-from pcapflow.columns.wire import mix
+from pcapflow.model.arrays import mix
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import Names
@@ -140,7 +140,7 @@ def _with_endings(t: Tables, s: pd.DataFrame) -> pd.DataFrame:
 def _ends_with_a_seek(t: Tables, s: pd.DataFrame) -> pd.Series:
     """One consumer's seek closes all the consumers of its subscription."""
     seeks, lane = t.commands[t.commands["command"] == "SEEK"], ["topic", "subscription"]
-    seekers = consumer_sessions(t)[lane].reindex(consumer_of(t, seeks))
+    seekers = consumer_sessions(t)[lane].reindex(seeks["consumer"])
     seekers = seekers.assign(seek_ns=seeks["time_ns"].to_numpy()).dropna().sort_values("seek_ns")
     ends = s[[*lane, "end_ns"]].assign(row=s.index).dropna().sort_values("end_ns")
     ends = pd.merge_asof(ends, seekers, left_on="end_ns", right_on="seek_ns", by=lane, tolerance=_SEEK_S * 10**9)

@@ -27,7 +27,7 @@ import pandas as pd
 from pcapflow.analysis.copies import resends
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.requests import ids
-from pcapflow.analysis.sessions import producer_of, producer_sessions
+from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import Names
@@ -112,7 +112,7 @@ def _discarded(t: Tables) -> pd.DataFrame:
     # The first copies may have gone to another broker, or before the capture.
     returns = t.commands[(t.commands["epoch"] > 0).fillna(False)]
     early = gone["time_ns"] - gone["created_ns"] < _RESENT_WITHIN_S * 1e9
-    return gone[~(early & gone["session"].isin(producer_of(t, returns)))]
+    return gone[~(early & gone["session"].isin(returns["producer"]))]
 
 
 def _result(t: Tables, own: pd.DataFrame, volatile: bool) -> SendsDiscarded:

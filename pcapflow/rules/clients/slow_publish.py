@@ -30,7 +30,8 @@ from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.requests import ids
 from pcapflow.analysis.tcp_events import events
 from pcapflow.analysis.waits import long_waits
-from pcapflow.columns.wire import mix
+from pcapflow.analysis.weights import last_ns, number
+from pcapflow.model.arrays import mix
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import InAnyCase, Names
@@ -103,23 +104,23 @@ def check(t: Tables, case: Case) -> Results:
     slow = long_waits(t, publishes(t), SLOW_S)
     if slow.empty:
         return
-    slow = outcomes(t, slow[slow["error"].isna() & ~_sent_away(t, slow)].drop(columns="end_ns"))
+    slow = outcomes(t, slow.index[slow["error"].isna() & ~_sent_away(t, slow)]).frame()
     slow = with_path(t, slow[slow["waited_s"] >= SLOW_S])
-    slow = slow.assign(until_ns=slow["time_ns"] + (slow["waited_s"] * 1e9).astype("int64"))
+    slow = slow.assign(until_ns=last_ns(slow) + (slow["waited_s"] * 1e9).astype("int64"))
     if slow.empty:
         return
     # Waits on the path and waits in the broker have different causes, however close together they come.
     spells = bouts(slow, "server", _LONG_S, end="until_ns")
     slow = pd.concat(rows.assign(place=f"{rows['server'].iat[0]} {_delivered(rows)}") for rows in spells)
     for rows in bouts(slow, "place", _BOUT_GAP_S, end="until_ns"):
-        lasting = len(rows) >= _OFTEN and np.ptp(rows["time_ns"].to_numpy()) >= _OFTEN_OVER_S * 1e9
+        lasting = number(rows) >= _OFTEN and last_ns(rows).max() - rows["time_ns"].min() >= _OFTEN_OVER_S * 1e9
         if lasting or rows["waited_s"].max() >= _LONG_S:
             yield _result(t, rows)
 
 
 def _delivered(slow: pd.DataFrame) -> bool:
     """Whether TCP got most of them to the server at once."""
-    return bool((slow["tcp_ack_s"] < SLOW_S).mean() >= 0.5)
+    return bool(np.average(slow["tcp_ack_s"] < SLOW_S, weights=slow["weight"]) >= 0.5)
 
 
 def _sent_away(t: Tables, slow: pd.DataFrame) -> pd.Series:

@@ -25,7 +25,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from pcapflow.analysis.paths import with_path
-from pcapflow.analysis.sessions import consumer_sessions, producer_of, producer_sessions, versions
+from pcapflow.analysis.sessions import consumer_sessions, producer_sessions, versions
 from pcapflow.analysis.tcp_events import server_closes
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.ids import Endpoint
@@ -116,7 +116,7 @@ def _dropped_consumers(t: Tables, streams: pd.Series) -> pd.DataFrame:
 
 def _hung_up(t: Tables, dropped: pd.DataFrame) -> VersionSkew:
     p = producer_sessions(t)
-    on_topic = p["topic"].isin(dropped["topic"].dropna()).to_numpy()[producer_of(t, t.sends)]
+    on_topic = p["topic"].isin(dropped["topic"].dropna()).to_numpy()[t.sends["session"]]
     batches, first = t.sends[on_topic & t.sends["batched"]], first_row(dropped)
     published = (cite(t, row, "A batch is published to its topic.") for row in batches.head(1).itertuples())
     return replace(

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from pcapflow.analysis.fates import Fate
+from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.permits import balances
+from pcapflow.analysis.slices import AnyRows, as_slice, together, whole
 from pcapflow.analysis.spans import level
+from pcapflow.analysis.weights import holding, spread
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Mark, Series
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
@@ -17,36 +18,39 @@ from pcapflow.rules.consumers._subscription import Subscription
 
 # More lines or bars than this cannot be told apart.
 _MOST_LINES, _MOST_BARS = 6, 20
+_STEP_NS = 10**9
 
 
-def tally_chart(t: Tables, title: str, unit: str, lines: dict[str, pd.Series]) -> Chart:
-    """Each line counts up its times. One that stops early goes on level."""
-    end_ns = max((times.max() for times in lines.values() if len(times)), default=0)
-    series = (
-        parts.series(
-            name, (np.append(np.sort(times), end_ns) - t.start_ns) / 1e9, np.r_[1 : len(times) + 1, len(times)]
-        )
-        for name, times in lines.items()
-        if len(times)
-    )
+def tally_chart(t: Tables, title: str, unit: str, lines: dict[str, AnyRows], at: str = "time_ns") -> Chart:
+    """Each line counts up its rows, by the times in that column. One that stops early goes on level."""
+    drawn = {
+        name: spread(rows.assign(time_ns=rows[at]), _STEP_NS) for name in lines if len(rows := as_slice(lines[name]))
+    }
+    end_ns, series = max((rows["time_ns"].max() for rows in drawn.values()), default=0), []
+    for name, rows in drawn.items():
+        rows = rows.sorted_by(rows["time_ns"])
+        sums = np.cumsum(np.append(rows["weight"], 0))
+        series.append(parts.series(name, (np.append(rows["time_ns"], end_ns) - t.start_ns) / 1e9, sums))
     return _over_time(title, unit, series)
 
 
-def shares_chart(sub: Subscription, present: pd.DataFrame) -> Chart:
-    shown = present if len(present) <= _MOST_BARS else present.iloc[np.r_[: _MOST_BARS // 2, -_MOST_BARS // 2 : 0]]
+def shares_chart(sub: Subscription, present: AnyRows) -> Chart:
+    shown = as_slice(present)
+    if len(shown) > _MOST_BARS:
+        shown = together([shown[: _MOST_BARS // 2], shown[-_MOST_BARS // 2 :]])
     bars = Series("Messages", tuple(shown["label"]), tuple(shown["messages"].tolist()))
     return Chart("Messages by consumer", Mark.BARS, "Consumer", "Messages", (bars,))
 
 
 def held_chart(sub: Subscription, first: Iterable[int]) -> Chart:
     lines = []
-    owner, starts, ends, messages = (sub.sent[c].to_numpy() for c in ("member", "time_ns", "settled_ns", "messages"))
-    still_open = (sub.sent["fate"] == Fate.OPEN).to_numpy()
+    owner, (starts, ends, messages) = sub.rows(fates)["member"], holding(sub.rows(fates), "settled_ns")
+    still_open = sub.rows(fates)["fate"] == Fate.OPEN
     for member in _shown(sub, first):
         own = owner == member
         times, held = level(starts[own], ends[own], messages[own])
         # What is open at the end was not given back.
-        held[times == sub.t.end_ns] = messages[own & still_open].sum()
+        held[times == sub.t.end_ns] = sub.rows(fates)["messages"][own & still_open].sum()
         stay = sub.member(member)
         times, held = np.append(stay.start_ns, times), np.append(0, held)
         # One that gets nothing is a line along 0, for as long as it stays.
@@ -57,9 +61,10 @@ def held_chart(sub: Subscription, first: Iterable[int]) -> Chart:
 def permits_charts(sub: Subscription, first: Iterable[int]) -> list[Chart]:
     """None where no balance is known."""
     lines = []
-    b = sub.rows(balances).dropna()
-    session, starts, ends, balance = (b[c].to_numpy() for c in ("session", "time_ns", "until_ns", "balance"))
-    owner = peers(sub.t)["member"].to_numpy()[session]
+    b = sub.rows(balances)
+    b = b[b.known("balance")]
+    session, starts, ends, balance = (b[c] for c in ("session", "time_ns", "until_ns", "balance"))
+    owner = whole(sub.t, peers)[session]["member"]
     for member in _shown(sub, first):
         own = (owner == member) & (ends > starts)
         if own.any():
@@ -69,7 +74,7 @@ def permits_charts(sub: Subscription, first: Iterable[int]) -> list[Chart]:
 
 
 def _shown(sub: Subscription, first: Iterable[int]) -> list[int]:
-    return list(dict.fromkeys((*first, *sub.members.index[:_MOST_LINES])))[:_MOST_LINES]
+    return list(dict.fromkeys((*first, *sub.member_ids[:_MOST_LINES])))[:_MOST_LINES]
 
 
 def _line(sub: Subscription, member: int, times_ns: Any, values: Any) -> Series:

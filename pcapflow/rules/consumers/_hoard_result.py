@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from pcapflow.analysis.fates import Fate
+from pcapflow.analysis.slices import Slice, among, whole
 from pcapflow.analysis.spans import level
+from pcapflow.analysis.weights import holding, messages_each
 from pcapflow.model.finding import Confidence, Evidence, Severity
 from pcapflow.model.merging import InAnyCase
 from pcapflow.model.metrics import Largest, Total, longest
@@ -72,7 +72,7 @@ def hoarding(sub: Subscription, found: list[Hoard], *also_at_fault: str) -> dict
     worst, held = found[0], found[0].held
     hoarders = list(dict.fromkeys(hoard.member for hoard in found))
     present, ack_times = sub.present(worst.start_ns, worst.end_ns), sub.ack_times(worst.start_ns, worst.end_ns)
-    present = present.loc[list(dict.fromkeys((worst.member, *present.index)))]
+    present = present.sorted_by(present.rows != worst.member)
     rows = (
         (
             *sub.row_heading(m.Index),
@@ -82,10 +82,10 @@ def hoarding(sub: Subscription, found: list[Hoard], *also_at_fault: str) -> dict
             ack_times.get(m.Index),
             longest(m.idle_s),
         )
-        for m in present.itertuples()
+        for m in present
     )
     header = ("Consumer", "Host", "Queue size", "Permits in all", "Messages", "Median to ack", "Idle")
-    drawn = [*hoarders, *worst.idlers]
+    drawn, meanwhile = [*hoarders, *worst.idlers], sub.during(worst.start_ns, worst.end_ns)
     return {
         "severity": Severity.WARNING if sum(hoard.idle_s for hoard in found) >= _FELT_S else Severity.INFO,
         "confidence": Confidence.LIKELY if worst.stepwise and not sub.place.inferred else Confidence.POSSIBLE,
@@ -102,37 +102,39 @@ def hoarding(sub: Subscription, found: list[Hoard], *also_at_fault: str) -> dict
         "longest_held_s": longest(max((own.held["done_ns"] - own.held["time_ns"]).max() for own in found) / 1e9),
         "work_s": longest(worst.seconds),
         "times": Largest(len(found)),
-        "largest_batch": Largest(held["messages"].max()),
+        "largest_batch": Largest(math.ceil(messages_each(held).max())),
         "hoarders": sub.consumers(hoarders),
         "idlers": sub.consumers(worst.idlers),
-        "idlers_got_some": InAnyCase(sub.during(worst.start_ns, worst.end_ns)["member"].isin(worst.idlers).any()),
+        "idlers_got_some": InAnyCase(bool(among(meanwhile["member"], worst.idlers).any())),
     }
 
 
-def _at_the_peak(held: pd.DataFrame) -> pd.DataFrame:
-    times, counts = level(held["time_ns"].to_numpy(), held["done_ns"].to_numpy(), held["messages"])
-    peak_ns = times[counts.argmax()]
-    return held[(held["time_ns"] <= peak_ns) & (held["done_ns"] > peak_ns)]
+def _at_the_peak(held: Slice) -> Slice:
+    starts, ends, at_once = holding(held, "done_ns")
+    times, sums = level(starts, ends, at_once)
+    peak_ns = int(times[sums.argmax()])
+    return held.assign(messages=at_once)[(starts <= peak_ns) & (ends > peak_ns)]
 
 
 def _evidence(sub: Subscription, hoard: Hoard) -> tuple[Evidence, ...]:
     name, held = sub.names([hoard.member]), hoard.held
-    size = int(held["messages"].iloc[0])
+    size = int(messages_each(held)[0])
     arrives = (
         f"A batch of {size:,} goes" if size > 1 else f"The first of {hoard.messages:,} messages that it holds goes"
     )
-    acked = held[held["fate"] == Fate.ACKED].sort_values("settled_ns", kind="stable")
+    acked = held[held["fate"] == Fate.ACKED]
+    acked = acked.sorted_by(acked["settled_ns"])
     replies = [
         sub.cite(
-            sub.t.acks.iloc[[row.ack]],
+            whole(sub.t, "acks")[[row.ack]],
             f"{name} acknowledges {which} {seconds((row.settled_ns - row.time_ns) / 1e9)} after delivery.",
         )
-        for which, rows in (("the batch" if size > 1 else "one", acked.head(1)), ("another", acked.iloc[1:].tail(1)))
-        for row in rows.itertuples()
+        for which, rows in (("the batch" if size > 1 else "one", acked[:1]), ("another", acked[1:][-1:]))
+        for row in rows
     ]
     return in_order(
         sub.cite(held, f"{arrives} to {name}."),
-        sub.cite(held.tail(1), f"The last of them goes to {name} too."),
+        sub.cite(held[-1:], f"The last of them goes to {name} too."),
         *(sub.cite_grant(idler, hoard.end_ns) for idler in hoard.idlers[:2]),
         *replies,
     )

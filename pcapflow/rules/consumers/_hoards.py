@@ -10,7 +10,9 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import idle, members
 from pcapflow.analysis.progress import signs
+from pcapflow.analysis.slices import Slice
 from pcapflow.analysis.spans import Axis, Spans, level, reaching
+from pcapflow.analysis.weights import holding, messages_each, number, weights
 from pcapflow.model.timers import ACK_DUE_S
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.consumers._sight import sharing
@@ -39,7 +41,7 @@ class Hoard:
     member: int
     start_ns: int
     end_ns: int
-    held: pd.DataFrame  # rows of `fates`
+    held: Slice  # rows of `fates`
     peak: int
     idle_s: float  # for how long messages waited beside an idle peer
     idlers: list[int]
@@ -63,7 +65,8 @@ def hoards(t: Tables) -> list[tuple[Subscription, list[Hoard]]]:
     f = f[long & sharing(t, "Shared").to_numpy()[f["group"]]]
     if f.empty:
         return []
-    starts, ends = axis.place(f["member"], f["time_ns"]), axis.place(f["member"], f["done_ns"])
+    *edges, at_once = holding(f, "done_ns")
+    starts, ends = (axis.place(f["member"], edge) for edge in edges)
     episodes = reaching(1, starts, ends)
     # A lower priority idles by design.
     eager = (m["priority"] == m.groupby("group")["priority"].transform("min")).fillna(True).to_numpy(bool)
@@ -72,7 +75,7 @@ def hoards(t: Tables) -> list[tuple[Subscription, list[Hoard]]]:
 
     def beside_idle(least_held: int) -> Any:
         """For each episode, the seconds in which that many were held while a peer idled."""
-        spans = reaching(least_held, starts, ends, f["messages"])
+        spans = reaching(least_held, starts, ends, at_once)
         moved = _on_group_axis(t, spans, slice(None))
         episode = np.searchsorted(episodes.starts, spans.starts, side="right") - 1
         return np.bincount(episode, someone_idle.seconds_within(moved.starts, moved.ends), len(episodes.starts))
@@ -83,10 +86,10 @@ def hoards(t: Tables) -> list[tuple[Subscription, list[Hoard]]]:
     enough = np.clip(_IDLE_SHARE * (episodes.ends - episodes.starts) / 1e6, IDLE_S, _LONG_IDLE_S)
     table = table[table["idle_s"] >= enough].sort_values("idle_s", ascending=False, kind="stable")
     rows = f.groupby(np.searchsorted(episodes.starts, starts, side="right") - 1).indices
-    found = []
-    for group, own in table.groupby("group"):
-        sub = Subscription(t, group)
-        judged = (_judge(sub, f.iloc[rows[e.Index]], e, eager) for e in sub.first(_MOST_EPISODES, own).itertuples())
+    found, held = [], Slice(f)
+    for own in Slice(table).groups(table["group"]):
+        sub = Subscription(t, own.row(0).group)
+        judged = (_judge(sub, held[rows[e.Index]], e, eager) for e in sub.first(_MOST_EPISODES, own))
         if real := [hoard for hoard in judged if hoard]:
             found.append((sub, real))
     return found
@@ -99,11 +102,15 @@ def _on_group_axis(t: Tables, spans: Spans, rows: Any) -> Spans:
     return Spans(*(axis.place(group, axis.time_ns(places[rows])) for places in (spans.starts, spans.ends)))
 
 
-def _judge(sub: Subscription, held: pd.DataFrame, episode: Any, eager: Any) -> Hoard | None:
-    member, start_ns, end_ns = int(held["member"].iloc[0]), int(held["time_ns"].min()), int(held["done_ns"].max())
-    others = sub.present(start_ns, end_ns).drop(member, errors="ignore")
-    idlers = others[eager[others.index] & (others["idle_s"] >= episode.idle_s / 2)]
-    if idlers.empty or (episode.deep_s < _DEEP_SHARE * episode.idle_s and idlers["messages"].all()):
+def _judge(sub: Subscription, held: Slice, episode: Any, eager: Any) -> Hoard | None:
+    member, start_ns, end_ns = (
+        int(held["member"][0]),
+        int(held["time_ns"].min()),
+        int(holding(held, "done_ns")[1].max()),
+    )
+    others = sub.present(start_ns, end_ns)
+    idlers = others[(others.rows != member) & eager[others.rows] & (others["idle_s"] >= episode.idle_s / 2)]
+    if not len(idlers) or (episode.deep_s < _DEEP_SHARE * episode.idle_s and idlers["messages"].all()):
         return None
     by_batch, stepwise = _batches_explain(sub, member, held), _stepwise(sub.t, member, start_ns, end_ns)
     took, acked = held["done_ns"] - held["time_ns"], held["fate"] == Fate.ACKED
@@ -111,30 +118,35 @@ def _judge(sub: Subscription, held: pd.DataFrame, episode: Any, eager: Any) -> H
         # Without batch-index acks, and with a large queue, nothing shows until the batch is done.
         queued = stepwise or (acked.all() and not idlers["messages"].all())
     else:
-        in_turn = (took / (held["settled_ns"] - held["time_ns"]))[acked].mean() >= _IN_ORDER
-        queued = stepwise and in_turn and took.quantile(0.5, "higher") >= _QUEUED_RATIO * took[acked].min()
+        in_turn = acked.any() and (took / (held["settled_ns"] - held["time_ns"]))[acked].mean() >= _IN_ORDER
+        middle = np.sort(took)[np.cumsum(weights(held)[np.argsort(took)]).searchsorted(number(held) // 2, "right")]
+        queued = stepwise and in_turn and middle >= _QUEUED_RATIO * took[acked].min()
     if not queued:
         return None
     # The head of the queue was done too soon to count as held, but it is part of the story.
-    own = sub.sent[(sub.sent["member"] == member) & (sub.sent["fate"] != Fate.RETURNED)]
+    own = sub.rows(fates, member)
+    own = own[own["fate"] != Fate.RETURNED]
     held = own[(own["done_ns"] > start_ns) & (own["done_ns"] <= end_ns) & (own["time_ns"] < end_ns)]
     start_ns = int(held["time_ns"].min())
-    return Hoard(member, start_ns, end_ns, held, _peak(held), episode.idle_s, list(idlers.index), stepwise, by_batch)
+    return Hoard(member, start_ns, end_ns, held, _peak(held), episode.idle_s, idlers.rows.tolist(), stepwise, by_batch)
 
 
-def _batches_explain(sub: Subscription, member: int, held: pd.DataFrame) -> bool:
+def _batches_explain(sub: Subscription, member: int, held: Slice) -> bool:
     """Whether one batch is half of all that was held, or the usual batch overflows the receiver queue."""
-    peak, batch = _peak(held), held["messages"].mean()
+    peak, batch = _peak(held), held["messages"].sum() / number(held)
     return bool(
-        batch >= 2 and (2 * held["messages"].max() >= peak or batch > (known(sub.member(member).queue) or peak))
+        batch >= 2 and (2 * messages_each(held).max() >= peak or batch > (known(sub.member(member).queue) or peak))
     )
 
 
 def _stepwise(t: Tables, member: int, start_ns: int, end_ns: int) -> bool:
     start, end = Axis(t.start_ns).place(member, [start_ns, end_ns])
-    steps = signs(t)[slice(*np.searchsorted(signs(t), [start, end]))]
-    return bool(np.diff(np.r_[start, steps, end]).max() <= _LONGEST_PAUSE * (end - start))
+    own = slice(signs(t).ends.searchsorted(start), signs(t).starts.searchsorted(end))
+    return bool(
+        (np.append(signs(t).starts[own], end) - np.append(start, signs(t).ends[own])).max()
+        <= _LONGEST_PAUSE * (end - start)
+    )
 
 
-def _peak(held: pd.DataFrame) -> int:
-    return int(level(held["time_ns"].to_numpy(), held["done_ns"].to_numpy(), held["messages"])[1].max())
+def _peak(held: Slice) -> int:
+    return int(level(*holding(held, "done_ns"))[1].max())

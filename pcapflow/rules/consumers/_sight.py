@@ -8,7 +8,7 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.groups import groups, key_loyalty
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.quality import sight
-from pcapflow.columns.wire import Array
+from pcapflow.model.arrays import Array
 from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.metrics import longest
 from pcapflow.pipeline.tables import Tables

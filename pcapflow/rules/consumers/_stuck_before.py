@@ -7,7 +7,6 @@ import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.peers import peers
-from pcapflow.analysis.sessions import acks
 from pcapflow.model.finding import Confidence, Severity
 from pcapflow.model.ids import Consumer, SubscriptionId
 from pcapflow.model.listed import Listed
@@ -32,7 +31,7 @@ def stuck_before(t: Tables, least_s: float, times_usual: float) -> Iterator[Stuc
         return
     # The library of a dead host would not ping, and a consumer of several partitions may be busy with another.
     alive = set(_keepalives(t)["stream"])
-    working = peers(t).loc[acks(t)["session"].unique()]
+    working = peers(t).loc[t.acks["session"].unique()]
     busy = set(zip(working["host"], working["label"].where(working["name"].notna(), ""), strict=True))
     by_subscription: defaultdict[SubscriptionId, _Stuck] = defaultdict(list)
     for stream, one in suspects:

@@ -1,18 +1,23 @@
 """One suspect subscription, up close, and the parts of a finding that all consumer rules share."""
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
+from pcapflow.analysis.dispatch import skipped_ids
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups, idle, members
 from pcapflow.analysis.peers import peers
-from pcapflow.analysis.sessions import flows, producer_sessions
-from pcapflow.analysis.spans import TICK_NS, Axis
+from pcapflow.analysis.sessions import producer_sessions
+from pcapflow.analysis.slices import AnyRows, SameRows, Slice, reduced, whole
+from pcapflow.analysis.spans import TICK_NS, Axis, best_run
 from pcapflow.analysis.usage import usage
+from pcapflow.analysis.weights import last_ns, number, quantile, spread, weights, within
+from pcapflow.model.arrays import Array
 from pcapflow.model.finding import Evidence, Scope
 from pcapflow.model.ids import Consumer, Endpoint, Subject, SubscriptionId
 from pcapflow.model.merging import InAnyCase, Names
@@ -22,19 +27,7 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.consumers._result import Consumers, Place
 
-Source = Callable[[Tables], pd.DataFrame]  # a derived table that has a `session`
-
-
-@derived
-def _rows_by_group(t: Tables, source: Source) -> dict[int, Any]:
-    group = peers(t)["group"].to_numpy()[source(t)["session"]]
-    return dict(pd.Series(group).groupby(group).indices)
-
-
-@derived
-def _records(t: Tables) -> tuple[dict[int, Any], dict[int, Any]]:
-    """The rows of `groups` and `members`. To take one row from a table costs as much as to take a thousand."""
-    return {row.Index: row for row in groups(t).itertuples()}, {row.Index: row for row in members(t).itertuples()}
+Source = str | Callable[[Tables], pd.DataFrame]  # a table, or a derived one, that has a `session`
 
 
 @derived
@@ -55,13 +48,25 @@ def known(value: Any) -> Any:
     return None if pd.isna(value) else value
 
 
+def _known(texts: Array) -> Names[str]:
+    return Names(text for text in texts.tolist() if text is not None)
+
+
 def setting(value: Any) -> Largest | None:
     """For a table, which would add up a plain number over the partitions."""
     return None if pd.isna(value) else Largest(value)
 
 
 def first_and_last_ns(rows: pd.DataFrame) -> tuple[int, int]:
-    return int(rows["time_ns"].min()), int(rows["time_ns"].max())
+    return int(rows["time_ns"].min()), int(last_ns(rows).max())
+
+
+def best_stretch(sent: pd.DataFrame, excess: pd.Series) -> pd.DataFrame:
+    """The consecutive rows of `fates` whose messages have most of that excess."""
+    pieces = spread(Slice(sent), 10**9)
+    run = pieces[best_run(excess.to_numpy()[pieces.rows] * pieces["messages"])]
+    rows, weight = reduced(np.add, run.rows, run["weight"])
+    return sent.iloc[rows].assign(weight=weight, messages=reduced(np.add, run.rows, run["messages"])[1])
 
 
 def lasts_to_the_end(t: Tables, end_ns: Any) -> Any:
@@ -74,36 +79,65 @@ def lasts_to_the_end(t: Tables, end_ns: Any) -> Any:
 
 def entry_id(t: Tables, delivery: Any) -> str:
     """As pulsar-admin writes it."""
-    return f"{t.deliveries['ledger'][delivery]}:{t.deliveries['entry'][delivery]}"
+    row = whole(t, "deliveries").row(delivery)
+    return f"{row.ledger}:{row.entry}"
 
 
 class Subscription:
-    """One row of `groups`, with its rows of `peers` (`sessions`), of `members` and of `fates` (`sent`)."""
+    """One row of `groups`, with its rows of `peers` (`sessions`), of `members` and of `fates` (`sent`).
+
+    Those three are DataFrames, and cost a millisecond each. Its methods work on slices.
+    """
 
     def __init__(self, t: Tables, group: int) -> None:
         self.t, self.group = t, group
-        facts, self._members = _records(t)
-        self.facts = facts[group]
-        self.sessions = peers(t)[peers(t)["group"] == group]
-        self.members = members(t)[members(t)["group"] == group]
-        self.sent = self.rows(fates)
+        self.facts = whole(t, groups).row(group)
+        self._sessions, self._members = (whole(t, source).having("group", [group]) for source in (peers, members))
+        self._rows: dict[Source, Slice] = {}
+        self._consumers: dict[int, Consumer] = {}
         self._passed_over = 0
 
-    def rows(self, source: Source, member: int | None = None) -> pd.DataFrame:
-        table, rows = source(self.t), _rows_by_group(self.t, source).get(self.group, np.empty(0, np.int64))
+    @cached_property
+    def sessions(self) -> pd.DataFrame:
+        return self._sessions.frame()
+
+    @cached_property
+    def members(self) -> pd.DataFrame:
+        return self._members.frame()
+
+    @cached_property
+    def sent(self) -> pd.DataFrame:
+        return self.rows(fates).frame()
+
+    @property
+    def member_ids(self) -> list[int]:
+        return list(self._members.rows.tolist())
+
+    def rows(self, source: Source, member: int | None = None) -> Slice:
         if member is not None:
-            rows = rows[peers(self.t)["member"].to_numpy()[table["session"].to_numpy()[rows]] == member]
-        return table.take(rows)
+            return whole(self.t, source).having("session", self._sessions_of(member).rows)
+        if source not in self._rows:
+            self._rows[source] = whole(self.t, source).having("session", self._sessions.rows)
+        return self._rows[source]
+
+    def _sessions_of(self, member: int) -> Slice:
+        own: Array = self._sessions["member"] == member
+        return self._sessions[own]
 
     def member(self, member: int) -> Any:
-        return self._members[member]
+        return whole(self.t, members).row(member)
 
     def consumer(self, member: int) -> Consumer:
-        own, sessions = self.member(member), self.sessions[self.sessions["member"] == member]
-        named = bool(sessions["name"].notna().any())
+        if member not in self._consumers:
+            self._consumers[member] = self._consumer(member)
+        return self._consumers[member]
+
+    def _consumer(self, member: int) -> Consumer:
+        own, sessions = self.member(member), self._sessions_of(member)
+        named = bool(_known(sessions["name"]))
         # Without names, two connections of one host are more likely a pool than two processes at fault alike.
         alone = own.host not in _hosts_of_several_clients(self.t) if named else own.host not in _proxies(self.t)
-        alone &= (self.members["host"] == own.host).sum() == 1
+        alone &= (self._members["host"] == own.host).sum() == 1
         return Consumer(
             own.label, Endpoint(own.host), named, parts.connections(self.t, sessions["stream"]), bool(alone)
         )
@@ -126,10 +160,10 @@ class Subscription:
     def topic(self) -> str | None:
         return None if pd.isna(self.facts.whole_topic) else str(self.facts.whole_topic)
 
-    def first(self, most: int, suspects: pd.DataFrame) -> pd.DataFrame:
+    def first(self, most: int, suspects: SameRows) -> SameRows:
         """Those to look at closely, of suspects that come worst first. Each costs milliseconds."""
         self._passed_over = max(0, len(suspects) - most)
-        return suspects.head(most)
+        return suspects[:most]
 
     @property
     def id(self) -> SubscriptionId:
@@ -137,29 +171,30 @@ class Subscription:
 
     @property
     def place(self) -> Place:
-        unexamined, s = Largest(self._passed_over), self.sessions
+        unexamined, s = Largest(self._passed_over), self._sessions
         if self.topic is None:
-            ledger = self.t.deliveries["ledger"][self.sent.index[:1]]
+            ledger = whole(self.t, "deliveries")[self.rows(fates).rows[:1]]["ledger"]
             return Place(ledgers=Names(ledger.tolist()), unexamined=unexamined, inferred=InAnyCase(True))
         return Place(
             named=Names([self.id]),
-            types=Names(s["subscription_type"].dropna()),
-            partitions=Names(s["topic"].dropna()),
-            libraries=Names(self.members["version"].dropna()),
+            types=_known(s["subscription_type"]),
+            partitions=_known(s["topic"]),
+            libraries=_known(self._members["version"]),
             unexamined=unexamined,
-            inferred=InAnyCase(s["subscription_type"].isna().any()),
+            inferred=InAnyCase(None in s["subscription_type"].tolist()),
         )
 
-    def during(self, start_ns: int, end_ns: int) -> pd.DataFrame:
-        return self.sent[self.sent["time_ns"].between(start_ns, end_ns)]
+    def during(self, start_ns: int, end_ns: int) -> Slice:
+        return within(self.rows(fates), start_ns, end_ns)
 
-    def present(self, start_ns: int, end_ns: int) -> pd.DataFrame:
+    def present(self, start_ns: int, end_ns: int) -> Slice:
         """The members of that time, with the `messages` that they got in it and their `idle_s`, busiest first."""
-        m, axis = self.members, Axis(self.t.start_ns)
-        m = m[(m["start_ns"] <= end_ns) & (m["end_ns"] >= start_ns)]
-        got = self.during(start_ns, end_ns).groupby("member")["messages"].sum().reindex(m.index, fill_value=0)
-        idle_s = idle(self.t).seconds_within(axis.place(m.index, start_ns), axis.place(m.index, end_ns))
-        return m.assign(messages=got, idle_s=idle_s).sort_values("messages", ascending=False, kind="stable")
+        m, axis, sent = self._members, Axis(self.t.start_ns), self.during(start_ns, end_ns)
+        first = m.rows[0]
+        got = np.bincount(sent["member"] - first, sent["messages"], m.rows[-1] - first + 1)[m.rows - first]
+        m = m.assign(messages=got.astype(np.int64))[(m["start_ns"] <= end_ns) & (m["end_ns"] >= start_ns)]
+        idle_s = idle(self.t).seconds_within(axis.place(m.rows, start_ns), axis.place(m.rows, end_ns))
+        return m.assign(idle_s=idle_s).sorted_by(-m["messages"])
 
     def lane(self, lane: int) -> tuple[pd.DataFrame, str]:
         """What was sent on one partition, and that partition's name."""
@@ -176,10 +211,14 @@ class Subscription:
     def passed_over(self, start_ns: int, end_ns: int, lane: int | None = None) -> int:
         """How many entry ids lie between those that were sent in that time, and had gone to nobody by its end."""
         sent = self.sent if lane is None else self.lane(lane)[0]
-        d = self.t.deliveries.loc[sent.index[sent["time_ns"] < end_ns - TICK_NS], ["ledger", "entry", "time_ns"]]
+        d = self.t.deliveries.loc[
+            sent.index[sent["time_ns"] < end_ns - TICK_NS], ["ledger", "entry", "time_ns", "weight"]
+        ]
         first = d["ledger"].map(d[d["time_ns"] >= start_ns].groupby("ledger")["entry"].min())
-        own = d[d["entry"] >= first].groupby("ledger")["entry"]
-        return int((own.max() - own.min() + 1 - own.nunique()).sum())
+        d = d[d["entry"] >= first]
+        # A folded row that began earlier stands for an unknown number of these ids.
+        edges = (last_ns(sent) >= start_ns) & (sent["time_ns"] < start_ns)
+        return max(int(skipped_ids(d).sum()) - number(sent[edges]), 0)
 
     def producer_version(self, names: Iterable[str]) -> str | None:
         p = producer_sessions(self.t)
@@ -189,25 +228,28 @@ class Subscription:
         """For each member, the median time from delivery to acknowledgement."""
         sent = self.during(start_ns, end_ns)
         acked = sent[sent["fate"] == Fate.ACKED]
-        medians = ((acked["settled_ns"] - acked["time_ns"]) / 1e9).groupby(acked["member"]).median()
-        return {member: longest(value) for member, value in medians.items()}
+        own = whole(self.t, fates)[acked.rows]
+        acked = acked.assign(took_s=(own["settled_ns"] - own["time_ns"]) / 1e9)
+        return {
+            own.row(0).member: longest(quantile(own["took_s"], weights(own), 0.5))
+            for own in acked.groups(acked["member"])
+        }
 
     def scope(self, start_ns: int, end_ns: int) -> Scope:
-        return parts.scope(self.t, start_ns, end_ns, self.sessions["stream"], self.sessions["topic"], [self.id])
+        return parts.scope(self.t, start_ns, end_ns, self._sessions["stream"], self._sessions["topic"], [self.id])
 
-    def messages(self, rows: pd.DataFrame, at_least: bool = False) -> Total:
+    def messages(self, rows: AnyRows, at_least: bool = False) -> Total:
         return parts.total(self.t, rows, "messages", at_least=at_least)
 
-    def cite(self, rows: pd.DataFrame, note: str) -> list[Evidence]:
+    def cite(self, rows: AnyRows, note: str) -> list[Evidence]:
         """The first of the rows, if there is one."""
-        if rows.empty:
-            return []
-        return [parts.cite_packet(self.t, rows["stream"].iat[0], rows["serial"].iat[0], rows["time_ns"].iat[0], note)]
+        return [parts.cite(self.t, parts.first_row(rows), note)] if len(rows) else []
 
     def cite_grant(self, member: int, before_ns: int) -> list[Evidence]:
-        grants = self.rows(flows, member)
-        last = grants[grants["time_ns"] <= before_ns].tail(1)
-        return self.cite(last, f"{self.names([member])} grants {count(last['permits'].sum(), 'permit')}.")
+        grants = self.rows("flows", member)
+        last = grants[grants["time_ns"] <= before_ns][-1:]
+        permits = count((last["permits"] // last["weight"]).sum(), "permit")
+        return self.cite(last, f"{self.names([member])} grants {permits}.")
 
 
 def in_order(*cited: list[Evidence]) -> tuple[Evidence, ...]:

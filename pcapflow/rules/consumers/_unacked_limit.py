@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pcapflow.analysis.weights import messages_each
 from pcapflow.model.pulsar_tables import SOLE_TYPES
 from pcapflow.rules.consumers._subscription import Subscription
 
@@ -29,7 +30,7 @@ def unacked_limit(sub: Subscription, sessions: pd.DataFrame, time_ns: int) -> Li
     total = int(held.sum())
     if sub.facts.subscription_type in SOLE_TYPES or total < _LEAST:
         return None
-    batch = int(sent["messages"].max())
+    batch = int(messages_each(sent).max())
     counted = sessions["announced"].all()
     each = {_setting(int(own), batch - 1) for own in held.reindex(sessions.index, fill_value=0)}
     limits = {PER_CONSUMER: each.pop() if len(each) == 1 else None}

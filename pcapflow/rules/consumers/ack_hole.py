@@ -29,9 +29,12 @@ import pandas as pd
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.quality import touches_a_gap
+from pcapflow.analysis.slices import Slice, among, whole
 from pcapflow.analysis.spans import Axis
-from pcapflow.columns.wire import Array
+from pcapflow.analysis.weights import last_ns, messages_each, number, quantile, weights
+from pcapflow.model.arrays import Array
 from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.merging import Names
 from pcapflow.model.metrics import Largest, Total, Unit, longest
 from pcapflow.model.words import joined, seconds
 from pcapflow.pipeline.tables import Tables
@@ -128,32 +131,42 @@ def check(t: Tables, case: Case) -> Results:
     if left.empty:
         return
     left = left[owing(t)[left["group"]] & ~_ack_may_be_missed(t, left)]
-    for (group, thinned), own in left.groupby(["group", _may_be_thinned(t, left)]):
-        if found := _judge(Subscription(t, group), own, bool(thinned)):
+    rows = Slice(left).assign(thinned=_may_be_thinned(t, left))
+    for own in rows.groups(2 * rows["group"] + rows["thinned"]):
+        if found := _judge(Subscription(t, own.row(0).group), own, own.row(0).thinned):
             yield found
 
 
-def _judge(sub: Subscription, left: pd.DataFrame, compacted: bool) -> AckHole | None:
-    settled = sub.sent[sub.sent["fate"].isin((Fate.ACKED, Fate.RETURNED))]
+def _judge(sub: Subscription, left: Slice, compacted: bool) -> AckHole | None:
+    sent = sub.rows(fates)
+    settled = sent[among(sent["fate"], (Fate.ACKED, Fate.RETURNED))]
+    if number(settled) < _LEAST_LATER:
+        return None
     took = settled["settled_ns"] - settled["time_ns"]
     # A wait in the receiver queue is shared with the neighbours, so only time after being overtaken counts.
     overtaken_ns = (settled["settled_ns"] - settled["done_ns"]).max()
     age = left["settled_ns"] - left["done_ns"]
-    usual = min(took.median(), settled["settled_ns"].sort_values().diff().quantile(0.9))
+    usual_ns = quantile(took, weights(settled), 0.5)
+    usual = min(usual_ns, np.quantile(np.diff(np.sort(settled["settled_ns"])), 0.9))
     holes = left[(age >= _TIMES_USUAL * usual) & (age >= _TIMES_LONGEST * overtaken_ns)]
-    if holes.empty:
+    if not len(holes):
         return None
     first = parts.first_row(holes)
-    on_lane, _ = sub.lane(sub.sessions["lane"][first.session])
-    later = on_lane[(on_lane["fate"] == Fate.ACKED) & (on_lane.index > first.Index)]
-    return _result(sub, holes, later, took / 1e9, compacted) if len(later) >= _LEAST_LATER else None
+    sessions = whole(sub.t, peers)
+    on_lane = sessions[sent["session"]]["lane"] == sessions.row(first.session).lane
+    later = sent[on_lane & (sent["fate"] == Fate.ACKED) & (sent.rows > first.Index)]
+    return (
+        _result(sub, holes, later, (usual_ns / 1e9, took.max() / 1e9), compacted)
+        if number(later) >= _LEAST_LATER
+        else None
+    )
 
 
 def _may_be_thinned(t: Tables, left: pd.DataFrame) -> Array:
     """Whether it is a batch that was read compacted, or was opened and had members that are compacted out."""
     reads_compacted = (peers(t)["read_compacted"] == 1).to_numpy(bool, na_value=False)[left["session"]]
     remaining = t.batch_keys.groupby("delivery")["messages"].sum().reindex(left.index)
-    thinned: Array = (((left["messages"] > 1) & reads_compacted) | (remaining < left["messages"])).to_numpy()
+    thinned: Array = ((messages_each(left) > 1) & reads_compacted) | (remaining.to_numpy() < messages_each(left))
     return thinned
 
 
@@ -162,20 +175,23 @@ def _ack_may_be_missed(t: Tables, left: pd.DataFrame) -> Array:
     axis, e = Axis(t.start_ns), t.events
     e = e[(e["kind"] == "HOLE") & e["from_client"]]
     holes = np.sort(axis.place(e["stream"], e["time_ns"]))
+    passed = np.sort(axis.place(e["stream"], last_ns(e)))
     start_ns, end_ns = left["time_ns"].to_numpy(), left["done_ns"].to_numpy() + _LEAST_S * 10**9
-    before, after = (np.searchsorted(holes, axis.place(left["stream"], at)) for at in (start_ns, end_ns))
+    before, after = (x.searchsorted(axis.place(left["stream"], at)) for x, at in ((passed, start_ns), (holes, end_ns)))
     missed: Array = (after > before) | (t.connections["cut_bytes"].to_numpy()[left["stream"]] > 0)
     missed |= touches_a_gap(t, start_ns, end_ns)
     return missed
 
 
-def _result(sub: Subscription, holes: pd.DataFrame, later: pd.DataFrame, took_s: pd.Series, compacted: bool) -> AckHole:
+def _result(sub: Subscription, holes: Slice, later: Slice, took_s: tuple[float, float], compacted: bool) -> AckHole:
+    """`took_s` is the usual time to settle an entry, and the longest."""
     t, first = sub.t, parts.first_row(holes)
-    name, holders = entry_id(t, first.Index), list(holes["member"].unique())
+    name, holders = entry_id(t, first.Index), Names(holes["member"].tolist())
     age_s, lasting = (first.settled_ns - first.time_ns) / 1e9, first.fate == Fate.OPEN
-    later = later[later["settled_ns"] <= first.settled_ns].sort_values("settled_ns", kind="stable")
+    later = later[later["settled_ns"] <= first.settled_ns]
+    later, answers = later.sorted_by(later["settled_ns"]), whole(t, "acks")
     # That delay starts when the handler fails, which may be as late as any other message was settled.
-    may_be_nack = age_s <= _NACK_HELD_S + min(took_s.max(), _LEAST_S)
+    may_be_nack = age_s <= _NACK_HELD_S + min(took_s[1], _LEAST_S)
     return AckHole(
         severity=Severity.WARNING,
         confidence=Confidence.POSSIBLE if may_be_nack and not compacted else Confidence.LIKELY,
@@ -184,19 +200,19 @@ def _result(sub: Subscription, holes: pd.DataFrame, later: pd.DataFrame, took_s:
         scope=sub.scope(first.time_ns, holes["settled_ns"].max()),
         evidence=in_order(
             sub.cite(holes, f"{name} goes to {sub.names([first.member])}."),
-            sub.cite(t.acks.iloc[later["ack"].head(1)], "A later entry is acknowledged."),
-            sub.cite(t.acks.iloc[later["ack"].tail(1)], f"Later ones still are, and {name} is not."),
+            sub.cite(answers[later["ack"][:1]], "A later entry is acknowledged."),
+            sub.cite(answers[later["ack"][-1:]], f"Later ones still are, and {name} is not."),
         ),
-        charts=(tally_chart(t, f"Acknowledged behind {name}", "Entries", {"Not trimmed": later["settled_ns"]}),),
+        charts=(tally_chart(t, f"Acknowledged behind {name}", "Entries", {"Not trimmed": later}, "settled_ns"),),
         place=sub.place,
         entries=parts.total(t, holes),
         age_s=longest(age_s, at_least=lasting),
         later_messages=sub.messages(later),
-        later_bytes=parts.total(t, t.deliveries.loc[later.index], "size", Unit.BYTES),
+        later_bytes=parts.total(t, whole(t, "deliveries")[later.rows], "size", Unit.BYTES),
         holders=sub.consumers(holders),
         entry=name,
-        is_a_batch=first.messages > 1,
-        usual_s=took_s.median(),
+        is_a_batch=first.messages > first.weight,
+        usual_s=took_s[0],
         may_be_nack=may_be_nack,
         compacted=compacted,
     )

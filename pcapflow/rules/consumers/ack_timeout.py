@@ -28,6 +28,7 @@ from pcapflow.analysis.fates import is_kind
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.repeats import completions, repeats
 from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.metrics import Largest, Smallest, Total, Unit, longest
 from pcapflow.model.pulsar_tables import AckKind
 from pcapflow.model.words import joined, seconds, sentence
@@ -41,6 +42,12 @@ from pcapflow.rules.result import Case, Results
 
 # No client allows a timeout under 1 s, and its timer ticks a little unevenly.
 _LEAST_S = 0.9
+_TOO_MANY = Gap(
+    "too-many-redeliveries",
+    Effect.HIDES,
+    "there are too many redeliveries to follow each",
+    "Cut out a few minutes with `editcap -A START -B END`.",
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -88,7 +95,13 @@ def check(t: Tables, case: Case) -> Results:
     again = repeats(t)
     if not (again["request"] >= 0).any():
         return
-    late = _acknowledged_after_all(t, _given_up(t, again))
+    given_up = _given_up(t, again)
+    # Where redeliveries were folded away, an acknowledgement may be for one of those.
+    folded = again["group"][(again["weight"] > 1) & (again["redelivery_count"] > 0)]
+    followed = given_up[~given_up["group"].isin(folded) | t.is_sampled(t.deliveries.loc[given_up.index])]
+    if not given_up["group"].isin(followed["group"]).all():
+        yield _TOO_MANY
+    late = _acknowledged_after_all(t, followed)
     for group, own in late.groupby("group"):
         yield _result(Subscription(t, group), own, again[again["key"].isin(own["key"])])
 
@@ -159,9 +172,5 @@ def _result(sub: Subscription, late: pd.DataFrame, sent: pd.DataFrame) -> AckTim
         longest_task_s=longest(took_s.max()),
         usual_task_s=took_s.median(),
         consumers=sub.consumers(slow),
-        charts=(
-            tally_chart(
-                t, "Entries that timed out", "Count", {"Entries": late["time_ns"], "Their deliveries": sent["time_ns"]}
-            ),
-        ),
+        charts=(tally_chart(t, "Entries that timed out", "Count", {"Entries": late, "Their deliveries": sent}),),
     )

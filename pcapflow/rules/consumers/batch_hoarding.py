@@ -21,6 +21,7 @@ Turn batching off in the producer, or make batches small. It is on by default in
 
 from dataclasses import dataclass
 
+from pcapflow.analysis.weights import messages_each
 from pcapflow.model.finding import Remedy
 from pcapflow.model.merging import Names
 from pcapflow.model.metrics import Total
@@ -80,7 +81,7 @@ def check(t: Tables, case: Case) -> Results:
 
 def _result(sub: Subscription, found: list[Hoard]) -> BatchHoarding:
     held = found[0].held
-    producers = Names(sub.t.deliveries["origin"][held.index[held["messages"] > 1]].dropna().unique())
+    producers = Names(sub.t.deliveries["origin"][held.rows[messages_each(held) > 1]].dropna().unique())
     return BatchHoarding(
         **hoarding(sub, found, *producers),
         batches=total(sub.t, held),

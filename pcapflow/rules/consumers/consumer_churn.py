@@ -25,10 +25,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.dispatch import keyed
 from pcapflow.analysis.fates import Fate
 from pcapflow.analysis.peers import by_session, peers
-from pcapflow.analysis.sessions import consumer_of
 from pcapflow.analysis.spans import level
+from pcapflow.analysis.weights import singly
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import Names
@@ -115,7 +116,7 @@ def _visits(t: Tables) -> pd.DataFrame:
     if visits.empty:
         return visits
     evicted = t.commands[(t.commands["command"] == "CLOSE_CONSUMER") & ~t.commands["from_client"]]
-    return visits[~visits.index.isin(consumer_of(t, evicted))].sort_values("time_ns", kind="stable")
+    return visits[~visits.index.isin(evicted["consumer"])].sort_values("time_ns", kind="stable")
 
 
 def _churns(spell: pd.DataFrame) -> bool:
@@ -133,11 +134,11 @@ def _rounds(visits: pd.DataFrame) -> int:
 
 def _judge(sub: Subscription, visits: pd.DataFrame) -> ConsumerChurn | None:
     start_ns, end_ns = int(visits["time_ns"].min()), int(visits["end_ns"].max())
-    sent = sub.during(start_ns, end_ns).assign(key_hash=sub.t.deliveries["key_hash"])
-    keyed = sent.dropna(subset="key_hash")
-    before = keyed.groupby([by_session(sub.t, keyed, "lane"), "key_hash"])["member"].shift()
+    sent = sub.during(start_ns, end_ns).frame().assign(key_hash=sub.t.deliveries["key_hash"])
+    own = singly(keyed(sent))
+    before = own.groupby([by_session(sub.t, own, "lane"), "key_hash"])["member"].shift()
     # Consumers that only ever follow one another share no keys.
-    moves = keyed[before.notna() & (before != keyed["member"])] if (sub.company(sent) > 1).any() else keyed[:0]
+    moves = own[before.notna() & (before != own["member"])] if (sub.company(sent) > 1).any() else own[:0]
     dropped = sent[(sent["fate"] == Fate.ABANDONED) & sent["session"].isin(visits.index)]
     if moves.empty and dropped.empty:
         return None

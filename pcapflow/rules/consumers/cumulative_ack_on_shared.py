@@ -26,7 +26,6 @@ import pandas as pd
 from pcapflow.analysis.fates import is_kind
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session
-from pcapflow.analysis.sessions import acks
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.metrics import Total
 from pcapflow.model.pulsar_tables import SHARED_TYPES, SOLE_TYPES, AckKind
@@ -84,7 +83,7 @@ class CumulativeAckOnShared(SubscriptionResult):
 
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t)
-    g, a = groups(t), acks(t)
+    g, a = groups(t), t.acks
     a = a[is_kind(a, AckKind.CUMULATIVE)]
     a = a[~pd.Index(by_session(t, a, "subscription_type")).isin(SOLE_TYPES)]  # Segments may differ in type.
     kind = g["subscription_type"]
@@ -116,7 +115,7 @@ def _result(sub: Subscription, ignored: pd.DataFrame, said_type: str | None) -> 
     individually = (sent["ack"] >= 0) & is_kind(t.acks, AckKind.INDIVIDUAL)[sent["ack"]]
     left = sent[~individually].join(t.deliveries[["ledger", "entry"]]).drop_duplicates(["ledger", "entry"])
     own = sub.sessions[sub.sessions["announced"] & sub.sessions["member"].isin(senders)]
-    chart = tally_chart(t, "Messages left unacknowledged", "Entries", {"Delivered": left["time_ns"]})
+    chart = tally_chart(t, "Messages left unacknowledged", "Entries", {"Delivered": left})
     return CumulativeAckOnShared(
         severity=Severity.CRITICAL if len(left) else Severity.WARNING,
         confidence=Confidence.CERTAIN if said_type else Confidence.LIKELY,

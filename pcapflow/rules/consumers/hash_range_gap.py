@@ -25,10 +25,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.dispatch import LAST_SLOT, sees_all_clients, slots, sticky_ranges, stored
+from pcapflow.analysis.dispatch import LAST_SLOT, keyed, sees_all_clients, slots, sticky_ranges, stored
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session, peers
-from pcapflow.analysis.sessions import deliveries
 from pcapflow.analysis.spans import NEVER, Axis, level
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
 from pcapflow.model.gaps import Effect, Gap
@@ -163,12 +162,12 @@ def _gap(sub: Subscription, lane: int, start_ns: int, end_ns: int) -> _Stretch |
     for first, last in zip(r["start"], r["end"], strict=True):
         free[first : last + 1] = False
     free[0] &= free[1]
-    entries = stored(sub.t, *sub.lane(lane)).dropna(subset="key_hash")
+    entries = keyed(stored(sub.t, *sub.lane(lane)))
     waiting = entries[free[slots(entries["key_hash"])] & (entries["due_ns"] < end_ns) & (entries["sent_ns"] >= end_ns)]
     # A consumer whose SUBSCRIBE was missed owns the gap if it is sent the gap's entries, and no others.
-    d = deliveries(sub.t)
+    d = sub.t.deliveries
     d = d[~by_session(sub.t, d, "announced").astype(bool) & d["ledger"].isin(entries["ledger"].unique())]
-    d = d.dropna(subset="key_hash")
+    d = keyed(d)
     if pd.Series(free[slots(d["key_hash"])]).groupby(d["session"].to_numpy()).all().any():
         return None
     return _Stretch(start_ns, end_ns, r, free, waiting)
@@ -184,7 +183,7 @@ def _result(sub: Subscription, found: list[_Stretch]) -> HashRangeGap:
     passed_over = 0 if len(waiting) else sub.passed_over(gap.start_ns, gap.end_ns)
     # A gap that is closed again has only cost time.
     severity = Severity.CRITICAL if len(left) else Severity.WARNING
-    member, got = sub.sessions["member"], sub.present(gap.start_ns, gap.end_ns)["messages"]
+    member, got = sub.sessions["member"], sub.present(gap.start_ns, gap.end_ns).frame()["messages"]
     declared = [(sub.member(member[r.session]), r) for r in gap.ranges.itertuples()]
     piled = parts.series("Waiting", (waiting["time_ns"] - sub.t.start_ns) / 1e9, waiting["messages"].cumsum())
     return HashRangeGap(

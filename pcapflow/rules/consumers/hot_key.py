@@ -26,18 +26,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.dispatch import keyed
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups
-from pcapflow.analysis.spans import best_run
+from pcapflow.analysis.weights import messages_each, number
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.merging import Names
 from pcapflow.model.metrics import Distinct, Largest, Total, Unit
+from pcapflow.model.schema import MANY_KEYS
 from pcapflow.model.words import count, joined, percent
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.consumers._charts import held_chart, shares_chart
 from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
 from pcapflow.rules.consumers._sight import not_checked, sharing
-from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order
+from pcapflow.rules.consumers._subscription import Subscription, best_stretch, first_and_last_ns, in_order
 from pcapflow.rules.links import a_subscription, whenever
 from pcapflow.rules.result import Case, Result, Results
 from pcapflow.rules.rows import Rows
@@ -114,6 +116,8 @@ class HotKey(SubscriptionResult):
 
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t)
+    if not sharing(t, "Key_Shared").any():
+        return
     for group, keys in _heavy_keys(t).groupby("group"):
         sub = Subscription(t, group)
         if found := next(filter(None, (_judge(sub, key) for _, key in keys.index[:_CANDIDATES])), None):
@@ -124,15 +128,16 @@ def _heavy_keys(t: Tables) -> pd.Series:
     """By group and key, heaviest first: the entries that the key had in windows where its share was deciding."""
     f = fates(t)
     rows = sharing(t, "Key_Shared").to_numpy()[f["group"]] & t.deliveries["key_hash"].notna() & (f["messages"] > 0)
-    sent = f.loc[rows, ["group", "messages"]]
-    order = sent.groupby("group").cumcount().to_numpy()
+    sent = f.loc[rows, ["group", "messages", "weight"]]
+    order = (sent.groupby("group")["weight"].cumsum() - sent["weight"]).to_numpy(np.int64)
     # The window is named by its group and number, and a key by its window and hash.
     window = pd.factorize(sent["group"].to_numpy(np.int64) << 32 | order // _WINDOW)[0]
-    code, pairs = pd.factorize(window << 32 | t.deliveries["key_hash"][rows].to_numpy(np.int64))
+    code, pairs = pd.factorize(window << 32 | t.deliveries["key_hash"][rows].to_numpy(np.int64) & 0xFFFFFFFF)
     weight, total = np.bincount(code, sent["messages"]), np.bincount(window, sent["messages"])
     sent = sent.assign(key=pairs[code] & 0xFFFFFFFF, share=weight[code] / total[window])
     heavy = sent[sent["share"] >= _deciding(groups(t)["members"].to_numpy())[sent["group"]]]
-    entries = heavy.groupby(["group", "key"]).size().sort_values(ascending=False, kind="stable")
+    heavy = heavy[heavy["key"] != MANY_KEYS & 0xFFFFFFFF]
+    entries = heavy.groupby(["group", "key"])["weight"].sum().sort_values(ascending=False, kind="stable")
     return entries[entries >= _LEAST_ENTRIES / 2]
 
 
@@ -141,20 +146,22 @@ def _deciding(consumers: np.ndarray | int) -> np.ndarray:
 
 
 def _judge(sub: Subscription, key: int) -> HotKey | None:
-    d = sub.t.deliveries.loc[sub.sent.index, ["key_hash", "ledger", "entry", "origin"]]
+    d = sub.t.deliveries.loc[sub.sent.index, ["key_hash", "ledger", "entry", "origin", "checksum"]]
     # A message that keeps coming back does not make its key busy.
     sent = sub.sent.join(d)[~d.duplicated(["ledger", "entry"])]
     sent = sent.assign(hot=(sent["key_hash"] == key).to_numpy(bool, na_value=False))
-    by_key = sent.groupby("key_hash")["messages"].sum()
+    # A row that stands for many keys does not tell their shares.
+    comparable = sent[sub.t.is_sampled(sent)] if (sent["key_hash"] == MANY_KEYS).any() else sent
+    by_key = comparable.groupby("key_hash")["messages"].sum()
     if by_key.get(key, 0) < _TIMES_TYPICAL * by_key.drop(key, errors="ignore").astype(float).median():
         return None
-    run = sent.iloc[best_run(((sent["hot"] - _deciding(len(sub.members))) * sent["messages"]).to_numpy())]
-    if len(run) < _LEAST_ENTRIES or run["messages"].sum() < _LEAST_MESSAGES:
+    run = best_stretch(sent, sent["hot"] - _deciding(len(sub.members)))
+    if number(run) < _LEAST_ENTRIES or run["messages"].sum() < _LEAST_MESSAGES:
         return None
     start_ns, end_ns = first_and_last_ns(run)
-    if end_ns - start_ns < _LEAST_S * 1e9 and 2 * len(run) < len(sent):
+    if end_ns - start_ns < _LEAST_S * 1e9 and 2 * number(run) < number(sent):
         return None
-    present = sub.present(start_ns, end_ns)
+    present = sub.present(start_ns, end_ns).frame()
     # Consumers that follow one another share nothing.
     middle_ns = (start_ns + end_ns) // 2
     consumers = int(((present["start_ns"] <= middle_ns) & (present["end_ns"] >= middle_ns)).sum())
@@ -167,7 +174,7 @@ def _judge(sub: Subscription, key: int) -> HotKey | None:
 def _true_share(t: Tables, run: pd.DataFrame, key: int) -> tuple[float, int]:
     """The key's share of messages, and how many batches were opened to tell. A batch may hold other keys too."""
     inside = t.batch_keys[t.batch_keys["delivery"].isin(run.index)]
-    batch = (run["messages"] > 1) & (len(inside) > 0)
+    batch = (messages_each(run) > 1) & (len(inside) > 0)
     hot = run["messages"][run["hot"] & ~batch].sum()
     for routed_by_it in (True, False):
         alike = run[batch & (run["hot"] == routed_by_it)]
@@ -188,7 +195,7 @@ def _result(
     start_ns, end_ns = first_and_last_ns(run)
     per_member = hot.groupby("member")["messages"].sum()
     owner, ack_times = per_member.idxmax(), sub.ack_times(start_ns, end_ns)
-    keys, taken = run.groupby("member")["key_hash"].nunique(), present["messages"] / present["messages"].sum()
+    keys, taken = keyed(run).groupby("member")["key_hash"].nunique(), present["messages"] / present["messages"].sum()
     return HotKey(
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY if sampled else Confidence.CERTAIN,
@@ -204,12 +211,12 @@ def _result(
         evidence=in_order(
             sub.cite(hot, f"The first message of {name} in that time."),
             sub.cite(run[run["member"] != owner], "Another consumer is served too."),
-            sub.cite(hot.tail(1), f"The last of {count(len(hot), 'entry', 'entries')} routed by that key."),
+            sub.cite(hot.tail(1), f"The last of {count(number(hot), 'entry', 'entries')} routed by that key."),
         ),
         place=sub.place,
         key_share=Largest(share, Unit.SHARE),
         messages=sub.messages(run),
-        keys=Distinct.among(run["key_hash"].dropna()),
+        keys=Distinct.among(keyed(run)["key_hash"]),
         sampled_batches=Largest(sampled),
         unacknowledged_messages=sub.messages(hot[hot["fate"] == Fate.OPEN]),
         key=name,

@@ -20,13 +20,13 @@ Nothing, unless the consumer was meant to get messages. Then check its topic, su
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.starvation import Reason, reasons
+from pcapflow.analysis.weights import counts
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.merging import Names
 from pcapflow.model.metrics import Distinct
@@ -105,7 +105,8 @@ def _deprived(t: Tables, s: pd.DataFrame) -> pd.Series:
     """Sessions whose reason is true but not harmless, because messages were hoarded or not routed by their own keys."""
     group, g = fates(t)["group"].to_numpy(), groups(t)
     mixed = t.batch_keys["delivery"][t.batch_keys["delivery"].duplicated()]
-    entries, keyless = (np.bincount(own, minlength=len(g)) for own in (group, group[t.deliveries["key_hash"].isna()]))
+    no_key = t.deliveries["key_hash"].isna()
+    entries, keyless = counts(group, t.deliveries, len(g)), counts(group[no_key], t.deliveries[no_key], len(g))
     # A consumer that saw more than one turn go to each peer was passed over.
     turn = ONE_TURN * (g["members"] - 1) * g["partitions"]
     misrouted = s["group"].isin(group[mixed]) | s["group"].isin(g.index[keyless > turn])

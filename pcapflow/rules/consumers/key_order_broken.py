@@ -30,8 +30,11 @@ from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session, peers, positions
 from pcapflow.analysis.quality import seen_whole
+from pcapflow.analysis.requests import ids
+from pcapflow.analysis.samples import stands_for
 from pcapflow.analysis.spans import NEVER
-from pcapflow.columns.wire import mix
+from pcapflow.analysis.weights import singly
+from pcapflow.model.arrays import mix
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.metrics import Distinct, Total
 from pcapflow.model.timers import ACK_DUE_S
@@ -101,7 +104,7 @@ def check(t: Tables, case: Case) -> Results:
     # Bytes that the capture missed may be the ACK that settled a message.
     clear = pd.Series(seen_whole(t, s) & (s["out_of_order"].fillna(0) == 0))
     promised = (groups(t)["subscription_type"] == "Key_Shared") & legible(t) & clear.groupby(s["group"]).all()
-    rows = promised.to_numpy(bool)[f["group"]] & d["key_hash"].notna() & ~d["delayed"] & d["chunk"].isna()
+    rows = promised.to_numpy(bool)[f["group"]] & (ids(d["key_hash"]) >= 0) & ~d["delayed"] & d["chunk"].isna()
     if not rows.any():
         return
     sent = f.loc[rows, ["session", "group"]].assign(at=positions(*(d[c].to_numpy()[rows] for c in ("ledger", "entry"))))
@@ -109,8 +112,11 @@ def check(t: Tables, case: Case) -> Results:
     steps = sent.groupby("key")[["at", "session"]].diff()
     odd = (steps["at"] < 0) | (steps["session"].abs() > 0)
     for group, own in sent[sent["key"].isin(sent["key"][odd])].groupby("group"):
-        own = f.loc[own.index].assign(key=own["key"], at=own["at"], acked_ns=acked_ns(t, f.loc[own.index]))
+        own = singly(f.loc[own.index]).assign(key=own["key"], at=own["at"], acked_ns=acked_ns(t, f.loc[own.index]))
+        # An entry whose first delivery was folded away may have been done long ago.
+        followed = own.duplicated(["key", "at"]) | (stands_for(t, d.loc[own.index], "deliveries") > 0)
         passed, doubled = _passed(own), _doubled(own)
+        passed = passed[followed[passed.index]]
         if len(passed) or len(doubled):
             yield _result(Subscription(t, group), own, passed, doubled)
 

@@ -23,13 +23,12 @@ Give every message a key. If order does not matter, use a Shared subscription, o
 import re
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import by_session
-from pcapflow.analysis.spans import best_run
+from pcapflow.analysis.weights import counts, number
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.merging import Names
 from pcapflow.model.metrics import Largest, Total, Unit
@@ -38,7 +37,7 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.consumers._charts import shares_chart
 from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
 from pcapflow.rules.consumers._sight import late_start, not_checked, sharing
-from pcapflow.rules.consumers._subscription import Subscription, first_and_last_ns, in_order, known
+from pcapflow.rules.consumers._subscription import Subscription, best_stretch, first_and_last_ns, in_order, known
 from pcapflow.rules.result import Case, Results
 from pcapflow.rules.rows import Rows
 
@@ -95,7 +94,8 @@ def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t)
     yield from late_start(t, stats_will_do=True)
     g = groups(t)
-    keyless = np.bincount(fates(t)["group"][t.deliveries["key_hash"].isna()], minlength=len(g))
+    no_key = fates(t).loc[t.deliveries["key_hash"].isna(), ["group", "weight"]]
+    keyless = counts(no_key["group"], no_key, len(g))
     suspects = g[sharing(t, "Key_Shared") & g["subscription_type"].notna() & (keyless >= _LEAST_ENTRIES)]
     for group, server in suspects["server"].items():
         major = re.search(r"(\d+)\.\d", known(server) or "")
@@ -107,17 +107,17 @@ def _judge(sub: Subscription, version_seen: bool) -> KeylessMessages | None:
     d = sub.t.deliveries.loc[sub.sent.index]
     sent = sub.sent.assign(keyless=d["key_hash"].isna(), origin=d["origin"])
     sent = sent[~d.duplicated(["ledger", "entry"]) & (sub.company(sent) > 1)]
-    run = sent.iloc[best_run(((sent["keyless"] - _LEAST_SHARE) * sent["messages"]).to_numpy())]
+    run = best_stretch(sent, sent["keyless"] - _LEAST_SHARE)
     keyless = run[run["keyless"]]
     before = keyless["member"].groupby(by_session(sub.t, keyless, "lane")).shift().dropna()
-    if len(keyless) < _LEAST_ENTRIES or not (before == keyless["member"][before.index]).mean() >= _STAY:
+    if number(keyless) < _LEAST_ENTRIES or not (before == keyless["member"][before.index]).mean() >= _STAY:
         return None
     return _result(sub, run, keyless, version_seen)
 
 
 def _result(sub: Subscription, run: pd.DataFrame, keyless: pd.DataFrame, version_seen: bool) -> KeylessMessages:
     start_ns, end_ns = first_and_last_ns(run)
-    present, ack_times = sub.present(start_ns, end_ns), sub.ack_times(start_ns, end_ns)
+    present, ack_times = sub.present(start_ns, end_ns).frame(), sub.ack_times(start_ns, end_ns)
     per_member = keyless.groupby("member")["messages"].sum()
     owner, share = per_member.idxmax(), per_member.sum() / run["messages"].sum()
     producers, own = keyless["origin"].dropna().unique(), keyless[keyless["member"] == owner]
@@ -136,7 +136,7 @@ def _result(sub: Subscription, run: pd.DataFrame, keyless: pd.DataFrame, version
         ),
         evidence=in_order(
             sub.cite(own, f"The first entry without a key goes to {name}."),
-            sub.cite(own.tail(1), f"So does the last of {len(own):,}."),
+            sub.cite(own.tail(1), f"So does the last of {number(own):,}."),
         ),
         place=sub.place,
         messages=sub.messages(keyless),

@@ -25,10 +25,12 @@ import pandas as pd
 
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.groups import groups
+from pcapflow.analysis.weights import singly
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.ids import Consumer
 from pcapflow.model.merging import Names
 from pcapflow.model.metrics import Distinct, Largest, Total
+from pcapflow.model.schema import MANY_KEYS
 from pcapflow.model.words import joined, percent
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
@@ -110,21 +112,21 @@ def check(t: Tables, case: Case) -> Results:
 def _judge(sub: Subscription, inside: pd.DataFrame) -> MixedKeyBatches | None:
     inside = inside.assign(member=sub.sent["member"][inside["delivery"]].to_numpy())
     keys = inside.groupby("delivery").size()
-    mixed = sub.sent.loc[keys.index[keys > 1]]
+    mixed = singly(sub.sent.loc[keys.index[keys > 1]])
     mixed = mixed[sub.company(mixed) > 1]
     if len(mixed) < (1 if pd.notna(sub.facts.subscription_type) else _LEAST_TO_INFER):
         return None
     start_ns, end_ns = first_and_last_ns(mixed)
-    inside = inside[inside["delivery"].isin(sub.during(start_ns, end_ns).index)]
+    inside = inside[inside["delivery"].isin(sub.during(start_ns, end_ns).rows)]
     return _result(sub, mixed.assign(keys=keys), inside, start_ns, end_ns)
 
 
 def _result(
     sub: Subscription, mixed: pd.DataFrame, inside: pd.DataFrame, start_ns: int, end_ns: int
 ) -> MixedKeyBatches:
-    d, present = sub.t.deliveries, sub.present(start_ns, end_ns)
+    d, present = sub.t.deliveries, sub.present(start_ns, end_ns).frame()
     routed_by = d["key_hash"].array.take(inside["delivery"].to_numpy())
-    strays = inside[(inside["key_hash"] != routed_by).fillna(True)]
+    strays = inside[((inside["key_hash"] != routed_by) & (routed_by != MANY_KEYS)).fillna(True)]
     spread = inside.groupby("key_hash")["member"].nunique()
     split = spread.index[spread > 1]
     producers = d["origin"][mixed.index].dropna().unique()

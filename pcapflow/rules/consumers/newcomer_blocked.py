@@ -31,6 +31,7 @@ from pcapflow.analysis.peers import peers
 from pcapflow.analysis.permits import balances
 from pcapflow.analysis.quality import seen_whole
 from pcapflow.analysis.spans import NEVER, TICK_NS
+from pcapflow.analysis.weights import number
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.ids import Consumer
 from pcapflow.model.metrics import Distinct, Largest, Total, longest
@@ -161,15 +162,15 @@ def _judge(sub: Subscription, newcomer: Any) -> _Hold | None:
         free_ns = entries["key_hash"].map(blockers.groupby("key_hash")["acked_ns"].max().clip(upper=end_ns)).fillna(0)
     late = (entries["sent_ns"] >= free_ns - TICK_NS) & (entries["due_ns"] <= free_ns - WAITED_NS)
     withheld = entries[late & (ours | (entries["session"] < 0))]
-    number = len(withheld) or (total and sub.passed_over(start_ns, end_ns, newcomer.lane))
+    unsent = number(withheld) or (total and sub.passed_over(start_ns, end_ns, newcomer.lane))
     # What waits may belong to a peer that is out of permits, or to a gap between sticky ranges.
     theirs = not ready.all() and withheld["key_hash"].nunique() < _MANY_KEYS * len(ready)
     proven = (withheld["session"] == newcomer.Index).any()
-    if number < _LEAST_WITHHELD or ((theirs or newcomer.key_shared_mode == "STICKY") and not proven):
+    if unsent < _LEAST_WITHHELD or ((theirs or newcomer.key_shared_mode == "STICKY") and not proven):
         return None
     if not total:
         blockers = blockers[blockers["key_hash"].isin(withheld["key_hash"])]
-    return _Hold(newcomer, end_ns, blockers, withheld, number, total)
+    return _Hold(newcomer, end_ns, blockers, withheld, unsent, total)
 
 
 def _blockers(sub: Subscription, sent: pd.DataFrame, newcomer: Any) -> pd.DataFrame:
@@ -182,7 +183,7 @@ def _blockers(sub: Subscription, sent: pd.DataFrame, newcomer: Any) -> pd.DataFr
 
 def _ready(sub: Subscription, newcomer: Any) -> pd.Series:
     """For each session that was on its lane throughout the hold, whether it had permits nearly all that time."""
-    s, b, start_ns, end_ns = sub.sessions, sub.rows(balances), newcomer.time_ns, newcomer.until_ns
+    s, b, start_ns, end_ns = sub.sessions, sub.rows(balances).frame(), newcomer.time_ns, newcomer.until_ns
     room_s = (b["until_ns"].clip(start_ns, end_ns) - b["time_ns"].clip(start_ns, end_ns)) * b["room"] / 1e9
     rivals = s.index[(s["lane"] == newcomer.lane) & (s["time_ns"] <= start_ns) & (s["end_ns"] >= end_ns)]
     return room_s.groupby(b["session"]).sum()[rivals] >= _READY * newcomer.held_s
@@ -196,7 +197,7 @@ def _result(sub: Subscription, holds: list[_Hold]) -> NewcomerBlocked:
     held = hold.blockers[hold.blockers["acked_ns"] >= min(hold.end_ns, blocker.acked_ns)]
     released = hold.withheld[hold.withheld["session"] == new.Index].nsmallest(1, "sent_ns")
     holding = held.groupby("member")["messages"].sum()
-    present = sub.present(new.time_ns, hold.end_ns)
+    present = sub.present(new.time_ns, hold.end_ns).frame()
     present = present.loc[sorted(present.index, key=lambda i: i not in (new.member, blocker.member))]
     newcomers = sub.consumers(h.newcomer.member for h in holds)
     # Newcomers on one partition wait for the same entries.

@@ -23,10 +23,12 @@ not count redeliveries, so the application must count failures itself.
 
 from dataclasses import dataclass
 
-import pandas as pd
+import numpy as np
 
 from pcapflow.analysis.fates import Fate
 from pcapflow.analysis.repeats import repeats
+from pcapflow.analysis.slices import Slice, distinct, whole
+from pcapflow.analysis.weights import singly
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.metrics import Largest, Total
 from pcapflow.model.words import duration, joined, seconds
@@ -111,7 +113,7 @@ def check(t: Tables, case: Case) -> Results:
     again = repeats(t)
     if not (again["attempt"] >= _MANY).any():
         return
-    again = again[owing(t)[again["group"]]]
+    again = singly(again[owing(t)[again["group"]]])
     # Deliveries that are each acknowledged are a replay, as after a seek.
     failures = again["fate"].isin((Fate.RETURNED, Fate.ABANDONED)).groupby(again["key"]).transform("sum")
     again = again.assign(attempt=again["attempt"].clip(upper=again["redelivery_count"].clip(lower=failures) + 1))
@@ -123,16 +125,17 @@ def check(t: Tables, case: Case) -> Results:
     loops = last[
         (last["attempt"] >= _BEYOND_POLICY) | (~ended & (last["attempt"] >= _MANY) & (last["attempt"] > limit))
     ]
-    for group, own in loops.groupby("group"):
+    sent = Slice(again)
+    for own in Slice(loops).groups(loops["group"]):
         endless = own[own["ack"] < 0]
         own = endless if len(endless) else own
-        yield _result(Subscription(t, group), own, again[again["key"].isin(own["key"])])
+        yield _result(Subscription(t, own.row(0).group), own, sent.having("key", own["key"]))
 
 
-def _result(sub: Subscription, loops: pd.DataFrame, sent: pd.DataFrame) -> RedeliveryLoop:
+def _result(sub: Subscription, loops: Slice, sent: Slice) -> RedeliveryLoop:
     t, worst = sub.t, parts.first_row(loops)
     own, name, ended = sent[sent["key"] == worst.key], entry_id(t, worst.Index), worst.ack >= 0
-    asked, takers = own[own["request"] >= 0], sorted(own["member"].unique())
+    asked, takers = own[own["request"] >= 0], distinct(own["member"]).tolist()
     start_ns, end_ns = sent["time_ns"].min(), sent["settled_ns"].max()
     return RedeliveryLoop(
         severity=Severity.INFO if ended else Severity.WARNING,
@@ -141,10 +144,10 @@ def _result(sub: Subscription, loops: pd.DataFrame, sent: pd.DataFrame) -> Redel
         subjects=sub.subjects(takers, sub.topic),
         scope=sub.scope(start_ns, end_ns),
         evidence=in_order(
-            sub.cite(own, f"{name} is delivered: attempt {own['attempt'].iloc[0]:,}."),
-            sub.cite(t.acks.iloc[asked["request"].head(1)], "The consumer asks for redelivery."),
-            sub.cite(own.tail(1), f"Attempt {worst.attempt:,}."),
-            sub.cite(t.acks.iloc[[worst.ack] * ended], "It is acknowledged."),
+            sub.cite(own, f"{name} is delivered: attempt {own['attempt'][0]:,}."),
+            sub.cite(whole(t, "acks")[asked["request"][:1]], "The consumer asks for redelivery."),
+            sub.cite(own[-1:], f"Attempt {worst.attempt:,}."),
+            sub.cite(whole(t, "acks")[[worst.ack] if ended else []], "It is acknowledged."),
         ),
         place=sub.place,
         deliveries=Largest(worst.attempt),
@@ -154,11 +157,11 @@ def _result(sub: Subscription, loops: pd.DataFrame, sent: pd.DataFrame) -> Redel
         takers=sub.consumers(takers),
         ledger=worst.ledger,
         entry=worst.entry,
-        is_a_batch=worst.messages > 1,
+        is_a_batch=worst.messages > worst.weight,
         captured_deliveries=len(own),
-        round_s=own["time_ns"].diff().median() / 1e9 if len(own) > 1 else None,
+        round_s=float(np.median(np.diff(own["time_ns"]))) / 1e9 if len(own) > 1 else None,
         ended=ended,
         handed_back=len(asked) > 0,
         broker_counts=worst.redelivery_count > 0,
-        charts=(tally_chart(t, f"Deliveries of {name}", "Deliveries in the capture", {name: own["time_ns"]}),),
+        charts=(tally_chart(t, f"Deliveries of {name}", "Deliveries in the capture", {name: own}),),
     )

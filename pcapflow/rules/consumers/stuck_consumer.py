@@ -24,15 +24,17 @@ exception cannot end its receive loop.
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import members
-from pcapflow.analysis.peers import by_session
+from pcapflow.analysis.peers import peers
 from pcapflow.analysis.permits import balances
 from pcapflow.analysis.progress import pauses
-from pcapflow.analysis.sessions import acks
+from pcapflow.analysis.slices import Slice, among, by_key, together, whole
 from pcapflow.analysis.spans import TICK_NS
+from pcapflow.analysis.weights import last_ns, number, within
 from pcapflow.model.finding import Confidence, Evidence, Severity
 from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.metrics import Latest, longest
@@ -74,7 +76,7 @@ _NO_PACE = Gap(
 @dataclass(frozen=True)
 class _Stall:
     pause: Any  # a row of `pauses`
-    held: pd.DataFrame  # rows of `fates`
+    held: Slice  # rows of `fates`
     usual_s: float
     own_pace: bool  # whether `usual_s` is its own, or that of its peers
     dry: bool  # known to be out of permits
@@ -93,10 +95,10 @@ def check(t: Tables, case: Case) -> Results:
     paceless = ~long["group"].isin(fates(t)["group"][fates(t)["fate"] == Fate.ACKED].unique())
     if (paceless & ~long["resumed"]).any():
         yield _NO_PACE
-    of_group = every.groupby("group").indices
-    for group, own in long[~paceless].sort_values("seconds", ascending=False, kind="stable").groupby("group"):
-        sub, paced = Subscription(t, group), every.iloc[of_group[group]]
-        judged = (_judge(sub, pause, paced) for pause in sub.first(_MOST_STALLS, own).itertuples())
+    suspects, all_paced = Slice(long[~paceless].sort_values("seconds", ascending=False, kind="stable")), Slice(every)
+    for own in suspects.groups(suspects["group"]):
+        sub, paced = Subscription(t, own.row(0).group), all_paced.having("group", own["group"])
+        judged = (_judge(sub, pause, paced) for pause in sub.first(_MOST_STALLS, own))
         if stalls := [stall for stall in judged if stall]:
             yield _result(sub, sorted(stalls, key=lambda stall: stall.pause.resumed))
 
@@ -107,50 +109,53 @@ def _third_longest_s(every: pd.DataFrame, of_members: pd.Series) -> Any:
     return own.groupby("member").nth(2).set_index("member")["seconds"].reindex(of_members, fill_value=0).to_numpy()
 
 
-def _judge(sub: Subscription, pause: Any, paced: pd.DataFrame) -> _Stall | None:
-    own = sub.sent[sub.sent["member"] == pause.member]
+def _judge(sub: Subscription, pause: Any, paced: Slice) -> _Stall | None:
+    own = sub.rows(fates, pause.member)
     held = own[(own["time_ns"] < pause.end_ns) & (own["done_ns"] >= pause.end_ns)]
     acked = own[own["fate"] == Fate.ACKED]
     worked_before = (acked["settled_ns"] <= pause.start_ns + TICK_NS).any()
     # A slow first task is no stall, and messages that are handed back were failed, not forgotten.
-    if held.empty or (pause.resumed and not worked_before) or (held["fate"] == Fate.RETURNED).all():
+    if not len(held) or (pause.resumed and not worked_before) or (held["fate"] == Fate.RETURNED).all():
         return None
     usual_s, (dry, blocked) = _usual_s(sub, pause, paced, acked), _out_of_permits(sub, pause, held)
     least_s = _SILENT_S if blocked and worked_before and not pause.resumed else _LONG_S
     if not pause.seconds >= _TIMES_USUAL * usual_s or pause.seconds < least_s:
         return None
-    if (not blocked and len(held) < _LEAST_HELD) or _tcp_explains(sub.t, pause, held, blocked):
+    if (not blocked and number(held) < _LEAST_HELD) or _tcp_explains(sub.t, pause, held, blocked):
         return None
     return _Stall(pause, held, usual_s, bool(len(acked)), dry)
 
 
-def _usual_s(sub: Subscription, pause: Any, paced: pd.DataFrame, acked: pd.DataFrame) -> Any:
+def _usual_s(sub: Subscription, pause: Any, paced: Slice, acked: Slice) -> Any:
     """How long it usually goes without a sign, or its peers do if it has acknowledged nothing. NaN if unknown."""
     others = paced[paced["resumed"] & ((paced["member"] == pause.member) == bool(len(acked)))]
-    lengths = others["seconds"].drop(pause.Index, errors="ignore")
-    finished = (acked if len(acked) else sub.sent[sub.sent["fate"] == Fate.ACKED])["messages"].sum()
+    if not len(lengths := others["seconds"][others["Index"] != pause.Index]):
+        return np.nan
+    sent = sub.rows(fates)
+    finished = (acked if len(acked) else sent[sent["fate"] == Fate.ACKED])["messages"].sum()
     # The median alone would be that of the moments between an ACK and its FLOW, however long tasks take.
-    return max(lengths.median(), lengths.sum() / max(finished, 1))
+    return max(np.median(lengths), lengths.sum() / max(finished, 1))
 
 
-def _out_of_permits(sub: Subscription, pause: Any, held: pd.DataFrame) -> tuple[bool, bool]:
+def _out_of_permits(sub: Subscription, pause: Any, held: Slice) -> tuple[bool, bool]:
     """Whether its balance says so, and whether anything does."""
     b = sub.rows(balances, pause.member)
-    last = b[b["time_ns"] < pause.end_ns].drop_duplicates("session", keep="last")
+    b = b[b["time_ns"] < pause.end_ns]
+    last = b[np.diff(b["session"], append=-1) != 0]
     if not last["room"].all():
         return True, True
     # Where the balance is unknown, being passed over shows the same, unless keys decide who is served.
-    passed_over = len(sub.during(held["time_ns"].max(), pause.end_ns)) > _LEAST_HELD * len(sub.members)
-    keyed = sub.t.deliveries["key_hash"][held.index].notna().any()
-    return False, bool(passed_over and last["balance"].isna().any() and not keyed)
+    passed_over = number(sub.during(held["time_ns"].max(), pause.end_ns)) > _LEAST_HELD * len(sub.member_ids)
+    keyed = whole(sub.t, "deliveries")[held.rows].known("key_hash").any()
+    return False, bool(passed_over and not last.known("balance").all() and not keyed)
 
 
-def _tcp_explains(t: Tables, pause: Any, held: pd.DataFrame, blocked: bool) -> bool:
+def _tcp_explains(t: Tables, pause: Any, held: Slice, blocked: bool) -> bool:
     """Whether the path was dead, or the capture missed what may have been the ACK."""
-    e = t.events
-    e = e[e["stream"].isin(held["stream"]) & e["time_ns"].between(held["time_ns"].min(), pause.end_ns)]
+    e = whole(t, "events").having("stream", held["stream"])
+    e = within(e, held["time_ns"].min(), pause.end_ns)
     unheard = (e["kind"] == "RETRANSMISSION") & (e["quiet_s"] >= _UNHEARD_S)
-    missed = (e["kind"] == "HOLE") & e["from_client"] & (e["time_ns"] >= held["time_ns"].max())
+    missed = (e["kind"] == "HOLE") & e["from_client"] & (last_ns(e) >= held["time_ns"].max())
     # A blocked consumer that had sent its ACK would be served again.
     return bool(unheard.sum() > 1 or (missed.any() and not blocked))
 
@@ -158,14 +163,15 @@ def _tcp_explains(t: Tables, pause: Any, held: pd.DataFrame, blocked: bool) -> b
 def _result(sub: Subscription, stalls: list[_Stall]) -> StuckDuring:
     worst, pause = stalls[0], stalls[0].pause
     stuck = list(dict.fromkeys(stall.pause.member for stall in stalls))
-    held = pd.concat([stall.held for stall in stalls])
-    held_by, lasting = held.groupby("member")["messages"].sum(), lasts_to_the_end(sub.t, pause.end_ns)
+    held = together(stall.held for stall in stalls)
+    held_by, lasting = by_key(np.add, held["member"], held["messages"]), lasts_to_the_end(sub.t, pause.end_ns)
     present, meanwhile = sub.present(pause.start_ns, pause.end_ns), sub.during(pause.start_ns, pause.end_ns)
-    working, answers = present.drop(stuck, errors="ignore"), sub.rows(acks)
-    last_ack = answers["time_ns"].groupby(by_session(sub.t, answers, "member")).max().map(Latest)
+    working, answers = ~among(present.rows, stuck), sub.rows("acks")
+    latest_ns = by_key(np.maximum, whole(sub.t, peers)[answers["session"]]["member"], answers["time_ns"])
+    last_ack = {member: Latest(time_ns) for member, time_ns in latest_ns.items()}
     rows = (
         (*sub.row_heading(m.Index), m.messages, held_by.get(m.Index, 0), last_ack.get(m.Index))
-        for m in present.loc[[*present.index.intersection(stuck), *working.index]].itertuples()
+        for m in present.sorted_by(working)
     )
     return StuckDuring(
         severity=Severity.CRITICAL if lasting and worst.own_pace else Severity.WARNING,
@@ -180,8 +186,8 @@ def _result(sub: Subscription, stalls: list[_Stall]) -> StuckDuring:
         silent_s=longest(pause.seconds, at_least=lasting),
         stuck=sub.consumers(stuck),
         usual_s=worst.usual_s,
-        messages_to_peers=sub.messages(meanwhile[~meanwhile["member"].isin(stuck)]),
-        peers=sub.consumers(working.index),
+        messages_to_peers=sub.messages(meanwhile[~among(meanwhile["member"], stuck)]),
+        peers=sub.consumers(present.rows[working]),
         own_pace=worst.own_pace,
         resumed=pause.resumed,
     )
@@ -189,19 +195,18 @@ def _result(sub: Subscription, stalls: list[_Stall]) -> StuckDuring:
 
 def _evidence(sub: Subscription, stall: _Stall) -> tuple[Evidence, ...]:
     pause, name = stall.pause, sub.names([stall.pause.member])
-    answers = sub.rows(acks, pause.member)
+    answers = sub.rows("acks", pause.member)
     before = answers["time_ns"] < pause.end_ns
     others = sub.during(stall.held["time_ns"].max() + 1, pause.end_ns)
-    c = sub.t.commands
-    pongs = c[(c["command"] == "PONG") & c["from_client"] & c["stream"].isin(stall.held["stream"])]
+    c = whole(sub.t, "commands").having("stream", stall.held["stream"])
+    meanwhile = (c["time_ns"] >= pause.start_ns) & (c["time_ns"] <= pause.end_ns)
+    pongs = c[(c["command"] == "PONG") & c["from_client"] & meanwhile]
     return in_order(
-        sub.cite(answers[before].tail(1), f"The last acknowledgement from {name} before the silence."),
+        sub.cite(answers[before][-1:], f"The last acknowledgement from {name} before the silence."),
         sub.cite(stall.held, f"The oldest message that {name} holds."),
-        sub.cite(stall.held.tail(1), f"The last message sent to it.{' It is out of permits.' if stall.dry else ''}"),
+        sub.cite(stall.held[-1:], f"The last message sent to it.{' It is out of permits.' if stall.dry else ''}"),
         sub.cite_grant(pause.member, pause.end_ns - 1),
-        sub.cite(
-            pongs[pongs["time_ns"].between(pause.start_ns, pause.end_ns)].tail(1), "Its client still answers pings."
-        ),
-        sub.cite(others.tail(1), "The broker still delivers to the others."),
+        sub.cite(pongs[-1:], "Its client still answers pings."),
+        sub.cite(others[-1:], "The broker still delivers to the others."),
         sub.cite(answers[~before], "It acknowledges again."),
     )

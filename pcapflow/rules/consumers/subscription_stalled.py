@@ -30,10 +30,12 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.backlog import feeds, ready, stored
+from pcapflow.analysis.dispatch import skipped_ids
 from pcapflow.analysis.peers import by_session, peers
-from pcapflow.analysis.sessions import deliveries
+from pcapflow.analysis.slices import AnyRows, Slice
 from pcapflow.analysis.spans import Axis, level, reaching
-from pcapflow.columns.wire import Array
+from pcapflow.analysis.weights import last_ns, number, spread, within
+from pcapflow.model.arrays import Array
 from pcapflow.model.finding import Confidence, Severity
 from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.merging import Names
@@ -87,9 +89,13 @@ class _Stall:
     sent: pd.DataFrame  # the lane's first deliveries
 
     @property
-    def delivered_ns(self) -> Array:
-        times: Array = self.sent["time_ns"].to_numpy()
-        return times[(times > self.start_ns) & (times < self.end_ns)]
+    def delivered(self) -> Slice:
+        return within(Slice(self.sent), self.start_ns + 1, self.end_ns - 1)
+
+    @property
+    def published(self) -> Slice:
+        """By when they were stored."""
+        return within(Slice(self.put.assign(time_ns=self.put["stored_ns"])), self.start_ns, self.end_ns)
 
     @property
     def waiting(self) -> pd.DataFrame:
@@ -103,7 +109,7 @@ def check(t: Tables, case: Case) -> Results:
     if t.receipts.empty:
         yield blind.NO_PRODUCERS
         return
-    d, lane_of = deliveries(t), by_session(t, deliveries(t), "lane")
+    d, lane_of = t.deliveries, by_session(t, t.deliveries, "lane")
     suspects = _suspects(t)
     if len(suspects) > _MOST_LANES:
         yield _TOO_MANY.given(suspects=Largest(len(suspects)))
@@ -111,18 +117,18 @@ def check(t: Tables, case: Case) -> Results:
         sub = Subscription(t, group)
         judged = (_judge(sub, lane, d[(lane_of == lane) & (d["redelivery_count"] == 0)]) for lane in lanes.index)
         if stalls := [stall for stall in judged if stall]:
-            yield _result(sub, sorted(stalls, key=lambda stall: -len(stall.waiting)))
+            yield _result(sub, sorted(stalls, key=lambda stall: -number(stall.waiting)))
 
 
 def _suspects(t: Tables) -> pd.DataFrame:
     """Lanes that fell silent before their producers did, or whose deliveries' age varies."""
-    d, axis = deliveries(t), Axis(t.start_ns)
+    d, axis = t.deliveries, Axis(t.start_ns)
     lanes = peers(t).groupby("lane").agg(group=("group", "first"), start=("time_ns", "min"), end=("end_ns", "max"))
     age_s = d["time_ns"].to_numpy() / 1e9 - d["publish_ms"].to_numpy(float, na_value=np.nan) / 1e3
     own = pd.DataFrame({"age_s": age_s, "time_ns": d["time_ns"]}, copy=False).groupby(by_session(t, d, "lane"))
     lagged = (own["age_s"].max() - own["age_s"].min()).reindex(lanes.index) >= _BEHIND_S
-    last_ns = np.maximum(own["time_ns"].max().reindex(lanes.index, fill_value=0), lanes["start"])
-    silent = lanes["end"] - last_ns >= _LEAST_S * 1e9
+    latest_ns = np.maximum(own["time_ns"].max().reindex(lanes.index, fill_value=0), lanes["start"])
+    silent = lanes["end"] - latest_ns >= _LEAST_S * 1e9
     lanes = lanes[(lagged | silent) & legible(t).to_numpy(bool)[lanes["group"]]]
     if len(lanes):
         ahead = feeds(t).groupby("lane")["ahead"].any()
@@ -139,13 +145,15 @@ def _judge(sub: Subscription, lane: int, sent: pd.DataFrame) -> _Stall | None:
         return None
     put = stored(t, lane, sent)
     slow = put[put["passed_ns"] - put["stored_ns"] >= WAITED_NS]
-    spans = reaching(1, slow["stored_ns"].to_numpy(), slow["passed_ns"].to_numpy())
+    spans = reaching(
+        1, slow["stored_ns"].to_numpy(), (slow["passed_ns"] + slow["span_ns"]).clip(upper=t.end_ns).to_numpy()
+    )
     starts, ends = spans.starts.clip(min=sessions["time_ns"].min()), spans.ends.clip(max=sessions["end_ns"].max())
     long = ends - starts >= _LEAST_S * 1e9
     backlogs = (_Stall(lane, int(a), int(b), False, put, sent) for a, b in zip(starts[long], ends[long], strict=True))
     stalls = filter(None, (_stop(t, backlog) or _lag(t, backlog) for backlog in backlogs))
-    real = [stall for stall in stalls if len(stall.waiting) >= _LEAST_ENTRIES and not _hidden(t, sessions, stall)]
-    return max(real, key=lambda stall: len(stall.waiting), default=None)
+    real = [stall for stall in stalls if number(stall.waiting) >= _LEAST_ENTRIES and not _hidden(t, sessions, stall)]
+    return max(real, key=lambda stall: number(stall.waiting), default=None)
 
 
 def _ready_s(t: Tables, lane: int, starts_ns: Any, ends_ns: Any) -> Array:
@@ -155,28 +163,28 @@ def _ready_s(t: Tables, lane: int, starts_ns: Any, ends_ns: Any) -> Array:
 
 def _stop(t: Tables, backlog: _Stall) -> _Stall | None:
     """The longest part of it with permits and no delivery, if that is long."""
-    edges = np.r_[backlog.start_ns, backlog.delivered_ns, backlog.end_ns]
-    silent_s = _ready_s(t, backlog.lane, edges[:-1], edges[1:])
+    starts = np.maximum.accumulate(np.append(backlog.start_ns, last_ns(backlog.delivered)))
+    ends = np.append(backlog.delivered["time_ns"], backlog.end_ns)
+    silent_s = _ready_s(t, backlog.lane, starts, ends)
     at = silent_s.argmax()
     if silent_s[at] < _LEAST_S:
         return None
-    return replace(backlog, start_ns=int(edges[at]), end_ns=int(edges[at + 1]), stopped=True)
+    return replace(backlog, start_ns=int(starts[at]), end_ns=int(ends[at]), stopped=True)
 
 
 def _lag(t: Tables, backlog: _Stall) -> _Stall | None:
     """The part of it up to its peak, if delivery fell behind in that time although there were permits."""
-    start_ns, got, stored_ns = backlog.start_ns, backlog.delivered_ns, backlog.put["stored_ns"]
-    came = stored_ns[stored_ns.between(start_ns, backlog.end_ns)].to_numpy()
+    start_ns, came, got = backlog.start_ns, spread(backlog.published, WAITED_NS), spread(backlog.delivered, WAITED_NS)
     if not len(came) or not len(got):
         return None
-    steps = np.repeat([1, -1], [len(came), len(got)])
-    moments, behind = level(np.r_[came, got], np.full(len(steps), backlog.end_ns + 1), steps)
+    steps = np.append(came["weight"], -got["weight"])
+    moments, behind = level(np.append(came["time_ns"], got["time_ns"]), np.full(len(steps), backlog.end_ns + 1), steps)
     peak_ns = int(moments[behind[:-1].argmax()])
     rise, length_s = replace(backlog, end_ns=peak_ns), (peak_ns - start_ns) / 1e9
     lags = (
         length_s >= _LEAST_S
         and _ready_s(t, backlog.lane, [start_ns], [peak_ns])[0] >= _READY * length_s
-        and (got <= peak_ns).sum() <= _KEEPS_UP * (came <= peak_ns).sum()
+        and number(rise.delivered) + number(got[got["time_ns"] == peak_ns]) <= _KEEPS_UP * number(rise.published)
         and peak_ns - rise.waiting["stored_ns"].min() >= _BEHIND_S * 1e9
     )
     return rise if lags else None
@@ -192,14 +200,14 @@ def _sees_all(sub: Subscription, sessions: pd.DataFrame, sent: pd.DataFrame) -> 
             return False
     if sent.empty:
         return kind in ("Exclusive", "Shared") and bool((sessions["priority"] == 0).any())
-    ids = sent.groupby("ledger")["entry"].agg(["min", "max", "nunique"])
-    return bool(ids["nunique"].sum() >= _WHOLE * (ids["max"] - ids["min"] + 1).sum())
+    ids = sent.groupby("ledger")["entry"]
+    return bool(skipped_ids(sent).sum() <= (1 - _WHOLE) * (ids.max() - ids.min() + 1).sum())
 
 
 def _hidden(t: Tables, sessions: pd.DataFrame, stall: _Stall) -> bool:
     """Whether deliveries may be missing from the capture, or were held up by TCP and not by the broker."""
     e = t.events[t.events["stream"].isin(sessions["stream"]) & ~t.events["from_client"]]
-    e = e[e["time_ns"].between(stall.start_ns, stall.end_ns)]
+    e = e[(last_ns(e) >= stall.start_ns) & (e["time_ns"] <= stall.end_ns)]
     unheard = (e["kind"] == "RETRANSMISSION") & (e["quiet_s"] >= _BEHIND_S)
     return bool((unheard | (e["kind"] == "HOLE")).any()) or any(
         first < stall.end_ns and last > stall.start_ns for first, last in t.unseen
@@ -221,7 +229,7 @@ def _result(sub: Subscription, stalls: list[_Stall]) -> Stalled:
 def _stalled(sub: Subscription, stalls: list[_Stall], sessions: pd.DataFrame) -> Stalled:
     t, stall, consumers = sub.t, stalls[0], sub.consumers(sessions["member"].unique())
     end_ns, waiting, lasting = stall.end_ns, stall.waiting, stall.stopped and stall.end_ns >= t.end_ns
-    lines = {"Published": stall.put["stored_ns"], "Delivered": stall.sent["time_ns"]}
+    lines: dict[str, AnyRows] = {"Published": stall.put.assign(time_ns=stall.put["stored_ns"]), "Delivered": stall.sent}
     return Stalled(
         severity=Severity.CRITICAL if lasting else Severity.WARNING,
         confidence=Confidence.POSSIBLE,
@@ -250,8 +258,8 @@ def _stalled(sub: Subscription, stalls: list[_Stall], sessions: pd.DataFrame) ->
 
 
 def _falling_behind(sub: Subscription, plain: Stalled, stalls: list[_Stall]) -> FallingBehind:
-    came = pd.concat(s.put[s.put["stored_ns"].between(s.start_ns, s.end_ns)] for s in stalls)
-    got = pd.concat(s.sent[s.sent["time_ns"].between(s.start_ns, s.end_ns)] for s in stalls)
+    came = pd.concat(s.published.frame() for s in stalls)
+    got = pd.concat(within(Slice(s.sent), s.start_ns, s.end_ns).frame() for s in stalls)
     shared = replace(plain, confidence=Confidence.LIKELY, variant="slow")
     return FallingBehind(**vars(shared), published_messages=sub.messages(came), sent_messages=sub.messages(got))
 

@@ -27,13 +27,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.fates import fates
 from pcapflow.analysis.groups import groups, members
-from pcapflow.analysis.peers import by_session
+from pcapflow.analysis.peers import peers
 from pcapflow.analysis.permits import balances, turns
 from pcapflow.analysis.quality import sight
+from pcapflow.analysis.slices import Slice, among, together, whole
 from pcapflow.analysis.spans import best_run, reaching
+from pcapflow.analysis.weights import messages_each, number
+from pcapflow.model.arrays import mix
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.metrics import Distinct, Largest, Total, longest
+from pcapflow.model.schema import MANY_KEYS
 from pcapflow.model.words import duration
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
@@ -66,6 +71,8 @@ _STARVED = 0.5
 _SHORT = _STARVED * ONE_TURN
 # Less than this is one burst.
 _LEAST_S = 3
+# Shares are judged over this many times the span of a folded row.
+_LEAST_SPANS = 4
 # A consumer that is at work for more of the time than this is slow, and not starved.
 _LEAST_IDLE = 0.5
 # Keys fall that unevenly by chance once in e**12 times: rare enough for thousands of consumers.
@@ -150,11 +157,11 @@ def check(t: Tables, case: Case) -> Results:
     rows = rows.iloc[np.argsort(rows["until_ns"].to_numpy(), kind="stable")]
     worst = _worst_shortfall(rows)
     worst = worst[worst >= least[worst.index]].sort_values(ascending=False, kind="stable")
-    of_member = rows.groupby("member").indices if len(worst) else {}
-    for group, suspects in worst.groupby(m["group"][worst.index]):
-        sub = Subscription(t, group)
-        runs = (rows.iloc[of_member[member]] for member in sub.first(_MOST_STARVED, suspects).index)
-        runs = (own.iloc[best_run(own["short"].to_numpy())] for own in runs)
+    every, worst_first = Slice(rows), whole(t, members)[worst.index.to_numpy()]
+    for suspects in worst_first.groups(worst_first["group"]):
+        sub = Subscription(t, suspects.row(0).group)
+        runs = (every.having("member", [member]) for member in sub.first(_MOST_STARVED, suspects).rows)
+        runs = (own[best_run(own["short"])] for own in runs)
         if starved := [run for run in runs if _starved(sub, run)]:
             yield _result(sub, starved)
 
@@ -165,32 +172,48 @@ def _worst_shortfall(rows: pd.DataFrame) -> pd.Series:
     return (total - total.groupby(rows["member"]).cummin().clip(upper=0)).groupby(rows["member"]).max()
 
 
-def _period(sub: Subscription, run: pd.DataFrame) -> tuple[int, int]:
+def _period(sub: Subscription, run: Slice) -> tuple[int, int]:
     """From the first to the last entry that was dealt meanwhile."""
     start_ns, end_ns = int(run["time_ns"].min()), int(run["until_ns"].max())
     times = sub.during(start_ns + 1, end_ns - 1)["time_ns"]
     return (int(times.min()), int(times.max())) if len(times) else (start_ns, start_ns)
 
 
-def _starved(sub: Subscription, run: pd.DataFrame) -> bool:
+def _idle_s(present: Slice, member: int) -> float:
+    return float(present["idle_s"][present.rows == member][0])
+
+
+def _starved(sub: Subscription, run: Slice) -> bool:
     start_ns, end_ns = _period(sub, run)
     length_s = (end_ns - start_ns) / 1e9
-    if length_s < _LEAST_S or sub.present(start_ns, end_ns)["idle_s"][run["member"].iloc[0]] < _LEAST_IDLE * length_s:
+    if length_s < _LEAST_S or _is_blurred(sub, start_ns, end_ns):
+        return False
+    if _idle_s(sub.present(start_ns, end_ns), run["member"][0]) < _LEAST_IDLE * length_s:
         return False
     if not sub.facts.named:
-        return _ready_and_equal(sub, run["member"].iloc[0], start_ns, end_ns)
+        return _ready_and_equal(sub, run["member"][0], start_ns, end_ns)
     if sub.facts.subscription_type == "Shared":
         return True
     return _beyond_chance(sub, run, start_ns, end_ns)
 
 
-def _beyond_chance(sub: Subscription, run: pd.DataFrame, start_ns: int, end_ns: int) -> bool:
+def _is_blurred(sub: Subscription, start_ns: int, end_ns: int) -> bool:
+    """A folded row counts at its start, which makes a false shortfall for as long as it lasts."""
+    spans_ns = whole(sub.t, fates)[sub.during(start_ns, end_ns).rows]["span_ns"]
+    return bool(_LEAST_SPANS * spans_ns.max(initial=0) > end_ns - start_ns)
+
+
+def _beyond_chance(sub: Subscription, run: Slice, start_ns: int, end_ns: int) -> bool:
     """Whether keys that fall at random would hardly ever give it so few, by Chernoff's bound."""
-    sent = sub.t.deliveries.loc[sub.during(start_ns, end_ns).index]
+    during = sub.during(start_ns, end_ns)
+    sent = whole(sub.t, "deliveries")[during.rows]
     # Keys are dealt, not entries, and heavy keys make for few draws. An entry without a key is a draw of its own.
-    keyless = sent[sent["key_hash"].isna()].groupby(["ledger", "entry"]).size()
-    weights = np.append(sent["key_hash"].value_counts().to_numpy(float), keyless)
-    expected, ratio = run["due"].sum() * len(sent) / (weights**2).sum(), run["got"].sum() / run["due"].sum()
+    sent = sent[~sent.known("key_hash") | (sent["key_hash"] != MANY_KEYS)]
+    keyed = sent.known("key_hash")
+    draws = sent[keyed]["key_hash"], mix(sent[~keyed]["ledger"], sent[~keyed]["entry"])
+    sizes = np.concatenate([np.bincount(pd.factorize(own)[0]) for own in draws]).astype(float)
+    expected = run["due"].sum() / number(during) * len(sent) ** 2 / (sizes**2).sum()
+    ratio = run["got"].sum() / run["due"].sum()
     return bool(expected * (1 - ratio + ratio * math.log(ratio or 1)) >= _SURPRISE)
 
 
@@ -200,28 +223,28 @@ def _ready_and_equal(sub: Subscription, member: int, start_ns: int, end_ns: int)
     A lower priority would not be. Batches overdraw a balance, and bytes that were missed falsify it.
     """
     sent, b = sub.during(start_ns, end_ns), sub.rows(balances)
-    if (sub.sent["messages"] > 1).any() or not sight(sub.t)["whole"][sub.sessions["stream"]].all():
+    if (messages_each(sub.rows(fates)) > 1).any() or not sight(sub.t)["whole"][sub.sessions["stream"]].all():
         return False
     b = b[b["spare"]]
-    owner = by_session(sub.t, b, "member")
-    own, rival = b[owner == member], b[owner == sub.present(start_ns, end_ns).index[0]]
+    owner = whole(sub.t, peers)[b["session"]]["member"]
+    own, rival = b[owner == member], b[owner == sub.present(start_ns, end_ns).rows[0]]
     ready_ns = (own["until_ns"].clip(start_ns, end_ns) - own["time_ns"].clip(start_ns, end_ns)).sum()
-    served = sent["time_ns"][sent["member"] == member].to_numpy()
+    served = sent["time_ns"][sent["member"] == member]
     # A FLOW can pass the capture point well before the broker acts on it.
-    spare = reaching(1, rival["time_ns"].to_numpy(), rival["until_ns"].to_numpy())
+    spare = reaching(1, rival["time_ns"], rival["until_ns"])
     throughout = np.searchsorted(spare.starts, served - _CREDIT_NS) > np.searchsorted(spare.ends, served + _CREDIT_NS)
     return bool(ready_ns >= _SURELY_READY * (end_ns - start_ns) and throughout.sum() >= _LEAST_SERVED)
 
 
-def _result(sub: Subscription, runs: list[pd.DataFrame]) -> UnevenConsumers:
-    run, starved = runs[0], [int(run["member"].iloc[0]) for run in runs]
+def _result(sub: Subscription, runs: list[Slice]) -> UnevenConsumers:
+    run, starved = runs[0], [int(run["member"][0]) for run in runs]
     start_ns, end_ns = _period(sub, run)
     present, sent, name = sub.present(start_ns, end_ns), sub.during(start_ns, end_ns), sub.names(starved[:1])
-    top = present.index[0]
+    top = present.rows[0]
     ack_times, busiest = sub.ack_times(start_ns, end_ns), sent[sent["member"] == top]
     periods = [_period(sub, run) for run in runs]
     streams = sub.sessions.drop_duplicates("member").set_index("member")["stream"]
-    dealt = pd.concat(runs).groupby("member")[["got", "due"]].sum().round().assign(stream=streams)
+    dealt = together(runs).frame().groupby("member")[["got", "due"]].sum().round().assign(stream=streams)
     return UnevenConsumers(
         severity=Severity.WARNING,
         confidence=Confidence.LIKELY if sub.facts.named else Confidence.POSSIBLE,
@@ -232,14 +255,14 @@ def _result(sub: Subscription, runs: list[pd.DataFrame]) -> UnevenConsumers:
             ("Consumer", "Host", "Priority", "Queue size", "Messages", "Median to ack"),
             (
                 (*sub.row_heading(m.Index), setting(m.priority), setting(m.queue), m.messages, ack_times.get(m.Index))
-                for m in present.loc[sorted(present.index, key=lambda i: i not in (top, *starved))].itertuples()
+                for m in present.sorted_by(~among(present.rows, (top, *starved)))
             ),
             key_columns=2,
         ),
         evidence=in_order(
             sub.cite(busiest, f"{sub.names([top])} is served while {name} has room."),
             sub.cite_grant(starved[0], start_ns),
-            sub.cite(busiest.tail(1), f"{name} is still passed over {duration((end_ns - start_ns) / 1e9)} later."),
+            sub.cite(busiest[-1:], f"{name} is still passed over {duration((end_ns - start_ns) / 1e9)} later."),
         ),
         charts=(shares_chart(sub, present), *permits_charts(sub, [*starved, top])),
         place=sub.place,
@@ -247,9 +270,9 @@ def _result(sub: Subscription, runs: list[pd.DataFrame]) -> UnevenConsumers:
         entries=parts.total(sub.t, dealt, "got"),
         consumers=Distinct.among(consumer.worker for consumer in sub.consumers(starved)),
         messages=sub.messages(sent),
-        messages_to_the_starved=sub.messages(sent[sent["member"].isin(starved)]),
+        messages_to_the_starved=sub.messages(sent[among(sent["member"], starved)]),
         messages_to_the_busiest=sub.messages(busiest),
-        idle_s=longest(present["idle_s"][starved[0]]),
+        idle_s=longest(_idle_s(present, starved[0])),
         starved=sub.consumers(starved),
         busiest=sub.consumers([top]),
         by_key=sub.facts.subscription_type == "Key_Shared",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from pcapflow.analysis.paths import paths
+from pcapflow.analysis.slices import Slice
 from pcapflow.analysis.tcp_events import events, with_senders
 from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
 from pcapflow.model.merging import Names
@@ -16,7 +16,7 @@ from pcapflow.rules.advice import sysctl_in_a_pod
 from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.network._delivery import BACKED_OFF_S, LARGE_BYTES, Vanished, judged, judged_resends, whereabouts
 from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
-from pcapflow.rules.network._life import both_spoke_ns
+from pcapflow.rules.network._life import both_spoke_ns, segments_on_the_path
 from pcapflow.rules.parts import cite, connection_count, first_row, last_row, scope, total
 from pcapflow.rules.result import Case, Result
 
@@ -74,29 +74,25 @@ class BlackHole(Result):
 def black_holes(t: Tables, case: Case) -> Iterator[BlackHole]:
     r = judged_resends(t)
     stuck = r[r["too_large"]]
-    if len(stuck):
-        yield from (_at_the_sender(t, case, rows) for rows in by_shared_hosts(stuck))
-    gaps = _lasting_gaps(t)
-    gaps = gaps[~gaps["path"].isin(stuck["path"])]
-    if len(gaps):
+    yield from (_at_the_sender(t, case, rows) for rows in by_shared_hosts(stuck))
+    if len(gaps := events(t, "NEVER_ARRIVED")):
+        gaps = _lasting(t, gaps)
+        gaps = gaps[~gaps["path"].isin(stuck["path"])]
         yield from (_at_the_receiver(t, case, rows) for rows in by_shared_hosts(gaps))
 
 
-def _lasting_gaps(t: Tables) -> pd.DataFrame:
+def _lasting(t: Tables, gaps: pd.DataFrame) -> pd.DataFrame:
     """Large stretches that never arrived, although the sender's small packets did for long enough to resend them."""
-    gaps = events(t, "NEVER_ARRIVED")
     gaps = gaps.assign(since_ns=gaps["time_ns"], until_ns=both_spoke_ns(t)[gaps["stream"]])
     lasting = gaps["until_ns"] - gaps["since_ns"] >= BACKED_OFF_S * 10**9
     return with_senders(t, gaps[lasting & (gaps["length"] >= LARGE_BYTES) & judged(t).to_numpy()[gaps["stream"]]])
 
 
-def _at_the_sender(t: Tables, case: Case, stuck: pd.DataFrame) -> BlackHole:
+def _at_the_sender(t: Tables, case: Case, stuck: Slice) -> BlackHole:
     # A sender may probe with its last, small segment before it resends the first.
     first = first_row(stuck[stuck["length"] >= LARGE_BYTES])
     last = last_row(stuck[stuck["run"] == first.run])
-    size = stuck.drop_duplicates("run", keep="last")["length"].min()
-    own = t.connections[paths(t)["path"].isin(stuck["path"])]
-    segments = own["client_segments"].sum() + own["server_segments"].sum()
+    size = min(last_row(run).length for run in stuck.groups(stuck["run"]))
     waited = seconds((last.time_ns - last.since_ns) / 1e9)
     evidence = (
         cite(t, first, f"{first.sender} sends {count(first.length, 'byte')} again.", follow=True),
@@ -104,13 +100,13 @@ def _at_the_sender(t: Tables, case: Case, stuck: pd.DataFrame) -> BlackHole:
     )
     return replace(
         _black_hole(t, case, stuck, evidence, Confidence.LIKELY),
-        loss_percent=Largest(100 * len(stuck) / segments, Unit.PERCENT),
+        loss_percent=Largest(100 * len(stuck) / segments_on_the_path(t, stuck), Unit.PERCENT),
         segment_bytes=Smallest(size, Unit.BYTES),
         place=whereabouts(t, case.others, stuck),
     )
 
 
-def _at_the_receiver(t: Tables, case: Case, gaps: pd.DataFrame) -> BlackHole:
+def _at_the_receiver(t: Tables, case: Case, gaps: Slice) -> BlackHole:
     first = first_row(gaps)
     note = (
         f"This packet from {first.sender} (client port {client_port(first)}) comes after "
@@ -122,10 +118,10 @@ def _at_the_receiver(t: Tables, case: Case, gaps: pd.DataFrame) -> BlackHole:
 
 
 def _black_hole(
-    t: Tables, case: Case, rows: pd.DataFrame, evidence: tuple[Evidence, ...], confidence: Confidence
+    t: Tables, case: Case, rows: Slice, evidence: tuple[Evidence, ...], confidence: Confidence
 ) -> BlackHole:
     first, ends = first_row(rows), Ends.of(rows)
-    harm = harm_on(t, rows.groupby("stream")["since_ns"].min(), case.others)
+    harm = harm_on(t, rows["stream"], rows["since_ns"], case.others)
     end_ns = max(rows["until_ns"].max(), harm.end_ns)
     return BlackHole(
         severity=Severity.CRITICAL,

@@ -9,8 +9,8 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.matching import vanished
 from pcapflow.analysis.paths import of_the_cluster, paths
 from pcapflow.analysis.quality import sight
-from pcapflow.analysis.requests import ids
 from pcapflow.analysis.retransmissions import retransmissions
+from pcapflow.analysis.slices import Slice
 from pcapflow.analysis.tcp_events import events
 from pcapflow.model.text import printable
 from pcapflow.pipeline.tables import Tables
@@ -37,6 +37,8 @@ def half_accepted(t: Tables) -> pd.DataFrame:
     """SYN-ACKs that a server repeated although the capture has the client's answer: it dropped that answer."""
     answers = events(t, "SYN_ACK")
     answers = answers[answers.duplicated("stream")]
+    if answers.empty:
+        return answers
     last_syn_ns = events(t, "SYN").groupby("stream")["time_ns"].max().reindex(answers["stream"], fill_value=0)
     spoke = t.commands[t.commands["from_client"]].groupby("stream")["time_ns"].min()
     spoke_ns = spoke.reindex(answers["stream"], fill_value=t.end_ns).to_numpy()
@@ -95,9 +97,9 @@ class Vanished:
         )
 
 
-def whereabouts(t: Tables, others: tuple[Tables, ...], resent: pd.DataFrame) -> Vanished | None:
+def whereabouts(t: Tables, others: tuple[Tables, ...], resent: Slice) -> Vanished | None:
     """The two capture points between which most of these vanished."""
-    passed = resent[ids(resent["seen_before"]) == 1]
+    passed = resent[resent["seen_before"] == 1]
     for other in others:
         if 2 * (gone := int(vanished(t, other, passed).sum())) > len(passed) and gone >= MIN_TRIES:
             return Vanished(t.name, other.name, len(passed), gone)

@@ -1,11 +1,12 @@
 """Group connections by their ends, and name those ends."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.slices import AnyRows, Slice, as_slice, reduced
 from pcapflow.model.ids import Endpoint, Subject
 from pcapflow.model.merging import Names, Record
 from pcapflow.model.words import listing
@@ -15,15 +16,18 @@ from pcapflow.rules.parts import endpoints
 _ROLES = {"bookkeeper": ("broker", "bookie"), "pulsar": ("client", "broker")}
 
 
-def by_shared_hosts(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def by_shared_hosts(table: AnyRows) -> list[Slice]:
     """Rows whose paths share a client or a server, directly or in a chain: one device can explain them all."""
-    group = table["path"]
+    rows = as_slice(table)
+    if not len(rows):
+        return []
+    group, ends = rows["path"], [pd.factorize(rows[end])[0] for end in ("client_host", "server")]
     while True:
         merged = group
-        for end in ("client_host", "server"):
-            merged = merged.groupby(table[end]).transform("min")
-        if merged.equals(group):
-            return (rows for _, rows in table.groupby(group))
+        for end in ends:
+            merged = reduced(np.minimum, end, merged)[1][end]
+        if (merged == group).all():
+            return rows.groups(group)
         group = merged
 
 
@@ -40,15 +44,16 @@ class Ends(Record):
     from_client: Names[bool]  # who sent the packets in question
 
     @classmethod
-    def of(cls, table: pd.DataFrame) -> Self:
+    def of(cls, table: AnyRows) -> Self:
         """`table` has the columns of `paths`, and may have `from_client`."""
-        roles = [_ROLES.get(service, ("host", "host")) for service in set(table["service"].fillna(""))]
+        table = as_slice(table)
+        roles = [_ROLES.get(service, ("host", "host")) for service in set(table["service"])]
         return cls(
             endpoints(table["client_host"]),
             endpoints(table["server"]),
             Names(["proxy"] if table["from_proxy"].all() else (client for client, _ in roles)),
             Names(["proxy"] if table["to_proxy"].all() else (server for _, server in roles)),
-            Names(table["from_client"].unique().tolist() if "from_client" in table else ()),
+            Names(table["from_client"].tolist() if "from_client" in table else ()),
         )
 
     @property

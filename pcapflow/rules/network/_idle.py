@@ -1,20 +1,22 @@
 """Sort silences into those that a path survived and those that it did not, and find the timers behind them."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
-from pcapflow.analysis.paths import of_the_cluster, with_path
+from pcapflow.analysis.paths import of_the_cluster, paths, slice_with_path
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import ids, requests
+from pcapflow.analysis.slices import Slice, among, together
 from pcapflow.analysis.spans import NEVER
 from pcapflow.analysis.tcp_events import events
-from pcapflow.capture.segments import ACK
-from pcapflow.columns.wire import Array
+from pcapflow.engine.segment import ACK
+from pcapflow.model.arrays import Array
 from pcapflow.pipeline.tables import Tables
-from pcapflow.rules.network._life import living_streams, streams_on_the_path
+from pcapflow.rules.network._life import living_streams, signs_of_life, streams_on_the_path
 from pcapflow.rules.network._nat import remapped
 from pcapflow.rules.network._resets import judged_resets
 
@@ -36,13 +38,13 @@ DEATHS = ("dropped", "reset", "refused")
 
 @derived
 def wakeups(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
-    """The cluster's `silences`, with `paths`' columns, `since_ns`, `exact` (it began within the capture) and `fate`.
+    """The cluster's `silences`, with `path`, `since_ns`, `exact` (it began within the capture) and `fate`.
 
     The fates: `alive`; `dropped` (no answer); `reset` (by a forged RST); `refused` (by a RST that may be the peer's
     own); `closed` (by the server, unprompted); and `open` where nothing can be told.
     """
     s = t.silences
-    s = with_path(t, s[(of_the_cluster(t) & ~sight(t)["one_way"]).to_numpy()[s["stream"]]])
+    s = s[(of_the_cluster(t) & ~sight(t)["one_way"]).to_numpy()[s["stream"]]]
     rsts = judged_resets(t, others)
     rst_serial = np.where(s["breaker"] == "RST", s["serial"], ids(s["answer_serial"]))
     forged = np.isin(rst_serial, rsts["serial"][rsts["forged"]])
@@ -54,7 +56,7 @@ def wakeups(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
     unheard = _last_heard_ns(t, s) < s["time_ns"]
     fates = {
         "reset": forged,
-        "closed": s["breaker"].isin(("FIN", "RST")) & ~s["from_client"] & ~s["stream"].isin(hung_up_on(t)),
+        "closed": s["breaker"].isin(("FIN", "RST")) & ~s["from_client"] & ~hung_up_on(t)[s["stream"]],
         "alive": ((s["answer"] == "ACK") | closing) & (s["repeats"] < _MIN_REPEATS),
         "refused": (s["answer"] == "RST") & ~closing & ~(ids(t.connections["closed_ns"])[s["stream"]] < s["time_ns"]),
         "dropped": (s["answer"] == "NONE") & waited & unheard,
@@ -62,7 +64,8 @@ def wakeups(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
     # A close that goes unanswered says more than that it was a close.
     fates["closed"] &= ~fates["dropped"]
     return s.assign(
-        fate=np.select(list(fates.values()), list(fates), "open"),
+        path=paths(t)["path"].to_numpy()[s["stream"]],
+        fate=pd.Categorical.from_codes(np.select([*fates.values()], range(len(fates)), len(fates)), [*fates, "open"]),
         since_ns=s["time_ns"] - (s["idle_s"] * 1e9).astype("int64"),
         exact=s["last_serial"].notna(),
         rst_serial=rst_serial,
@@ -75,19 +78,21 @@ def _last_heard_ns(t: Tables, silences: pd.DataFrame) -> pd.Series:
     return pd.Series(np.where(silences["from_client"], server, client), silences.index)
 
 
-def hung_up_on(t: Tables) -> pd.Series:
-    """Streams that an end has reason to close: its ping went unanswered, or Pulsar's handshake never began."""
+@derived
+def hung_up_on(t: Tables) -> Array:
+    """For each stream, whether an end may close it: its ping went unanswered, or Pulsar's handshake never began."""
     asked = requests(t)
-    mute = t.connections["stream"][t.connections["client_bytes"] == 0]
-    return pd.concat([asked["stream"][(asked["command"] == "PING") & (asked["reply"] < 0)], mute])
+    reason: Array = t.connections["client_bytes"].to_numpy() == 0
+    reason[asked["stream"][(asked["command"] == "PING") & (asked["reply"] < 0)]] = True
+    return reason
 
 
 @dataclass
 class Timer:
     """Connections that died after silence, on paths where one idle timeout explains it."""
 
-    dead: pd.DataFrame
-    alive: pd.DataFrame
+    dead: Slice  # rows of `wakeups`, with `paths`' columns
+    alive: Slice
     closes: bool = False  # the timer itself ends them, with a FIN or a RST in the name of one end
 
     @property
@@ -100,15 +105,20 @@ class Timer:
         exact = self.dead["idle_s"][self.dead["exact"]]
         return float(exact.min()) if len(exact) else None
 
-    def fits(self, other: "Timer") -> bool:
-        shared = any(self.dead[end].isin(other.dead[end]).any() for end in ("client_host", "server"))
-        killed = min(self.killed_s or np.inf, other.killed_s or np.inf)
-        return shared and one_timer_fits(max(self.survived_s or 0, other.survived_s or 0), killed)
 
-    def take_in(self, other: "Timer") -> None:
-        self.dead = pd.concat([self.dead, other.dead]).sort_values("serial")
-        if len(other.alive):
-            self.alive = pd.concat([self.alive, other.alive]).sort_values("serial")
+@dataclass(eq=False)
+class _Alike:
+    """The timers of paths that share an end, and that may be one."""
+
+    timers: list[Timer]
+    survived_s: float
+    killed_s: float
+
+    def joint(self) -> Timer:
+        if len(self.timers) == 1:
+            return self.timers[0]
+        dead, alive = together(own.dead for own in self.timers), together(own.alive for own in self.timers)
+        return Timer(dead.sorted_by(dead["serial"]), alive.sorted_by(alive["serial"]))
 
 
 def one_timer_fits(survived_s: float, killed_s: float) -> bool:
@@ -116,37 +126,50 @@ def one_timer_fits(survived_s: float, killed_s: float) -> bool:
 
 
 def timers(t: Tables, others: tuple[Tables, ...]) -> list[Timer]:
-    whole = wakeups(t, others)
-    # Each path is filtered several times, at a cost that goes with the number of columns.
-    needed = ["serial", "stream", "path", "client_host", "server", "time_ns", "since_ns", "idle_s", "exact", "fate"]
-    table = whole[needed].reset_index(drop=True)
+    s = wakeups(t, others)
+    deadly, streams = s["fate"].isin(DEATHS).to_numpy(), s["stream"].to_numpy()
+    if not deadly.any():
+        return []
     # A connection that dies under two ports dies once.
-    table = table[~table["stream"].map(remapped(t)).isin(table["stream"][table["fate"].isin(DEATHS)])]
-    suspects = table["path"][table["fate"].isin(DEATHS) & (table["idle_s"] >= MIN_IDLE_S)]
-    found: list[Timer] = []
-    for _, own in table[table["path"].isin(suspects)].groupby("path"):
-        if (timer := _on_one_path(t, own)) is None:
-            continue
-        if known := next((known for known in found if known.fits(timer)), None):
-            known.take_in(timer)
+    once = ~np.isin(streams, remapped(t).index[remapped(t).isin(streams[deadly])])
+    suspects = s["path"][once & deadly & (s["idle_s"] >= MIN_IDLE_S)]
+    rows = Slice(s).assign(deadly=deadly)[once & (deadly | (s["fate"] == "alive")) & s["path"].isin(suspects)]
+    return _joined([timer for own in rows.groups(rows["path"]) if (timer := _on_one_path(t, own))])
+
+
+def _joined(of_paths: list[Timer]) -> list[Timer]:
+    """Each joins the first before it that shares an end and can have the same timeout."""
+    found: list[_Alike] = []
+    at_end: defaultdict[str, set[int]] = defaultdict(set)
+    for timer in of_paths:
+        ends = timer.dead["client_host"][0], timer.dead["server"][0]
+        survived_s, killed_s = timer.survived_s or 0, timer.killed_s or np.inf
+        for number in sorted(at_end[ends[0]] | at_end[ends[1]]):
+            known = found[number]
+            if one_timer_fits(*(bracket := (max(known.survived_s, survived_s), min(known.killed_s, killed_s)))):
+                known.timers.append(timer)
+                known.survived_s, known.killed_s = bracket
+                break
         else:
-            found.append(timer)
-    return [Timer(whole.take(timer.dead.index), whole.take(timer.alive.index)) for timer in found]
+            number = len(found)
+            found.append(_Alike([timer], survived_s, killed_s))
+        for end in ends:
+            at_end[end].add(number)
+    return [known.joint() for known in found]
 
 
-def _on_one_path(t: Tables, own: pd.DataFrame) -> Timer | None:
-    alive = own[own["fate"] == "alive"]
-    longest_s = max([0, *alive["idle_s"]])
-    died = own[own["fate"].isin(DEATHS)]
+def _on_one_path(t: Tables, own: Slice) -> Timer | None:
+    alive, died = own[~own["deadly"]], own[own["deadly"]]
+    longest_s = alive["idle_s"].max(initial=0)
     dead = died[(died["idle_s"] > longest_s * (1 - _SWEEP_SLACK)) | ~died["exact"]]
     long_enough = dead["idle_s"] >= MIN_IDLE_S
     if not long_enough.any() or 2 * len(dead) < len(died) or (dead["exact"] & ~long_enough).any():
         # Where many die after silences that others survive, or after hardly any, silence is not what kills.
         return None
-    return Timer(dead, alive) if _points_to_a_timer(t, dead) else None
+    return Timer(slice_with_path(t, dead), alive) if _points_to_a_timer(t, dead) else None
 
 
-def _points_to_a_timer(t: Tables, dead: pd.DataFrame) -> bool:
+def _points_to_a_timer(t: Tables, dead: Slice) -> bool:
     long_silences = dead["idle_s"].min() >= _MIN_IDLE_ALONE_S
     if (dead["fate"] == "refused").all():
         # A host that has restarted, or has given the connection up, answers in just this way.
@@ -158,9 +181,10 @@ def _points_to_a_timer(t: Tables, dead: pd.DataFrame) -> bool:
     return not _busy_ones_died_too(t, dead) and bool(len(living_streams(t, dead)) or long_silences)
 
 
-def _busy_ones_died_too(t: Tables, dead: pd.DataFrame) -> bool:
+def _busy_ones_died_too(t: Tables, dead: Slice) -> bool:
     """Whether, before the last of these, a connection in use was left repeating itself for good."""
-    others = np.setdiff1d(streams_on_the_path(t, dead), dead["stream"])
+    others = streams_on_the_path(t, dead)
+    others = others[~among(others, dead["stream"])]
     return bool((_left_repeating_ns(t)[others] < dead["time_ns"].max()).any())
 
 
@@ -175,13 +199,12 @@ def _left_repeating_ns(t: Tables) -> Array:
     return times_ns
 
 
-def outlasts_one_event(t: Tables, dead: pd.DataFrame) -> bool:
+def outlasts_one_event(t: Tables, dead: Slice) -> bool:
     """Whether no single moment, such as a restart or a flushed table, can have killed them all."""
     return bool(dead["since_ns"].max() > dead["time_ns"].min()) or _spanned(t, dead)
 
 
-def _spanned(t: Tables, dead: pd.DataFrame) -> bool:
+def _spanned(t: Tables, dead: Slice) -> bool:
     """Whether some connection lived from before the silences to after the first death."""
-    living = living_streams(t, dead)
-    opened, start_ns = (t.connections[column].to_numpy()[living] for column in ("opened", "time_ns"))
-    return bool((~opened | (start_ns <= dead["since_ns"].max())).any())
+    living = signs_of_life(t, dead)
+    return bool((~living["opened"] | (living["time_ns"] <= dead["since_ns"].max())).any())

@@ -1,44 +1,46 @@
 """Connections that one host closes, each after the same silence: the idle timeout of a proxy."""
 
+import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.paths import paths
+from pcapflow.analysis.paths import paths, slice_with_path
+from pcapflow.analysis.slices import Slice
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.network._idle import MIN_IDLE_S, Timer, hung_up_on, wakeups
 
 # Timers tick coarsely, so one timer's closes differ by this share.
 _TIMER_SLACK = 0.03
-# A silence that begins this soon after a keep-alive probe is the same one, going on after the probe's answer.
-_PROBE_ANSWERED_NS = 10**9
 # A client numbers its requests in order. A new one starts again, or from a random number.
 _MAX_REQUESTS_BETWEEN = 100_000
 
 
 def closing_timers(t: Tables, others: tuple[Tables, ...]) -> list[Timer]:
-    s = wakeups(t, others)
-    if not (s["breaker"].isin(("FIN", "RST")) & s["exact"]).sum() > 1:
+    every = wakeups(t, others)
+    closing = every["breaker"].isin(("FIN", "RST"))
+    if not (closing & every["exact"]).sum() > 1:
         return []
-    s = _without_payload(s)
-    alive = s[(s["fate"] == "alive") & (s["breaker"] == "DATA")]
-    closes = s[s["breaker"].isin(("FIN", "RST")) & s["fate"].isin(("closed", "alive", "open")) & s["exact"]]
-    survived_s = closes["path"].map(alive.groupby("path")["idle_s"].max()).fillna(0)
-    closes = closes[(closes["idle_s"] > survived_s.clip(lower=MIN_IDLE_S)) & ~closes["stream"].isin(hung_up_on(t))]
-    if closes["from_client"].any():
+    closing &= every["fate"].isin(("closed", "alive", "open")) & ~hung_up_on(t)[every["stream"]]
+    if (closing & every["from_client"]).any():
         # Any application may leave after a pause. One that wanted to stay comes back.
-        closes = closes[~closes["from_client"] | closes["stream"].isin(_resumed(t))]
-    closes = closes.assign(closer=closes["client_host"].where(closes["from_client"], closes["server_host"]))
-    timed = (_on_one_timer(own) for _, own in closes[closes.duplicated("closer", keep=False)].groupby("closer"))
-    return [Timer(dead, alive[alive["path"].isin(dead["path"])], closes=True) for dead in timed if len(dead)]
+        closing &= ~every["from_client"] | every["stream"].isin(_resumed(t))
+    if closing.sum() < 2:
+        return []
+    s = _without_payload(every.assign(closing=closing)[every["path"].isin(every["path"][closing])])
+    alive, closes = s[(s["fate"] == "alive") & (s["breaker"] == "DATA")], s[s["closing"] & s["exact"]]
+    survived_s = closes["path"].map(alive.groupby("path")["idle_s"].max()).fillna(0)
+    rows, survived = (
+        slice_with_path(t, Slice(closes[closes["idle_s"] > survived_s.clip(lower=MIN_IDLE_S)])),
+        Slice(alive),
+    )
+    rows = rows.assign(closer=np.where(rows["from_client"], rows["client_host"], rows["server_host"]))
+    timed = (_on_one_timer(own) for own in rows.groups(rows["closer"]) if len(own) > 1)
+    return [Timer(dead, survived.having("path", dead["path"]), closes=True) for dead in timed if len(dead)]
 
 
 def _without_payload(silences: pd.DataFrame) -> pd.DataFrame:
     """Silences as a proxy counts them: TCP's keep-alive probes do not end one."""
-    before = silences[["stream", "breaker", "time_ns"]].groupby("stream").shift()
-    goes_on = (before["breaker"] == "KEEPALIVE") & (silences["since_ns"] - before["time_ns"] < _PROBE_ANSWERED_NS)
-    same = silences.groupby([silences["stream"], (~goes_on).groupby(silences["stream"]).cumsum()])
-    since_ns = same["since_ns"].transform("first")
-    idle_s = (silences["time_ns"] - since_ns) / 1e9
-    return silences.assign(since_ns=since_ns, idle_s=idle_s, exact=same["exact"].transform("first"))
+    since_ns = silences["time_ns"] - (silences["unused_s"] * 1e9).astype("int64")
+    return silences.assign(since_ns=since_ns, idle_s=silences["unused_s"], exact=silences["unused_serial"].notna())
 
 
 def _resumed(t: Tables) -> pd.Series:
@@ -50,16 +52,16 @@ def _resumed(t: Tables) -> pd.Series:
     return asked["stream"][later & (following["stream"] != asked["stream"])]
 
 
-def _on_one_timer(closes: pd.DataFrame) -> pd.DataFrame:
+def _on_one_timer(closes: Slice) -> Slice:
     """Those that come at different times, but after the same silence, if most do. A shutdown closes all at once."""
-    usual_s = closes["idle_s"].median()
-    alike = closes[(closes["idle_s"] - usual_s).abs() <= _TIMER_SLACK * usual_s]
+    usual_s = np.median(closes["idle_s"])
+    alike = closes[np.abs(closes["idle_s"] - usual_s) <= _TIMER_SLACK * usual_s]
     spread_s = (alike["time_ns"].max() - alike["time_ns"].min()) / 1e9 if len(alike) else 0
     return alike if spread_s > 4 * _TIMER_SLACK * usual_s and 2 * len(alike) > len(closes) else closes[:0]
 
 
-def is_a_known_proxy(dead: pd.DataFrame) -> bool:
-    return bool(dead["from_proxy"].where(dead["from_client"], dead["to_proxy"]).any())
+def is_a_known_proxy(dead: Slice) -> bool:
+    return bool(np.where(dead["from_client"], dead["from_proxy"], dead["to_proxy"]).any())
 
 
 def is_a_proxys(timer: Timer) -> bool:

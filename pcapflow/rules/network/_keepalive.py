@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-import pandas as pd
+import numpy as np
 
+from pcapflow.analysis.derived import derived
 from pcapflow.analysis.paths import broker_versions
-from pcapflow.analysis.tcp_events import events
+from pcapflow.analysis.slices import AnyRows, Slice, as_slice
+from pcapflow.analysis.tcp_events import events, halves
+from pcapflow.analysis.weights import has_next, quantile
 from pcapflow.model.finding import Remedy
 from pcapflow.model.merging import Names, Record
 from pcapflow.model.words import duration, listing, seconds
@@ -39,19 +42,19 @@ class KeepAlive(Record):
     watched_s: float
 
     @classmethod
-    def of(cls, t: Tables, rows: pd.DataFrame) -> Self:
+    def of(cls, t: Tables, rows: AnyRows) -> Self:
         """`rows` have the columns of `paths`."""
-        streams, to_bookies = rows["stream"], rows[rows["service"] == "bookkeeper"]
-        pings = t.commands[(t.commands["command"] == "PING") & t.commands["stream"].isin(streams)]
-        pauses_ns = pings.groupby(["stream", "from_client"])["time_ns"].diff().dropna()
-        probed = t.silences[(t.silences["breaker"] == "KEEPALIVE") & t.silences["stream"].isin(streams)]
+        rows = as_slice(rows)
+        pings, probes, probed = (own.having("stream", rows["stream"]) for own in _keepalives(t))
+        pauses_ns = pings["pause_ns"][~np.isnan(pings["pause_ns"])]
+        brokers = set(rows["client_host"][rows["service"] == "bookkeeper"])
         return cls(
-            services=Names(sorted(set(rows["service"].fillna("")))),
-            releases=Names(broker_versions(t).get(host, ()) for host in set(to_bookies["client_host"])),
+            services=Names(sorted({service or "" for service in rows["service"]})),
+            releases=Names(broker_versions(t).get(host, ()) for host in brokers),
             pings=len(pings) > 0,
-            ping_interval_s=pauses_ns.median() / 1e9 if len(pauses_ns) else None,
-            probes=bool(events(t, "KEEPALIVE")["stream"].isin(streams).any()),
-            probe_after_s=probed["idle_s"].median() if len(probed) else None,
+            ping_interval_s=float(np.median(pauses_ns)) / 1e9 if len(pauses_ns) else None,
+            probes=len(probes) > 0,
+            probe_after_s=float(quantile(probed["idle_s"], probed["weight"], 0.5)) if len(probed) else None,
             watched_s=t.duration_s,
         )
 
@@ -83,6 +86,16 @@ class KeepAlive(Record):
         support = f"Works on {_numbers(self.releases)}" if all(self.releases) else "From Pulsar 4.0.9, 4.1.3 and 4.2"
         setting = broker_setting("bookkeeper_tcpKeepIdle", every, f"{support}; needs Netty's epoll.")
         return f"{setting}\nOr set {sysctl}"
+
+
+@derived
+def _keepalives(t: Tables) -> tuple[Slice, Slice, Slice]:
+    """Pings, each with the `pause_ns` until its side's next; probes; and the silences that probes ended."""
+    pings = t.commands.loc[t.commands["command"] == "PING", ["stream", "from_client", "time_ns", "span_ns"]]
+    pings = pings.assign(
+        pause_ns=-pings["time_ns"].groupby(halves(pings)).diff(-1).where(has_next(pings, halves(pings)))
+    )
+    return Slice(pings), Slice(events(t, "KEEPALIVE")), Slice(t.silences[t.silences["breaker"] == "KEEPALIVE"])
 
 
 def _numbers(releases: Iterable[tuple[int, ...]]) -> str:

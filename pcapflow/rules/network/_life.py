@@ -1,24 +1,22 @@
 """Whether a path still worked after trouble on it."""
 
 import numpy as np
-import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.requests import ids
-from pcapflow.columns.wire import Array
+from pcapflow.analysis.slices import Slice, whole
+from pcapflow.model.arrays import Array
 from pcapflow.pipeline.tables import Tables
 
 
-@derived
-def _streams_by_path(t: Tables) -> dict[int, Array]:
-    return dict(paths(t).groupby("path").indices)
+def streams_on_the_path(t: Tables, table: Slice) -> Array:
+    return whole(t, paths).having("path", table["path"]).rows
 
 
-def streams_on_the_path(t: Tables, table: pd.DataFrame) -> Array:
-    """By index, since a fault on a thousand paths asks for each."""
-    own = (_streams_by_path(t)[path] for path in table["path"].unique())
-    return np.sort(np.concatenate([np.empty(0, np.int64), *own]))
+def segments_on_the_path(t: Tables, table: Slice) -> int:
+    own = whole(t, "connections")[streams_on_the_path(t, table)]
+    return int(own["client_segments"].sum() + own["server_segments"].sum())
 
 
 @derived
@@ -28,12 +26,12 @@ def both_spoke_ns(t: Tables) -> Array:
     return last_ns
 
 
-def living_streams(t: Tables, table: pd.DataFrame) -> Array:
+def living_streams(t: Tables, table: Slice) -> Array:
     """The path's streams on which both ends still spoke after the first of these rows."""
     streams = streams_on_the_path(t, table)
     living: Array = streams[both_spoke_ns(t)[streams] > table["time_ns"].min()]
     return living
 
 
-def signs_of_life(t: Tables, table: pd.DataFrame) -> pd.DataFrame:
-    return t.connections.take(living_streams(t, table))
+def signs_of_life(t: Tables, table: Slice) -> Slice:
+    return whole(t, "connections")[living_streams(t, table)]

@@ -32,8 +32,10 @@ def ignored_syns(t: Tables) -> pd.DataFrame:
 @derived
 def overflows(t: Tables) -> list[pd.DataFrame]:
     """Bouts of handshake packets that a listener ignored while its host, and the path to it, worked."""
+    if len(ignored_syns(t)) + len(half_accepted(t)) < MIN_TRIES:
+        return []
     dropped = pd.concat([ignored_syns(t), with_senders(t, half_accepted(t))])
-    dropped = dropped[dropped["server"].isin(paths(t)["server"][t.connections["server_packets"] > 0])]
+    dropped = dropped[dropped["server"].isin(paths(t)["server"][t.connections["server_packets"] > 0].unique())]
     return [rows for rows in bouts(dropped, "server", _BOUT_GAP_S) if len(rows) >= MIN_TRIES and _host_works(t, rows)]
 
 

@@ -8,6 +8,8 @@ from pcapflow.analysis.derived import derived
 from pcapflow.analysis.matching import counterparts
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.requests import ids
+from pcapflow.analysis.slices import whole
+from pcapflow.model.arrays import Array
 from pcapflow.model.words import joined
 from pcapflow.pipeline.tables import Tables
 
@@ -23,8 +25,13 @@ def remapped(t: Tables) -> pd.Series:
     return pairs[pairs["stream"] > pairs["stream_old"]].set_index("stream")["stream_old"]
 
 
-def was_remapped(t: Tables, streams: pd.Series) -> bool:
-    return bool(streams.isin([*remapped(t), *remapped(t).index]).any())
+@derived
+def _either_port(t: Tables) -> set[int]:
+    return {*remapped(t), *remapped(t).index}
+
+
+def was_remapped(t: Tables, streams: Array) -> bool:
+    return not _either_port(t).isdisjoint(streams.tolist())
 
 
 @dataclass(frozen=True)
@@ -38,14 +45,14 @@ class Nat:
         return joined(forgets if self.forgets else "The path crosses a NAT.", renames)
 
 
-def nat_seen(t: Tables, others: tuple[Tables, ...], streams: pd.Series) -> Nat | None:
+def nat_seen(t: Tables, others: tuple[Tables, ...], streams: Array) -> Nat | None:
     """One that these streams cross."""
     if was_remapped(t, streams):
         return Nat(forgets=True)
     for other in others:
         there = counterparts(t, other)[streams]
-        ours, theirs = paths(t)["client_host"][streams[there >= 0]], paths(other)["client_host"][there[there >= 0]]
-        for host, alias in zip(ours, theirs, strict=True):
+        ours, theirs = whole(t, paths)[streams[there >= 0]], whole(other, paths)[there[there >= 0]]
+        for host, alias in zip(ours["client_host"], theirs["client_host"], strict=True):
             if host != alias:
-                return Nat(was_remapped(other, pd.Series(there)), (host, alias))
+                return Nat(was_remapped(other, there), (host, alias))
     return None

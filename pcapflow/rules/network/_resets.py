@@ -8,7 +8,7 @@ from pcapflow.analysis.derived import derived, of_connection
 from pcapflow.analysis.matching import counterparts, seen_from
 from pcapflow.analysis.paths import of_the_cluster
 from pcapflow.analysis.tcp_events import after_resets, events, resets
-from pcapflow.capture.segments import SYN
+from pcapflow.engine.segment import SYN
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.network._nat import remapped
 

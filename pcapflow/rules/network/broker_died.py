@@ -195,7 +195,7 @@ def _result(t: Tables, signs: _Signs) -> BrokerDied:
         longest_away_s=longest(returns["away_s"].max()) if len(returns) else None,
         misdirected_topics=Distinct.among(signs.stale["topic"].dropna()),
         misdirected_s=longest(misdirected_s, at_least=True) if len(signs.stale) else None,
-        in_flight=Publishes.of(t, outcomes(t, with_known_fate(t, in_flight))),
+        in_flight=Publishes.of(t, outcomes(t, with_known_fate(t, in_flight).index)),
         broker=broker,
     )
 

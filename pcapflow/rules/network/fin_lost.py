@@ -23,12 +23,11 @@ NAT that has forgotten it, and a rule on TCP flags.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import pandas as pd
-
 from pcapflow.analysis.matching import counterparts, seen_from
 from pcapflow.analysis.paths import of_the_cluster
 from pcapflow.analysis.quality import sight
-from pcapflow.analysis.tcp_events import closes
+from pcapflow.analysis.slices import Slice, whole
+from pcapflow.analysis.tcp_events import closes, events, halves
 from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
 from pcapflow.model.metrics import Distinct
 from pcapflow.model.words import seconds
@@ -83,6 +82,8 @@ class FinLost(Result):
 
 def check(t: Tables, case: Case) -> Results:
     yield from blind.one_way(t)
+    if not halves(events(t, "FIN")).duplicated().any():
+        return
     fins = closes(t)
     fins = fins[(of_the_cluster(t) & ~sight(t)["one_way"]).to_numpy()[fins["stream"]] & ~fins["answered"]]
     fins = fins.assign(witness=-1)
@@ -93,11 +94,11 @@ def check(t: Tables, case: Case) -> Results:
     yield from (_result(t, case, rows) for rows in by_shared_hosts(lost))
 
 
-def _result(t: Tables, case: Case, lost: pd.DataFrame) -> FinLost:
+def _result(t: Tables, case: Case, lost: Slice) -> FinLost:
     first, ends = first_row(lost), Ends.of(lost)
     if (lost["witness"] >= 0).any():
         confidence = Confidence.CERTAIN
-    elif signs_of_life(t, lost).empty and not _others_answered(t, lost):
+    elif not len(signs_of_life(t, lost)) and not _others_answered(t, lost):
         confidence = Confidence.POSSIBLE
     else:
         confidence = Confidence.LIKELY
@@ -114,14 +115,14 @@ def _result(t: Tables, case: Case, lost: pd.DataFrame) -> FinLost:
     )
 
 
-def _others_answered(t: Tables, lost: pd.DataFrame) -> bool:
+def _others_answered(t: Tables, lost: Slice) -> bool:
     """Whether other closes on these paths were answered at that time. A bookie's answer is a RST and nothing more."""
-    fins = closes(t)
-    return bool((fins["answered"] & fins["path"].isin(lost["path"]) & (fins["time_ns"] >= lost["time_ns"].min())).any())
+    fins = whole(t, closes).having("path", lost["path"])
+    return bool((fins["answered"] & (fins["time_ns"] >= lost["time_ns"].min())).any())
 
 
-def _evidence(t: Tables, case: Case, lost: pd.DataFrame) -> Iterator[Evidence]:
-    row = first_row(lost.sort_values("witness", ascending=False, kind="stable"))
+def _evidence(t: Tables, case: Case, lost: Slice) -> Iterator[Evidence]:
+    row = lost.row(lost["witness"].argmax())
     note = f"{row.sender} sends a FIN to {row.receiver} (client port {client_port(row)})."
     yield replace(cite(t, row, note, follow=True), answered=False)
     if row.repeats:
@@ -131,6 +132,6 @@ def _evidence(t: Tables, case: Case, lost: pd.DataFrame) -> Iterator[Evidence]:
         yield replace(cite_packet(t, row.stream, row.last_serial, row.last_ns, note), answered=False)
     if row.witness >= 0:
         other = case.others[row.witness]
-        twin = first_row(other.connections.loc[[counterparts(t, other)[row.stream]]])
+        twin = whole(other, "connections").row(counterparts(t, other)[row.stream])
         note = "The connection's last packet at the other end. No FIN is there."
         yield cite_packet(other, twin.stream, twin.last_serial, twin.last_ns, note)

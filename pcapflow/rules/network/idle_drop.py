@@ -30,14 +30,18 @@ payload as activity, so there TCP keep-alive does not help: raise HAProxy's `tim
 above the 30 s between pings.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.derived import derived
 from pcapflow.analysis.matching import counterparts, seen_from
-from pcapflow.analysis.paths import paths
+from pcapflow.analysis.paths import paths, slice_with_path
 from pcapflow.analysis.requests import bookie_calls, ids
+from pcapflow.analysis.slices import Slice, among, by_key, distinct, whole
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Evidence, Mark, Severity
 from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.ids import Endpoint
@@ -84,19 +88,20 @@ def check(t: Tables, case: Case) -> Results:
 
 
 def _untested(t: Tables, silences: pd.DataFrame) -> Iterator[Gap]:
-    tested_s = max([0, *silences["idle_s"][silences["fate"] == "alive"]])
+    tested_s = silences["idle_s"].to_numpy()[silences["fate"] == "alive"].max(initial=0)
+    lasting_s = silences["idle_s"].to_numpy()[silences["breaker"] == "CAPTURE_END"]
     if silences["fate"].isin(("dropped", "reset")).any():
         yield _UNEXPLAINED
     elif t.duration_s < SHORTEST_COMMON_TIMER_S:
         yield _TOO_SHORT.given(length=longest(t.duration_s))
-    elif tested_s < max([SHORTEST_COMMON_TIMER_S, *silences["idle_s"][silences["breaker"] == "CAPTURE_END"]]):
+    elif tested_s < lasting_s.max(initial=SHORTEST_COMMON_TIMER_S):
         yield _UNTESTED.given(length=longest(max(tested_s, SILENCE_NS / 1e9)))
 
 
 def _timeout(t: Tables, case: Case, timer: Timer, witness: tuple[Evidence, ...]) -> dict[str, Any]:
     """The fields of `IdleTimeout`, but for its subjects."""
     dead, survived_s, killed_s = timer.dead, timer.survived_s, timer.killed_s
-    harm = harm_on(t, dead.groupby("stream")["time_ns"].min(), case.others)
+    harm = harm_on(t, dead["stream"], dead["time_ns"], case.others)
     felt = harm.publishes.unconfirmed or harm.publishes.delayed or harm.unseen
     sound = len(dead) > 1 and outlasts_one_event(t, dead)
     return {
@@ -118,16 +123,17 @@ def _timeout(t: Tables, case: Case, timer: Timer, witness: tuple[Evidence, ...])
 def _idle_drop(t: Tables, case: Case, timer: Timer) -> IdleDrop:
     dead = timer.dead
     witness = _witness(t, case, _clearest_first(dead))
-    far_end = min(dead["server_host"].where(dead["from_client"], dead["client_host"]))
+    far_end = min(np.where(dead["from_client"], dead["server_host"], dead["client_host"]))
+    timeout = _timeout(t, case, timer, witness)
     return IdleDrop(
-        **_timeout(t, case, timer, witness),
+        **timeout,
         variant="device",
-        subjects=Ends.of(dead).subjects,
+        subjects=timeout["ends"].subjects,
         silence_s=round(first_row(_clearest_first(dead)).idle_s, 1),
-        silently=dead["fate"].mode()[0] == "dropped",
+        silently=Counter(sorted(dead["fate"])).most_common(1)[0][0] == "dropped",
         at_the_timeout=(dead["breaker"] == "RST").all(),
         hangs_a_broker=InAnyCase(((dead["service"] == "bookkeeper") & (dead["fate"] == "dropped")).any()),
-        peer_may_be_gone=signs_of_life(t, dead).empty and not timer.closes,
+        peer_may_be_gone=not len(signs_of_life(t, dead)) and not timer.closes,
         outlasts_one_event=outlasts_one_event(t, dead),
         witnessed=bool(witness),
         far_end="a client behind the NAT" if was_remapped(t, dead["stream"]) else far_end,
@@ -136,72 +142,82 @@ def _idle_drop(t: Tables, case: Case, timer: Timer) -> IdleDrop:
 
 
 def _proxy_timeout(t: Tables, case: Case, timer: Timer) -> ProxyTimeout:
-    proxy = Endpoint(timer.dead["closer"].iat[0])
+    proxy = Endpoint(timer.dead["closer"][0])
     return ProxyTimeout(
         **_timeout(t, case, timer, witness=()),
         variant="proxy",
         subjects=Names([proxy]),
         proxy=proxy,
         known_as_proxy=is_a_known_proxy(timer.dead),
-        timeout_s=timer.dead["idle_s"].median(),
+        timeout_s=float(np.median(timer.dead["idle_s"])),
     )
+
+
+@derived
+def _comparable(t: Tables) -> Slice:
+    """`paths`, with numbers for the `hosts` and `servers`, and what is no connection of its own."""
+    p, c = paths(t), t.connections
+    numbers = {"hosts": c["client_host"].cat.codes, "servers": c["server"].cat.codes}
+    health_check = p["from_proxy"] & c["protocol"].isna()
+    return Slice(p.assign(**numbers, health_check=health_check, repeat=p.index.isin(remapped(t).index)))
+
+
+@derived
+def _survived_s(t: Tables, others: tuple[Tables, ...], by_data: bool) -> dict[int, float]:
+    s = wakeups(t, others)
+    survived = (s["fate"] == "alive") & ((s["breaker"] == "DATA") | (not by_data))
+    return dict(s["idle_s"][survived].groupby(s["path"][survived]).max().items())
 
 
 def _rows(t: Tables, case: Case, timer: Timer) -> Rows:
     """The struck paths, and for contrast the other paths of the same service from or to the same hosts."""
-    dead, everything, silences = timer.dead, paths(t), wakeups(t, case.others)
-    related = everything["client_host"].isin(dead["client_host"]) | everything["server"].isin(dead["server"])
-    health_check = everything["from_proxy"] & t.connections["protocol"].isna()
-    repeat = everything.index.isin(remapped(t).index.difference(dead["stream"].tolist()))
-    shown = everything[related & everything["service"].isin(dead["service"]) & ~(health_check | repeat)]
-    survived = (silences["fate"] == "alive") & ((silences["breaker"] == "DATA") | (not timer.closes))
-    alive = silences[survived].groupby("path")["idle_s"].max()
-    killed = dead[dead["exact"]].groupby("path")["idle_s"].min()
-    deaths = dead["path"].value_counts()
-    summary = shown.groupby("path").agg(
-        client=("client_host", "first"), server=("server", "first"), routers=("routers", "max"), size=("path", "size")
-    )
-    rows = (
-        (
-            row.client,
-            row.server,
-            None if pd.isna(row.routers) else Largest(row.routers),
-            deaths.get(row.Index, 0),
-            row.size,
-            longest(alive[row.Index]) if row.Index in alive else None,
-            Smallest(killed[row.Index], Unit.SECONDS) if row.Index in killed else None,
+    dead, every = timer.dead, _comparable(t)
+    related = [every.having(end, every[dead["stream"]][end]).rows for end in ("hosts", "servers")]
+    shown = every[distinct(np.concatenate(related))]
+    alike = np.any([shown["service"] == service for service in set(dead["service"])], axis=0)
+    shown = shown[alike & ~shown["health_check"] & (~shown["repeat"] | among(shown.rows, dead["stream"]))]
+    alive, exact = _survived_s(t, case.others, timer.closes), dead[dead["exact"]]
+    killed, deaths = by_key(np.minimum, exact["path"], exact["idle_s"]), Counter(dead["path"].tolist())
+
+    def cells(own: Slice) -> tuple[object, ...]:
+        path, routers = own["path"][0], own["routers"].max()
+        return (
+            own["client_host"][0],
+            own["server"][0],
+            None if routers < 0 else Largest(routers),
+            deaths[path],
+            len(own),
+            longest(alive[path]) if path in alive else None,
+            Smallest(killed[path], Unit.SECONDS) if path in killed else None,
         )
-        for row in summary.itertuples()
-    )
-    return Rows.of(("client", "server", "routers", "dead", "connections", "alive", "killed"), rows, key_columns=2)
+
+    header = ("client", "server", "routers", "dead", "connections", "alive", "killed")
+    return Rows.of(header, map(cells, shown.groups(shown["path"])), key_columns=2)
 
 
 def _silence(row: Any) -> str:
     return f"{'' if row.exact else 'at least '}{seconds(row.idle_s)}"
 
 
-def _clearest_first(dead: pd.DataFrame) -> pd.DataFrame:
-    return dead.sort_values(["exact", "idle_s"], ascending=[False, True])
+def _clearest_first(dead: Slice) -> Slice:
+    return dead.sorted_by(~dead["exact"], dead["idle_s"])
 
 
 def _evidence(t: Tables, case: Case, timer: Timer) -> Iterator[Evidence]:
     row = first_row(_clearest_first(timer.dead))
     if len(timer.alive):
         # Of silences about as long, one on the same path makes the better contrast.
-        alive = timer.alive.assign(about=timer.alive["idle_s"].round(), same=timer.alive["path"] == row.path)
-        lived = first_row(alive.sort_values(["about", "same"], ascending=False))
+        alive = timer.alive.sorted_by(-timer.alive["idle_s"].round(), timer.alive["path"] != row.path)
+        lived = first_row(slice_with_path(t, alive[:1]))
         peer = lived.server_host if lived.from_client else lived.client_host
         note = f"{peer} answers on a connection idle for {_silence(lived)}."
         yield cite_packet(t, lived.stream, lived.answer_serial, lived.answer_ns, note, follow=True)
-    real_client = t.connections.at[row.stream, "real_client_host"]
+    real_client = whole(t, "connections").row(row.stream).real_client_host
     whose = "" if pd.isna(real_client) else f" Its client is {real_client}."
     yield cite(t, row, _death(row, timer.closes) + whose, follow=True)
     if row.answer == "RST" and not timer.closes:
-        rsts = judged_resets(t, case.others)
-        forged = "".join(
-            f", and {signs_of_forgery(rst)}"
-            for rst in rsts[rsts["forged"] & (rsts["serial"] == row.rst_serial)].itertuples()
-        )
+        rsts = whole(t, judged_resets, case.others).having("serial", [row.rst_serial])
+        forged = "".join(f", and {signs_of_forgery(rst)}" for rst in rsts if rst.forged)
         yield cite_packet(t, row.stream, row.answer_serial, row.answer_ns, f"A RST comes back{forged}.")
     yield from _life(t, timer.dead[timer.dead["path"] == row.path], row)
 
@@ -218,13 +234,11 @@ def _death(row: Any, closed: bool) -> str:
     return f"{sent}."
 
 
-def _life(t: Tables, dead: pd.DataFrame, death: Any) -> Iterator[Evidence]:
+def _life(t: Tables, dead: Slice, death: Any) -> Iterator[Evidence]:
     """The first sign after that death that the peer is up."""
     living = signs_of_life(t, dead)
-    calls = bookie_calls(t)
-    answered = calls[
-        calls["stream"].isin(living["stream"]) & (calls["time_ns"] > death.time_ns) & calls["wait_s"].notna()
-    ]
+    calls = whole(t, bookie_calls).having("stream", living["stream"])
+    answered = calls[(calls["time_ns"] > death.time_ns) & ~np.isnan(calls["wait_s"])]
     fresh = living[living["opened"] & (living["time_ns"] > death.time_ns)]
     if len(answered):
         row = first_row(answered)
@@ -232,18 +246,18 @@ def _life(t: Tables, dead: pd.DataFrame, death: Any) -> Iterator[Evidence]:
         yield cite_packet(t, row.stream, row.reply_serial, row.time_ns + round(row.wait_s * 1e9), note)
     elif len(fresh):
         yield cite(t, first_row(fresh), f"A new connection to {death.server} works: both hosts are up.")
-    elif len(spared := living[~living["stream"].isin(dead["stream"]) & (living["last_ns"] > death.time_ns)]):
+    elif len(spared := living[~among(living["stream"], dead["stream"]) & (living["last_ns"] > death.time_ns)]):
         row = first_row(spared)
         note = f"Another connection to {death.server} still works."
         yield cite_packet(t, row.stream, row.last_serial, row.last_ns, note)
 
 
-def _witness(t: Tables, case: Case, dead: pd.DataFrame) -> tuple[Evidence, ...]:
+def _witness(t: Tables, case: Case, dead: Slice) -> tuple[Evidence, ...]:
     """A capture beyond the device, in which a dead connection was never woken, or only under a new port."""
     for other in case.others:
-        there = seen_from(t, other, dead, "RST")
-        for row in dead[there["watching"] & there["downstream"]].itertuples():
-            twin = first_row(other.connections.loc[[counterparts(t, other)[row.stream]]])
+        there = seen_from(t, other, dead.frame(), "RST")
+        for row in dead[(there["watching"] & there["downstream"]).to_numpy()]:
+            twin = whole(other, "connections").row(counterparts(t, other)[row.stream])
             side = "client" if row.from_client else "server"
             start = ids(t.connections[f"{side}_seq"])[row.stream] + t.connections.at[row.stream, f"{side}_bytes"]
             reached = (getattr(twin, f"{side}_seq") + getattr(twin, f"{side}_bytes")) % 2**32
@@ -263,6 +277,6 @@ def _witness(t: Tables, case: Case, dead: pd.DataFrame) -> tuple[Evidence, ...]:
 def _chart(t: Tables, timer: Timer) -> Chart:
     lines = tuple(
         series(name, (rows["time_ns"] - t.start_ns) / 1e9, rows["idle_s"])
-        for name, rows in (("answered", timer.alive.sort_values("time_ns")), ("dead", timer.dead))
+        for name, rows in (("answered", timer.alive.sorted_by(timer.alive["time_ns"])), ("dead", timer.dead))
     )
     return Chart("Silences that lived and died", Mark.POINTS, CAPTURE_TIME, "Silence before the packet (s)", lines)

@@ -23,7 +23,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from pcapflow.analysis.paths import of_the_cluster, paths
+from pcapflow.analysis.paths import of_the_cluster, paths, with_path
+from pcapflow.analysis.slices import Slice, distinct
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
 from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.metrics import Distinct, Largest, Total, longest
@@ -102,7 +103,7 @@ def check(t: Tables, case: Case) -> Results:
     else:
         yield from blind.one_way(t)
         silences = wakeups(t, case.others)
-        gaps = silences[silences["idle_s"] > timeout_s]
+        gaps = with_path(t, silences[silences["idle_s"] > timeout_s].drop(columns="path"))
         # Where only some paths cross a router, the firewall is on those.
         if (paths(t)["routers"] > 0).any():
             gaps = gaps[(gaps["routers"] != 0).fillna(True) | gaps["fate"].isin(("dropped", "reset"))]
@@ -114,9 +115,7 @@ def check(t: Tables, case: Case) -> Results:
 
 def _result(t: Tables, gaps: pd.DataFrame, timeout_s: float) -> IdleGap:
     worst, ends = first_row(gaps.nlargest(1, "idle_s")), Ends.of(gaps)
-    rows = [
-        (f"{own['client_host'].iat[0]} > {own['server'].iat[0]}", *_figures(own)) for _, own in gaps.groupby("path")
-    ]
+    rows = map(_of_a_path, Slice(gaps).groups(gaps["path"]))
     start_ns = (gaps["time_ns"] - ((gaps["idle_s"] - timeout_s) * 1e9).astype("int64")).min()
     packet, silence = f"This packet on client port {client_port(worst)}", f"{seconds(worst.idle_s)} of silence"
     if worst.breaker == "CAPTURE_END":
@@ -143,9 +142,9 @@ def _result(t: Tables, gaps: pd.DataFrame, timeout_s: float) -> IdleGap:
     )
 
 
-def _figures(gaps: pd.DataFrame) -> tuple[object, ...]:
-    routers = gaps["routers"].max()
-    return None if pd.isna(routers) else Largest(routers), gaps["stream"].nunique(), longest(gaps["idle_s"].max())
+def _of_a_path(gaps: Slice) -> tuple[object, ...]:
+    path, routers = f"{gaps['client_host'][0]} > {gaps['server'][0]}", gaps["routers"].max()
+    return path, None if routers < 0 else Largest(routers), len(distinct(gaps["stream"])), longest(gaps["idle_s"].max())
 
 
 def _chart(t: Tables, gaps: pd.DataFrame, timeout_s: float) -> Chart:

@@ -21,13 +21,14 @@ Find the link or queue that drops, by its counters. For a black hole, lower the 
 let ICMP "fragmentation needed" through.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from pcapflow.analysis.bouts import bouts
-from pcapflow.analysis.paths import paths
+from pcapflow.analysis.bouts import sliced_bouts
+from pcapflow.analysis.slices import Slice, distinct, together, whole
+from pcapflow.analysis.weights import number, quantile, within
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
 from pcapflow.model.metrics import Largest, Total, Unit, longest
 from pcapflow.model.words import seconds
@@ -37,6 +38,7 @@ from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.network._black_holes import black_holes
 from pcapflow.rules.network._delivery import Vanished, judged_resends, whereabouts
 from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
+from pcapflow.rules.network._life import segments_on_the_path, streams_on_the_path
 from pcapflow.rules.parts import cite, first_row, scope, series, total
 from pcapflow.rules.result import Case, Result, Results
 from pcapflow.rules.rows import Rows
@@ -91,48 +93,45 @@ def check(t: Tables, case: Case) -> Results:
     yield from blind.one_way(t)
     yield from black_holes(t, case)
     r = judged_resends(t)
+    if r["lost"].sum() < _MIN_LOSSES:
+        return
     lost = r[r["lost"]]
     lost = lost[lost.groupby("path")["run"].transform("nunique") >= _MIN_LOSSES]
     bad = [
-        rows.assign(share=share)
-        for rows in bouts(lost, "path", _BOUT_GAP_S)
-        if rows["run"].nunique() >= _MIN_LOSSES and (share := _share_meanwhile(t, rows)) >= _MIN_SHARE
+        rows.assign(share=np.full(len(rows), share))
+        for rows in sliced_bouts(lost, "path", _BOUT_GAP_S)
+        if len(distinct(rows["run"])) >= _MIN_LOSSES and (share := _share_meanwhile(t, rows)) >= _MIN_SHARE
     ]
     if bad:
-        yield from (_loss(t, case, rows.sort_values("serial")) for rows in by_shared_hosts(pd.concat(bad)))
+        yield from (_loss(t, case, rows.sorted_by(rows["serial"])) for rows in by_shared_hosts(together(bad)))
 
 
-def _segments(t: Tables, rows: pd.DataFrame) -> int:
-    own = t.connections[paths(t)["path"].isin(rows["path"])]
-    return int(own["client_segments"].sum() + own["server_segments"].sum())
-
-
-def _share_meanwhile(t: Tables, lost: pd.DataFrame) -> float:
+def _share_meanwhile(t: Tables, lost: Slice) -> float:
     """Segments are counted by connection and not by time, so they are taken to be spread as the frames are."""
-    own = paths(t)["path"].isin(lost["path"]).to_numpy()
+    own = streams_on_the_path(t, lost)
     first_ns, last_ns = lost["since_ns"].min(), lost["time_ns"].max()
-    frames = (t.sends, t.deliveries, t.bookie_requests)
-    times = np.concatenate([f["time_ns"].to_numpy()[own[f["stream"].to_numpy()]] for f in frames])
-    if len(times):
-        part = ((times >= first_ns) & (times <= last_ns)).mean()
+    frames = ("sends", "deliveries", "bookie_requests")
+    sent = [whole(t, name).having("stream", own) for name in frames]
+    if every := sum(map(number, sent)):
+        part = sum(number(within(rows, first_ns, last_ns)) for rows in sent) / every
     else:
         part = (last_ns - first_ns) / max(t.end_ns - t.start_ns, 1)
     # One burst is judged against a second of traffic, not against itself.
     part = max(part, 1 / max(t.duration_s, 1))
-    return float(len(lost) / max(_segments(t, lost) * part, len(lost)))
+    return float(number(lost) / max(segments_on_the_path(t, lost) * part, number(lost)))
 
 
-def _loss(t: Tables, case: Case, lost: pd.DataFrame) -> RandomLoss:
-    first, last_ns, segments = first_row(lost), lost["recovered_ns"].max(), _segments(t, lost)
-    share, peak = len(lost) / segments, lost["share"].max()
+def _loss(t: Tables, case: Case, lost: Slice) -> RandomLoss:
+    first, last_ns, segments = first_row(lost), lost["recovered_ns"].max(), segments_on_the_path(t, lost)
+    share, peak = number(lost) / segments, lost["share"].max()
     delay_s = (lost["recovered_ns"] - lost["since_ns"]) / 1e9
-    worst = first_row(lost.assign(delay_s=delay_s).nlargest(1, "delay_s"))
-    harm = harm_on(
-        t, lost.groupby("stream")["since_ns"].min(), case.others, last_ns, lost[["since_ns", "recovered_ns"]]
-    )
+    worst = lost.assign(delay_s=delay_s).row(delay_s.argmax())
+    harm = harm_on(t, lost["stream"], lost["since_ns"], case.others, last_ns, (lost["since_ns"], lost["recovered_ns"]))
     place = whereabouts(t, case.others, lost)
-    ways = lost.groupby(["sender", "receiver"]).size().sort_values(ascending=False).reset_index()
-    line = series("resent", (lost["time_ns"] - t.start_ns) / 1e9, np.arange(1, len(lost) + 1))
+    ways: Counter[tuple[str, str]] = Counter()
+    for sender, receiver, weight in sorted(zip(lost["sender"], lost["receiver"], lost["weight"].tolist(), strict=True)):
+        ways[sender, receiver] += weight
+    line = series("resent", (lost["time_ns"] - t.start_ns) / 1e9, lost["weight"].cumsum())
     ends = Ends.of(lost)
     return RandomLoss(
         severity=Severity.WARNING,
@@ -142,7 +141,9 @@ def _loss(t: Tables, case: Case, lost: pd.DataFrame) -> RandomLoss:
         scope=scope(
             t, first.since_ns, max(last_ns, harm.end_ns), lost["stream"], harm.topics, sufferers=harm.sufferers
         ),
-        rows=Rows.of(("From", "To", "Segments resent"), ways.itertuples(index=False), key_columns=2),
+        rows=Rows.of(
+            ("From", "To", "Segments resent"), ((*way, times) for way, times in ways.most_common()), key_columns=2
+        ),
         evidence=(
             cite(t, first, f"{first.sender} sends a segment again (client port {client_port(first)})."),
             cite(t, worst, f"This loss takes {seconds(worst.delay_s)} to repair."),
@@ -151,7 +152,7 @@ def _loss(t: Tables, case: Case, lost: pd.DataFrame) -> RandomLoss:
         loss_percent=Largest(100 * share, Unit.PERCENT),
         peak_loss_percent=Largest(100 * max(peak, share), Unit.PERCENT),
         longest_delay_s=longest(worst.delay_s),
-        usual_delay_s=delay_s.median(),
+        usual_delay_s=float(quantile(delay_s, lost["weight"], 0.5)),
         ends=ends,
         cost=harm,
         place=place,

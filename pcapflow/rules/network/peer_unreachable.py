@@ -24,9 +24,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.bouts import bouts
+from pcapflow.analysis.bouts import sliced_bouts
 from pcapflow.analysis.last_heard import Voices
 from pcapflow.analysis.paths import paths
+from pcapflow.analysis.slices import Slice, distinct, together, whole
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.merging import Earliest
 from pcapflow.model.metrics import Distinct, Largest, Total, longest
@@ -114,12 +115,13 @@ def check(t: Tables, case: Case) -> Results:
     if len(resent) + len(syns) == 0:
         return
     syns = syns.assign(since_ns=syns.groupby("stream")["time_ns"].transform("min"), recovered_ns=-1)
-    outages = [rows for _, rows in _into_silence(t, pd.concat([resent, syns])).groupby(_OUTAGE) if _counts(t, rows)]
+    tries = _into_silence(t, pd.concat([resent, syns]))
+    outages = [rows for rows in Slice(tries).groups(tries.groupby(_OUTAGE).ngroup()) if _counts(t, rows)]
     if outages:
         # Hosts that fall silent together have one cause.
-        tries = pd.concat(rows.assign(onset_ns=rows["since_ns"].min()) for rows in outages)
-        for together in bouts(tries.assign(all=0), "all", _BUSY_S, "onset_ns", "onset_ns"):
-            yield from (_result(t, case, rows.sort_values("serial")) for rows in by_shared_hosts(together))
+        tries = together(rows.assign(onset_ns=np.full(len(rows), rows["since_ns"].min())) for rows in outages).frame()
+        for at_once in sliced_bouts(tries.assign(all=0), "all", _BUSY_S, "onset_ns", "onset_ns"):
+            yield from (_result(t, case, rows.sorted_by(rows["serial"])) for rows in by_shared_hosts(at_once))
 
 
 def _into_silence(t: Tables, tries: pd.DataFrame) -> pd.DataFrame:
@@ -136,25 +138,25 @@ def _into_silence(t: Tables, tries: pd.DataFrame) -> pd.DataFrame:
     return tries[(outage["serial"].transform("size") >= MIN_TRIES) & (lasted_ns >= MIN_STUCK_S * 1e9)]
 
 
-def _counts(t: Tables, tries: pd.DataFrame) -> bool:
-    if tries["back_ns"].iat[0] >= t.end_ns:
+def _counts(t: Tables, tries: Slice) -> bool:
+    if tries["back_ns"][0] >= t.end_ns:
         return True
-    first, r = first_row(tries), judged_resends(t)
-    nearby = r["lost"] & r["path"].isin(tries["path"]) & ((r["time_ns"] - first.time_ns).abs() < _LOSSY_WITHIN_NS)
-    if r["run"][nearby].nunique() >= _LOSSY and first.back_ns - first.since_ns < _LOSSY_STUCK_S * 1e9:
+    first, r = first_row(tries), whole(t, judged_resends).having("path", tries["path"])
+    nearby = r["lost"] & (np.abs(r["time_ns"] - first.time_ns) < _LOSSY_WITHIN_NS)
+    if len(distinct(r["run"][nearby])) >= _LOSSY and first.back_ns - first.since_ns < _LOSSY_STUCK_S * 1e9:
         return False
     # Quiet connections that stay dead while the host answers new ones say nothing against the host.
     tried_anew = (tries["kind"] == "SYN").any()
     return bool(tries["busy"].any() or tried_anew or (tries["recovered_ns"] >= 0).any())
 
 
-def _result(t: Tables, case: Case, tries: pd.DataFrame) -> PeerUnreachable:
+def _result(t: Tables, case: Case, tries: Slice) -> PeerUnreachable:
     first, last = first_row(tries), last_row(tries)
     start_ns, end_ns = max(tries["since_ns"].min(), tries["heard_ns"].min()), tries["back_ns"].max()
     ends, over = Ends.of(tries), end_ns < t.end_ns
-    harm = harm_on(t, tries.groupby("stream")["since_ns"].min(), case.others, end_ns)
+    harm = harm_on(t, tries["stream"], tries["since_ns"], case.others, end_ns)
     place = whereabouts(t, case.others, tries)
-    silent = set(tries["server"].where(tries["from_client"], tries["client_host"]))
+    silent = set(np.where(tries["from_client"], tries["server"], tries["client_host"]))
     # A host that was never heard may have been silent since before the capture.
     never_heard = tries["heard_ns"].min() <= t.start_ns and first.kind != "SYN"
     onset_ns = t.start_ns if never_heard else tries["since_ns"].min()

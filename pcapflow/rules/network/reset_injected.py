@@ -23,8 +23,7 @@ asymmetric routing, or an idle timer (see `idle-drop`).
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import pandas as pd
-
+from pcapflow.analysis.slices import Slice, distinct
 from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
 from pcapflow.model.merging import Names
 from pcapflow.model.metrics import Distinct
@@ -101,10 +100,10 @@ def check(t: Tables, case: Case) -> Results:
     yield from (_result(t, case, rows) for rows in by_shared_hosts(rsts[rsts["forged"]]))
 
 
-def _result(t: Tables, case: Case, forged: pd.DataFrame) -> ResetInjected:
+def _result(t: Tables, case: Case, forged: Slice) -> ResetInjected:
     first, ends = first_row(forged), Ends.of(forged)
-    harm = harm_on(t, forged.groupby("stream")["time_ns"].min(), case.others)
-    nearer = (forged["ttl"] - forged["usual_ttl"])[forged["other_ttl"]]
+    harm = harm_on(t, forged["stream"], forged["time_ns"], case.others)
+    nearer = distinct((forged["ttl"] - forged["usual_ttl"])[forged["other_ttl"]]).tolist()
     return ResetInjected(
         severity=Severity.CRITICAL if harm.publishes.unconfirmed else Severity.WARNING,
         confidence=Confidence.CERTAIN if (forged["unsent_at"] != "").any() else Confidence.LIKELY,
@@ -117,12 +116,12 @@ def _result(t: Tables, case: Case, forged: pd.DataFrame) -> ResetInjected:
         moments_s=Names((forged["time_ns"] // 10**9).tolist()),
         supposed_sender=first.sender,
         sender_is_heard_again=len(signs_of_life(t, forged)) > 0,
-        routers_nearer=nearer.iat[0] if nearer.nunique() == 1 and 0 < nearer.iat[0] < _MAX_ROUTERS else 0,
+        routers_nearer=nearer[0] if len(nearer) == 1 and 0 < nearer[0] < _MAX_ROUTERS else 0,
     )
 
 
-def _evidence(t: Tables, forged: pd.DataFrame) -> Iterator[Evidence]:
-    for row in forged[:_MAX_CITED].itertuples():
+def _evidence(t: Tables, forged: Slice) -> Iterator[Evidence]:
+    for row in forged[:_MAX_CITED]:
         yield cite(
             t, row, f"A RST in the name of {row.sender} (client port {client_port(row)}): {signs_of_forgery(row)}."
         )

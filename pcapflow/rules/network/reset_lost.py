@@ -23,15 +23,14 @@ Docker it needs the prefix `PULSAR_PREFIX_`.
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import pandas as pd
-
-from pcapflow.model.finding import Confidence, Evidence, Remedy, Scope, Severity
+from pcapflow.analysis.slices import Slice
+from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
 from pcapflow.model.metrics import Distinct, Largest, longest
 from pcapflow.model.words import joined, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.harm import Harm, harm_on
-from pcapflow.rules.links import during, most_connections
+from pcapflow.rules.links import Reach, during, most_connections
 from pcapflow.rules.network._delivery import MIN_STUCK_S
 from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
 from pcapflow.rules.network._resets import heedless, judged_resets
@@ -39,7 +38,7 @@ from pcapflow.rules.parts import cite, connection_count, first_row, last_row, sc
 from pcapflow.rules.result import Case, Result, Results
 
 
-def _amid(symptom: Scope, cause: Scope) -> bool:
+def _amid(symptom: Reach, cause: Reach) -> bool:
     """A path that has stopped carrying anything loses resets too. An outage that follows them is their doing."""
     return cause.start_ns + MIN_STUCK_S * 1e9 < symptom.start_ns <= cause.end_ns and most_connections(symptom, cause)
 
@@ -91,17 +90,20 @@ class ResetLost(Result):
 def check(t: Tables, case: Case) -> Results:
     yield from blind.one_way(t)
     rsts, later = judged_resets(t, case.others), heedless(t)
+    if rsts.empty:
+        return
     later = later[~later["same_side"]]
-    rsts = rsts[~rsts["forged"]].assign(late=later["reset"].value_counts())
+    rsts = rsts.assign(late=later["reset"].value_counts().reindex(rsts.index, fill_value=0))[~rsts["forged"]]
     lost = rsts[(rsts["late"] >= _MIN_LATE_PACKETS) | (rsts["unseen_at"] != "")]
+    used = Slice(later)
     for rows in by_shared_hosts(lost):
-        if len(rows) > 1 or rows["late"].max() >= _MIN_LATE_PACKETS:
-            yield _result(t, case, rows, later[later["reset"].isin(rows.index)])
+        if len(rows) > 1 or rows["late"][0] >= _MIN_LATE_PACKETS:
+            yield _result(t, case, rows, used.having("reset", rows["Index"]))
 
 
-def _result(t: Tables, case: Case, lost: pd.DataFrame, later: pd.DataFrame) -> ResetLost:
+def _result(t: Tables, case: Case, lost: Slice, later: Slice) -> ResetLost:
     first, ends = first_row(lost), Ends.of(lost)
-    harm = harm_on(t, lost.groupby("stream")["time_ns"].min(), case.others)
+    harm = harm_on(t, lost["stream"], lost["time_ns"], case.others)
     end_ns = max([harm.end_ns, *later["time_ns"]])
     return ResetLost(
         severity=Severity.CRITICAL if later["length"].any() else Severity.WARNING,
@@ -120,8 +122,8 @@ def _result(t: Tables, case: Case, lost: pd.DataFrame, later: pd.DataFrame) -> R
     )
 
 
-def _evidence(t: Tables, lost: pd.DataFrame, later: pd.DataFrame) -> Iterator[Evidence]:
-    row = first_row(lost.sort_values("late", ascending=False, kind="stable"))
+def _evidence(t: Tables, lost: Slice, later: Slice) -> Iterator[Evidence]:
+    row = first_row(lost.sorted_by(-lost["late"]))
     missing = " The capture at the other end does not have it." if row.unseen_at else ""
     yield cite(t, row, f"{row.sender} resets a connection (client port {client_port(row)}).{missing}", follow=True)
     own = later[later["reset"] == row.Index]

@@ -58,7 +58,7 @@ _CATCH_UP_NS = 2 * 10**9
 _PROMPT = ("PING", "CONNECT")
 # On a starved host a broker took 30 s from opening its port to being ready. One that takes minutes hangs.
 _STARTUP_NS = 120 * 10**9
-_COLUMNS = ["serial", "time_ns", "stream", "wait_s", "tcp_ack_s", "end_ns", "what"]
+_COLUMNS = ["serial", "time_ns", "stream", "wait_s", "tcp_ack_s", "end_ns", "what", "weight"]
 
 
 class _Basis(Enum):
@@ -126,6 +126,8 @@ class ServerStalled(Result):
 
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable_in_both(t)
+    if all((table["wait_s"] < _MIN_SILENCE_S).all() for table in (publishes(t), requests(t), bookie_calls(t))):
+        return
     waiting = _waiting(t)
     if waiting.empty:
         return
@@ -216,7 +218,7 @@ def _result(t: Tables, case: Case, waiting: pd.DataFrame) -> ServerStalled:
     first, worst, stalls = first_row(waiting), first_row(waiting.nlargest(1, "waited_s")), waiting["back_ns"].nunique()
     until_ns = np.minimum(waiting["back_ns"], waiting["end_ns"])
     end_ns, silent_s = until_ns.max(), (until_ns - waiting["time_ns"]).max() / 1e9
-    harm = harm_on(t, waiting.groupby("stream")["time_ns"].min(), case.others, end_ns)
+    harm = harm_on(t, waiting["stream"], waiting["time_ns"], case.others, end_ns)
     basis = _basis(t, waiting)
     closed = events(t, "ZERO_WINDOW")
     unread = closed["stream"][~closed["from_client"]].isin(waiting["stream"]).any()

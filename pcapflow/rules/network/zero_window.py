@@ -110,7 +110,7 @@ def _matters(closed: pd.DataFrame) -> bool:
 
 def _result(t: Tables, case: Case, closed: pd.DataFrame) -> ZeroWindow:
     first, worst, end_ns = first_row(closed), first_row(closed.nlargest(1, "closed_s")), closed["end_ns"].max()
-    harm = harm_on(t, closed.groupby("stream")["time_ns"].min(), case.others, end_ns)
+    harm = harm_on(t, closed["stream"], closed["time_ns"], case.others, end_ns)
     note = f"{worst.sender} closes its window for {seconds(worst.closed_s)} (client port {client_port(worst)})."
     return ZeroWindow(
         severity=Severity.WARNING,

@@ -11,6 +11,7 @@ from pcapflow.model.catalog import SCHEMAS, VIEWS
 from pcapflow.report.tables import export
 from tests.support import pulsar
 from tests.support.cli import HOSTILE, run
+from tests.support.folding import EAGER
 from tests.support.network import Network, pcap
 from tests.support.recordings import path_of
 
@@ -104,3 +105,13 @@ def test_a_failure_leaves_the_old_files(capture, tmp_path, monkeypatch):
 def test_parquet_names_its_extra(capture, tmp_path, monkeypatch):
     monkeypatch.setattr("pcapflow.cli.commands.export.find_spec", lambda name: None)
     assert "`parquet` extra" in run("export", capture, "-o", tmp_path, "--format", "parquet").stderr
+
+
+def test_folding_takes_no_row_from_an_export(tmp_path, monkeypatch):
+    tables = [word for name in SCHEMAS for word in ("--table", name)]
+    run("export", path_of("healthy-mixed"), "-o", tmp_path / "whole", *tables)
+    monkeypatch.setattr("pcapflow.cli.commands.export.FOR_VERDICTS", EAGER)
+    run("export", path_of("healthy-mixed"), "-o", tmp_path / "folded", *tables)
+    for name in SCHEMAS:
+        whole, folded = (sorted(map(str, read(tmp_path / kind / f"{name}.csv"))) for kind in ("whole", "folded"))
+        assert folded == whole, name

@@ -8,6 +8,7 @@ from pcapflow.extract import search
 from pcapflow.model.finding import Evidence
 from tests.support import pulsar
 from tests.support.cli import run
+from tests.support.fleet import silences
 from tests.support.network import Network
 from tests.support.recordings import CAPTURES, SMALL, recorded
 from tests.support.wireshark import tool
@@ -27,6 +28,7 @@ def test_the_verdict_survives_and_wireshark_is_content(name, rule, tmp_path):
     out = tmp_path / "out.pcapng"
     result = extract(CAPTURES / name, rule, out)
     assert (result.exit_code, result.stderr) == (0, "")
+    assert f"gives {rule} with the same subjects" in result.stdout
     (before,), (after,) = (pcapflow.diagnose(path, select=[rule]).findings for path in (CAPTURES / name, out))
     assert after.subjects == before.subjects
     assert b"canary" not in out.read_bytes()
@@ -35,6 +37,13 @@ def test_the_verdict_survives_and_wireshark_is_content(name, rule, tmp_path):
     assert not tool("tshark", "-nr", out, *CHECKS, "-Y", "_ws.expert.severity == error || _ws.malformed")
     comments = tool("tshark", "-nr", out, "-Yframe.comment", "-Tfields", "-eframe.comment")
     assert all(f"(Packet {item.packet} of {name}.)" in comments for item in before.evidence)
+
+
+def test_of_a_fault_seen_at_two_points_only_a_part_is_claimed(tmp_path):
+    for number in (1, 2):
+        (tmp_path / f"{number}.pcap").write_bytes(silences(f"10.1.0.{number}", 300, 900).file())
+    said = extract(tmp_path / "1.pcap", "idle-drop", tmp_path / "out.pcapng", tmp_path / "2.pcap").stdout
+    assert "gives idle-drop for one capture point's part of the fault" in said and "same subjects" not in said
 
 
 def test_a_fleets_numbered_id_is_known_and_secrets_are_kept_when_asked_for(tmp_path):

@@ -12,9 +12,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from pcapflow.fleet.worker import analyse
 from tests.support.cli import run
 from tests.support.fleet import BOOKIE, PCAPFLOW, folders, readers, running, silences, soon
+from tests.support.recordings import CAPTURES
 
 AS_JSON = ("--format", "json", "--select", "idle-drop")
 
@@ -36,26 +36,34 @@ def hosts(tmp_path_factory):
     return folders(tmp_path_factory.mktemp("hosts"), a=a, b=b)
 
 
-@pytest.fixture(scope="module")
-def local(hosts):
-    return fleet(hosts, *AS_JSON, "--jobs", 1).stdout
-
-
-def test_the_report_is_the_same_for_any_number_of_processes(hosts, local, tmp_path):
-    done = fleet(hosts, *AS_JSON, "--jobs", 2, "--fail-on", "warning", "-o", tmp_path / "out.json")
-    assert (done.exit_code, (tmp_path / "out.json").read_text()) == (1, local)
-    report = json.loads(local)
-    assert [finding["metrics"]["connections"] for finding in report["findings"]] == [4]
-    assert (report["provenance"]["command"], len(report["provenance"]["files"])) == ("fleet", 2)
+class InProcess(ThreadPoolExecutor):
+    def submit(self, fn, job):
+        return super().submit(fn, pickle.loads(pickle.dumps(job)))
 
 
 @pytest.fixture
 def in_process(monkeypatch):
-    def read(_, job, __):
-        job = pickle.loads(pickle.dumps(job))
-        return pickle.loads(pickle.dumps((analyse(job), job.mapping)))
+    monkeypatch.setattr("pcapflow.fleet.processes.local_processes", lambda _: InProcess(1))
 
-    monkeypatch.setattr("pcapflow.fleet.processes.Reader.read", read)
+
+@pytest.fixture(scope="module")
+def local(hosts):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pcapflow.fleet.processes.local_processes", lambda _: InProcess(1))
+        return fleet(hosts, *AS_JSON).stdout
+
+
+def test_processes_give_the_same_report_and_import_nothing_from_the_directory(hosts, local, tmp_path, monkeypatch):
+    for module in ("multiprocessing", "signal", "pandas", "pcapflow"):
+        (tmp_path / f"{module}.py").write_text("raise SystemExit")
+    (tmp_path / "keys").write_bytes((CAPTURES / "healthy-tls.keylog").read_bytes())
+    monkeypatch.chdir(tmp_path)
+    done = fleet(hosts, *AS_JSON, "--jobs", 2, "--fail-on", "warning", "--keylog", "keys", "-o", "out.json")
+    assert (done.exit_code, done.stderr, readers(psutil.Process())) == (1, "", [])
+    report = json.loads((tmp_path / "out.json").read_text())
+    assert report | {"provenance": None} == json.loads(local) | {"provenance": None}
+    assert [finding["metrics"]["connections"] for finding in report["findings"]] == [4]
+    assert (report["provenance"]["command"], len(report["provenance"]["files"])) == ("fleet", 2)
 
 
 def test_a_gate_does_not_pass_what_was_not_read(hosts, tmp_path, in_process):
@@ -104,7 +112,7 @@ def test_a_process_that_is_killed_costs_only_its_host(hosts):
 
     done, _ = during(kill, hosts, *AS_JSON, "--jobs", "1")
     report = json.loads(done.stdout)
-    assert report["unread"] == [f"{hosts / 'a'}: its process was killed by signal 9, perhaps for lack of memory"]
+    assert report["unread"] == [f"{hosts / 'a'}: its process died, perhaps for lack of memory"]
     assert report["unread"][0] in done.stderr
     assert (done.exit_code, report["findings"][0]["subjects"][0]) == (0, "10.1.0.2")
 
@@ -151,67 +159,83 @@ def cluster(tmp_path_factory):
         def dask(*argv):
             return stack.enter_context(running(sys.executable, "-m", "dask", *argv, *shared, cwd=folder))
 
-        dask("scheduler", "--port", "0")
+        scheduler = dask("scheduler", "--port", "0")
         workers = [dask("worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder) for _ in range(2)]
+        from distributed import Client
+
         address = json.loads(soon(lambda: card.exists() and card.read_text()))["address"]
+        client = stack.enter_context(Client(address, set_as_default=False))
+        client.wait_for_workers(2)
         yield SimpleNamespace(
-            address=address,
+            option=("--scheduler", address),
+            name=f"the Dask cluster at {address}",
+            client=client,
+            scheduler=scheduler,
             workers=workers,
-            busy=lambda: next(((worker, found[0]) for worker in workers if (found := readers(worker))), None),
+            tasks=lambda: client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)),
         )
 
 
-def test_ctrl_c_ends_the_processes_on_a_dask_cluster(hosts, cluster):
+def die_at(event, text):
+    """Code for a Dask worker."""
+    hook = f"lambda event, details: event == {event!r} and {text!r} in str(details[0]) and os._exit(1)"
+    return f"import os, sys; sys.addaudithook({hook})"
+
+
+@pytest.mark.parametrize(
+    ("change", "has"),
+    [("version.VERSION = '0.0.1'", "pcapflow 0.0.1"), ("sys.modules[version.__name__] = None", "no pcapflow")],
+)
+def test_a_dask_worker_with_another_version_or_none_is_named_and_survives(change, has, hosts, cluster):
+    workers = cluster.client.run(exec, f"import sys, pcapflow.model.version as version; {change}", {})
+    done = fleet(hosts, *cluster.option)
+    cluster.client.run(exec, "import sys; del sys.modules['pcapflow.model.version']", {})
+    assert done.exit_code == 2 and any(f"{worker} has {has}; install" in done.stderr for worker in workers)
+    assert cluster.client.nthreads().keys() == workers.keys()
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_local_report(hosts, local, cluster, monkeypatch):
+    soon(lambda: not cluster.tasks())
+    cluster.client.run(exec, die_at("import", "pcapflow.fleet"), {}, workers=[min(cluster.client.nthreads())])
+    monkeypatch.chdir(hosts)
+    done = fleet(".", *AS_JSON, *cluster.option)
+    assert (done.exit_code, done.stderr, len(cluster.client.nthreads())) == (0, "", 1)
+    assert json.loads(done.stdout) | {"provenance": None} == json.loads(local) | {"provenance": None}
+
+
+def test_a_dask_cluster_that_fails_half_way_costs_only_the_other_hosts(hosts, cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr("pcapflow.fleet.cluster._NO_WORKERS_S", 0)
+    cluster.client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "allowed_failures", 0))
+    cluster.client.run(exec, die_at("open", "deadly"), {})
+    folders(tmp_path, deadly=b"junk", last=b"junk")
+    # To anonymize, the hosts are read in their order.
+    done = fleet(hosts / "a", tmp_path, *AS_JSON, "--anonymize", *cluster.option)
+    assert "deadly: each Dask worker that took it died" in done.stderr
+    assert f"last: {cluster.name} has had no worker" in done.stderr
+    assert (done.exit_code, len(json.loads(done.stdout)["findings"])) == (0, 1)
+
+
+def test_ctrl_c_withdraws_the_hosts_from_a_dask_cluster(hosts, cluster):
     def interrupt():
-        _, reader = soon(cluster.busy)
-        reader.suspend()  # It cannot end by finishing.
+        soon(lambda: cluster.tasks() == 2)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
+    for worker in cluster.workers:
+        worker.kill()  # The run cannot end by finishing.
     before = hear_ctrl_c()
-    done, _ = during(interrupt, hosts / "a", "--scheduler", cluster.address)
+    done, _ = during(interrupt, hosts, *cluster.option)
     signal.signal(signal.SIGINT, before)
     assert (done.exit_code, done.output) == (130, "")
-    soon(lambda: not cluster.busy())
+    soon(lambda: not cluster.tasks())
 
 
-def test_a_dask_cluster_that_loses_a_worker_gives_the_local_report(hosts, local, cluster):
-    done, _ = during(lambda: soon(cluster.busy)[0].kill(), hosts, *AS_JSON, "--scheduler", cluster.address)
-    assert (done.exit_code, done.stderr, done.stdout) == (0, "", local)
+def test_a_dask_scheduler_that_goes_away(hosts, cluster):
+    def kill():
+        soon(lambda: cluster.tasks() == 2)
+        cluster.client.close()
+        cluster.scheduler.kill()
 
-
-def test_a_dask_worker_with_another_version_or_none_is_named_and_survives(hosts, cluster):
-    from distributed import Client
-
-    def age():
-        __import__("pcapflow.model.version").model.version.VERSION = "0.0.1"
-
-    def uninstall():
-        modules = __import__("sys").modules
-        modules.update(dict.fromkeys(name for name in list(modules) if name.startswith("pcapflow")))
-
-    with Client(cluster.address, set_as_default=False) as client:
-        client.wait_for_workers(1)
-        for change, message in ((age, "has pcapflow 0.0.1; install"), (uninstall, "has no pcapflow; install")):
-            workers = client.run(change)
-            done = fleet(hosts, "--scheduler", cluster.address)
-            assert done.exit_code == 2 and any(f"{worker} {message}" in done.stderr for worker in workers)
-        assert client.nthreads().keys() == workers.keys()
-
-
-def test_a_dask_cluster_without_workers(hosts, cluster, monkeypatch):
-    monkeypatch.setattr("pcapflow.fleet.cluster._NO_WORKERS_S", 0)
     for worker in cluster.workers:
         worker.kill()
-    done = fleet(hosts, "--scheduler", cluster.address)
-    assert done.exit_code == 2 and "has had no worker" in done.stderr
-
-
-def test_a_dask_cluster_that_fails_half_way_costs_only_the_other_hosts(hosts, cluster, monkeypatch):
-    def only_the_last(_, jobs):
-        yield 1, (analyse(jobs[1]), None)
-        raise ConnectionError
-
-    monkeypatch.setattr("pcapflow.fleet.cluster._Cluster._as_they_end", only_the_last)
-    report = json.loads(fleet(hosts, *AS_JSON, "--scheduler", cluster.address).stdout)
-    assert report["unread"] == [f"{hosts / 'a'}: the Dask cluster at {cluster.address} went away"]
-    assert report["findings"][0]["subjects"][0] == "10.1.0.2"
+    done, _ = during(kill, hosts, *cluster.option)
+    assert done.exit_code == 2 and done.stderr.count(f"{cluster.name} went away") == 2

@@ -1,6 +1,6 @@
 import pytest
 
-from pcapflow.bookkeeper import bookkeeper_pb2 as pb
+from pcapflow.protocols.bookkeeper import bookkeeper_pb2 as pb
 from tests.support import bookkeeper, pulsar
 from tests.support.bookies import FENCE, FENCED, IO_ERROR, NO_ENTRY, READ_ONLY, RECOVER, TOO_MANY, A, B, Broker, C
 from tests.support.bookkeeper import both_reads

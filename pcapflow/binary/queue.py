@@ -1,0 +1,72 @@
+"""Packets or frames that wait their turn."""
+
+from typing import Final, final
+
+from librt.vecs import vec
+from mypy_extensions import i64, mypyc_attr
+
+from pcapflow.binary.numbers import filled
+
+_WIDTH: Final = 3
+_FIRST_ROOM: Final = 2
+
+
+@final
+@mypyc_attr(acyclic=True)
+class Queue:
+    """Each item is a key, a label and a time. Items are numbered as they come, from `head` up to `tail`."""
+
+    def __init__(self) -> None:
+        self.head: i64 = 0
+        self.tail: i64 = 0
+        self._room: i64 = 0  # a power of two. Most queues stay empty, and cost nothing more
+        self._cells: vec[i64] = vec[i64]()
+
+    def size(self) -> i64:
+        return self.tail - self.head
+
+    def push(self, key: i64, label: i64, time_ns: i64) -> None:
+        if self.size() == self._room:
+            self._grow()
+        at: i64 = self._place(self.tail)
+        self._cells[at] = key
+        self._cells[at + 1] = label
+        self._cells[at + 2] = time_ns
+        self.tail += 1
+
+    def pop(self) -> None:
+        self.head += 1
+
+    def has_reached(self, key: i64) -> bool:
+        """Whether the first item's key is no greater."""
+        return self.head < self.tail and self.key(self.head) <= key
+
+    def key(self, item: i64) -> i64:
+        return self._cell(item, 0)
+
+    def label(self, item: i64) -> i64:
+        return self._cell(item, 1)
+
+    def time_ns(self, item: i64) -> i64:
+        return self._cell(item, 2)
+
+    def relabel(self, item: i64, label: i64) -> None:
+        at: i64 = self._place(item) + 1
+        self._cells[at] = label
+
+    def _cell(self, item: i64, part: i64) -> i64:
+        at: i64 = self._place(item) + part
+        return self._cells[at]
+
+    def _place(self, item: i64) -> i64:
+        return (item & self._room - 1) * _WIDTH
+
+    def _grow(self) -> None:
+        room: i64 = 2 * self._room if self._room else _FIRST_ROOM
+        cells = filled(room * _WIDTH, 0)
+        item: i64
+        part: i64
+        for item in range(self.head, self.tail):
+            for part in range(i64(_WIDTH)):
+                cells[(item & room - 1) * _WIDTH + part] = self._cell(item, part)
+        self._cells, self._room = cells, room

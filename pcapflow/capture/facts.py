@@ -1,0 +1,79 @@
+"""What is known of a file, and what can be wrong with one."""
+
+import bisect
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from pcapflow.model.words import seconds
+
+_FIRST_SERIAL = attrgetter("first_serial")
+
+
+class Damaged(Exception):
+    """The file cannot be read past this place. The message completes the sentence "The file ..."."""
+
+
+class CutShort(Damaged):
+    """It ends too soon, as a copy of a running capture does. No packet lies behind."""
+
+
+class Unstarted(CutShort):
+    """It ends before its first packet."""
+
+
+class Foreign(Damaged):
+    """It is plainly something else. Any other damage may hide packets."""
+
+
+class Empty(Unstarted, Foreign):
+    pass
+
+
+@dataclass
+class FileFacts:
+    """Filled in as the file is read."""
+
+    name: str
+    path: str = ""  # where to read it again
+    first_serial: int = 0  # added to a packet's number in this file, gives its number in the whole capture
+    last_number: int = 0
+    packets: int = 0
+    tcp_packets: int = 0
+    first_ns: int | None = None
+    last_ns: int | None = None
+    stamps_ns: tuple[int, ...] = ()  # the earliest and latest time as written, damaged ones included
+    longest_pause_ns: int = 0
+    unseen: tuple[int, int] | None = None  # the time before this file that no file of its set covers
+    previous: str = ""  # the name of the file before it in its set
+    dropped: int = 0  # by the capturing kernel, where the file says so
+    digest: tuple[str, int] | None = None  # SHA-256 and size as stored, if they were asked for
+    secrets: list[bytes] = field(default_factory=list, repr=False)  # embedded TLS key logs
+    packets_left_out: bool = False
+    remarks: list[str] = field(default_factory=list)  # they name no file or host, so anonymizing keeps them
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.unseen:
+            return self.remarks
+        gap = f"no file covers the {seconds((self.unseen[1] - self.unseen[0]) / 1e9)} since the end of {self.previous}"
+        return [f"{gap}. Is one missing? That time is not counted as silence", *self.remarks]
+
+    def leave_out(self, text: str) -> None:
+        """Warn of packets that were in the file and could not be used."""
+        self.packets_left_out = True
+        self.warn(text)
+
+    def warn(self, text: str) -> None:
+        if text not in self.remarks:
+            self.remarks.append(text)
+
+
+def start_of(files: Iterable[FileFacts]) -> int:
+    """The time of the earliest packet so far, or 0."""
+    return min((file.first_ns for file in files if file.first_ns is not None), default=0)
+
+
+def file_of(files: list[FileFacts], serial: int) -> FileFacts:
+    """The file of a set that holds that packet."""
+    return files[max(0, bisect.bisect_left(files, serial, key=_FIRST_SERIAL) - 1)]

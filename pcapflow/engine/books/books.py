@@ -1,0 +1,70 @@
+"""Enter each frame in its protocol's book."""
+
+from collections.abc import Callable
+from typing import final
+
+from mypy_extensions import i64
+
+from pcapflow.binary.numbers import NULL
+from pcapflow.engine.books.bookkeeper import BookkeeperBook
+from pcapflow.engine.books.journal import Journal
+from pcapflow.engine.books.pulsar import PulsarBook
+from pcapflow.engine.books.zookeeper import ZookeeperBook
+from pcapflow.engine.framing.conversation import Conversation, FrameSink, RawFrame
+from pcapflow.engine.tcp.half import Half
+from pcapflow.model.bookkeeper_tables import Operation
+from pcapflow.model.schema import Flaw
+from pcapflow.protocols.bookkeeper import call
+from pcapflow.protocols.bookkeeper.dialect import BOOKKEEPER
+from pcapflow.protocols.pulsar.commands import command_name
+from pcapflow.protocols.pulsar.dialect import PULSAR
+
+
+@final
+class Books(FrameSink):
+    def __init__(self, most_debts: i64) -> None:
+        journal = Journal(most_debts)
+        self.journal = journal
+        self.pulsar = PulsarBook(journal)
+        self.bookkeeper = BookkeeperBook(journal)
+        self.zookeeper = ZookeeperBook(journal)
+        # Told of each frame just after it is entered, while the books still show what they made of it.
+        self.on_frame: Callable[[Conversation, RawFrame], None] | None = None
+
+    def take(self, talk: Conversation, frame: RawFrame) -> None:
+        self.journal.asked_serial = NULL
+        if talk.dialect is PULSAR:
+            self.pulsar.enter(talk.connection, frame)
+        elif talk.dialect is BOOKKEEPER:
+            self.bookkeeper.enter(talk.connection, frame)
+        else:
+            self.zookeeper.enter(talk.connection, frame)
+        if self.on_frame is not None:
+            self.on_frame(talk, frame)
+
+    def broke(self, half: Half, serial: i64, time_ns: i64) -> None:
+        self.journal.flaw(half.stream, half.side, serial, time_ns, Flaw.LENGTH, None)
+
+    def acknowledged(self, half: Half) -> None:
+        self.journal.acknowledged(half)
+
+    def retire(self, stream: i64) -> None:
+        """No more frames will come on it."""
+        self.pulsar.retire(stream)
+        self.bookkeeper.retire(stream)
+
+    def audit(self, now_ns: i64) -> i64:
+        """Look at all that is open, and give how much that is."""
+        self.journal.audit(now_ns)
+        self.pulsar.consuming.consumers.audit()
+        return self.journal.open_debts + self.pulsar.consuming.consumers.count()
+
+    def frame_counts(self) -> dict[str, dict[str, int]]:
+        """By protocol, then by command."""
+        pulsar = [(command_name(kind), int(count)) for kind, count in enumerate(self.pulsar.counts) if kind and count]
+        bookkeeper = [
+            (call.command_name(operation, is_request), int(self.bookkeeper.counts[2 * operation + is_request]))
+            for operation in Operation
+            for is_request in (False, True)
+        ]
+        return {PULSAR.name: dict(sorted(pulsar)), BOOKKEEPER.name: {c: n for c, n in sorted(bookkeeper) if n}}

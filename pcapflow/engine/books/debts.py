@@ -1,0 +1,125 @@
+"""The rows of one session or connection that await an answer."""
+
+from collections.abc import Iterator
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from pcapflow.binary.numbers import NEVER, NULL
+from pcapflow.binary.queue import Queue
+from pcapflow.engine.rows.table import Table
+from pcapflow.engine.tcp.connection import Connection
+
+_SETTLED: Final = -1
+# Looking through this many is quicker than indexing one.
+_NEAR: Final = 64
+
+
+@final
+class Debts:
+    """An answer settles the oldest debt with its key. Most answers come nearly in order, and need no index."""
+
+    def __init__(self, table: Table, connection: Connection, subject: i64) -> None:
+        self.table = table
+        self.connection = connection
+        self.subject: i64 = subject
+        self.size: i64 = 0
+        self.closed_ns: i64 = NULL  # when a command ended its session
+        self.are_due = True  # a reader owes no acks, nor does any consumer of a topic that is not persistent
+        self.is_watched = False  # by the journal
+        self._queue = Queue()  # key, ordinal and time. Its first item is never a settled one
+        self._items: dict[int, list[int]] = {}  # by key, for the items before `_indexed`
+        self._indexed: i64 = 0
+
+    def add(self, key: i64, ordinal: i64, time_ns: i64) -> None:
+        self._queue.push(key, ordinal, time_ns)
+        self.size += 1
+
+    def oldest(self) -> i64:
+        """Its ordinal, or NULL."""
+        return self._queue.label(self._queue.head) if self.size else NULL
+
+    def oldest_ns(self) -> i64:
+        return self._queue.time_ns(self._queue.head) if self.size else NEVER
+
+    def ordinals(self, most: i64) -> Iterator[int]:
+        """Of the oldest."""
+        queue = self._queue
+        for item in range(int(queue.head), int(min(queue.tail, queue.head + most))):
+            if queue.label(item) != _SETTLED:
+                yield queue.label(item)
+
+    def find(self, key: i64) -> i64:
+        """The ordinal of the oldest with that key, or NULL."""
+        item: i64 = self._item(key)
+        return NULL if item == NULL else self._queue.label(item)
+
+    def remove(self, key: i64) -> i64:
+        """As `find`."""
+        item: i64 = self._item(key)
+        return NULL if item == NULL else self._remove(item)
+
+    def remove_oldest(self) -> i64:
+        return self._remove(self._queue.head)
+
+    def remove_after(self, kept: i64, most: i64) -> list[i64]:
+        """Remove up to `most` of those that follow the `kept` oldest, and give their ordinals."""
+        queue = self._queue
+        removed: list[i64] = []
+        item: i64
+        for item in range(queue.head, queue.tail):
+            if queue.label(item) != _SETTLED:
+                if kept <= 0 and len(removed) < most:
+                    removed.append(queue.label(item))
+                    queue.relabel(item, _SETTLED)
+                kept -= 1
+        self.size -= len(removed)
+        self._compact()
+        return removed
+
+    def ended_ns(self) -> i64:
+        """When its session or its connection ended, or NULL."""
+        connection = self.connection
+        if self.closed_ns != NULL or connection.closed_ns != NULL:
+            return max(self.closed_ns, connection.closed_ns)
+        return connection.last_ns if connection.replaced else NULL
+
+    def _item(self, key: i64) -> i64:
+        queue = self._queue
+        if not self.size:
+            return NULL
+        item: i64
+        for item in range(queue.head, min(queue.tail, queue.head + _NEAR)):
+            if queue.key(item) == key and queue.label(item) != _SETTLED:
+                return item
+        for item in range(max(self._indexed, queue.head), queue.tail):
+            if queue.label(item) != _SETTLED:
+                self._items.setdefault(queue.key(item), []).append(item)
+        self._indexed = queue.tail
+        items = self._items.get(key)
+        return NULL if items is None else items[0]
+
+    def _remove(self, item: i64) -> i64:
+        queue = self._queue
+        ordinal: i64 = queue.label(item)
+        if item < self._indexed:
+            items = self._items[queue.key(item)]
+            del items[0]
+            if not items:
+                del self._items[queue.key(item)]
+        queue.relabel(item, _SETTLED)
+        self.size -= 1
+        while queue.size() and queue.label(queue.head) == _SETTLED:
+            queue.pop()
+        # One debt that is never settled would keep all the settled ones behind it.
+        if queue.size() > 2 * self.size + 64:
+            self._compact()
+        return ordinal
+
+    def _compact(self) -> None:
+        old, self._queue = self._queue, Queue()
+        self._items, self._indexed = {}, 0
+        item: i64
+        for item in range(old.head, old.tail):
+            if old.label(item) != _SETTLED:
+                self._queue.push(old.key(item), old.label(item), old.time_ns(item))

@@ -1,0 +1,184 @@
+"""What the books of all protocols share: the tables, and the opening, settling and writing off of debts."""
+
+from collections import Counter
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from pcapflow.binary.numbers import NULL
+from pcapflow.binary.queue import Queue
+from pcapflow.engine.books.debts import Debts
+from pcapflow.engine.framing.conversation import RawFrame
+from pcapflow.engine.rows.columns import (
+    CITED,
+    COMMAND,
+    FROM_CLIENT,
+    KIND,
+    LIKENESS,
+    ODD,
+    OWED,
+    REPLY,
+    SERIAL,
+    SUBJECT,
+    TCP_ACK_S,
+    TIME_NS,
+    WAIT_NS,
+)
+from pcapflow.engine.rows.table import Table, Texts
+from pcapflow.engine.rows.trouble import Trouble
+from pcapflow.engine.tcp.half import Half
+from pcapflow.model.schema import FLAWS, WRITTEN_OFF, Schema
+
+# No rule looks at a shorter wait for a receipt, a reply or an ack, but for that of a slow bookie.
+LATE_NS: Final = 10**9
+# A reply can still come on a connection that one side has closed.
+_LINGER_NS: Final = 120 * 10**9
+# Frames that await TCP's acknowledgement in one direction: more than a window holds, or few if it is never seen.
+_MOST_UNACKNOWLEDGED: Final = 65_536
+_MOST_BLIND: Final = 256
+# When debts are written off, each debtor's oldest stay: they show since when it owes.
+_OLDEST_KEPT: Final = 64
+_MOST_TABLES: Final = 32
+
+
+@final
+class Journal:
+    def __init__(self, most_debts: i64) -> None:
+        self.texts = Texts()
+        self.trouble = Trouble()
+        self.written_off: Counter[int] = Counter()  # by stream
+        self.open_debts: i64 = 0  # at the last audit
+        # Of the frame that was entered last, if it answered one.
+        self.asked_serial: i64 = NULL
+        self.wait_ns: i64 = 0
+        self._most_debts: i64 = most_debts
+        self._flaws = Table(FLAWS)
+        self.tables = [self._flaws]
+        self._watched: list[Debts] = []
+        self._unacknowledged: list[Queue | None] = []  # by half: the end on the wire, table and ordinal, and time
+
+    def table(self, schema: Schema) -> Table:
+        table = Table(schema)
+        table.number = len(self.tables)
+        self.tables.append(table)
+        return table
+
+    def flaw(self, stream: i64, side: i64, serial: i64, time_ns: i64, kind: i64, command: str | None) -> None:
+        row = self._flaws
+        row.begin(serial, time_ns, stream)
+        row.put(FROM_CLIENT, side)
+        row.put(KIND, kind)
+        row.put(COMMAND, NULL if command is None else self.texts.code_of_ours(command))
+        row.put(ODD, 1)
+        row.put(LIKENESS, kind << 32 ^ row.get(COMMAND))
+
+    def flaw_in(self, frame: RawFrame, kind: i64, command: str | None) -> None:
+        self.flaw(frame.stream, frame.side, frame.serial, frame.time_ns, kind, command)
+
+    def owe(self, debts: Debts, key: i64) -> None:
+        """The last row of its table awaits an answer."""
+        table = debts.table
+        table.seek(table.rows - 1)
+        table.add(OWED, 1)
+        debts.add(key, table.total - 1, table.get(TIME_NS))
+        if not debts.is_watched:
+            debts.is_watched = True
+            self._watched.append(debts)
+
+    def settle(self, debts: Debts, ordinal: i64, frame: RawFrame, replies: Table, outcome: i64) -> None:
+        """The debt with that ordinal has been removed, and the last row of `replies` answers it.
+
+        An `outcome` other than 0 is a refusal of some kind.
+        """
+        asked = debts.table
+        self.release(debts, ordinal, frame)
+        # An exclusive producer that has to wait is answered twice, and the first counts.
+        if asked.get(REPLY) != NULL:
+            return
+        is_odd = outcome != 0 or self.wait_ns >= LATE_NS
+        asked.put(REPLY, replies.total - 1)
+        asked.put(WAIT_NS, self.wait_ns)
+        if is_odd:
+            asked.put(ODD, 1)
+            asked.put(LIKENESS, asked.get(LIKENESS) ^ outcome << 48)
+            self.trouble.note_harm(asked.get(SUBJECT), frame.time_ns)
+        replies.set_cell(replies.rows - 1, CITED, replies.cell(replies.rows - 1, CITED) + 1)
+
+    def release(self, debts: Debts, ordinal: i64, frame: RawFrame) -> None:
+        """That frame answers the debt, which has been removed. Its row is sought."""
+        asked = debts.table
+        asked.find(ordinal)
+        asked.add(OWED, -1)
+        self.asked_serial, self.wait_ns = asked.get(SERIAL), max(frame.time_ns - asked.get(TIME_NS), 0)
+
+    def await_tcp(self, table: Table, half: Half, frame: RawFrame) -> None:
+        """Have `tcp_ack_s` filled in for the table's current row. That tells a silent process from a silent network."""
+        if frame.wire_end <= half.acked:
+            table.put(TCP_ACK_S, max(half.acked_ns - frame.time_ns, 0))
+            return
+        number: i64 = half.number()
+        while len(self._unacknowledged) <= number:
+            self._unacknowledged.append(None)
+        queue = self._unacknowledged[number]
+        if queue is None:
+            queue = self._unacknowledged[number] = Queue()
+        table.add(OWED, 1)
+        queue.push(frame.wire_end, (table.total - 1) * _MOST_TABLES + table.number, frame.time_ns)
+        if queue.size() > (_MOST_BLIND if half.acked == NULL else _MOST_UNACKNOWLEDGED):
+            self._end_wait(queue, NULL)
+
+    def acknowledged(self, half: Half) -> None:
+        number: i64 = half.number()
+        if number < len(self._unacknowledged) and (queue := self._unacknowledged[number]):
+            while queue.has_reached(half.acked):
+                self._end_wait(queue, max(half.acked_ns - queue.time_ns(queue.head), 0))
+
+    def audit(self, now_ns: i64) -> None:
+        """Note the trouble of debts that are overdue, and give up those that cannot or may not be kept."""
+        self.open_debts = 0
+        for debts in self._watched:
+            ended_ns: i64 = debts.ended_ns()
+            if ended_ns != NULL and now_ns - ended_ns > _LINGER_NS:
+                _give_up(debts.table, debts.remove_after(0, debts.size), NULL)
+            elif debts.size and debts.are_due and (ended_ns != NULL or now_ns - debts.oldest_ns() >= LATE_NS):
+                self.trouble.note_harm(debts.subject, now_ns if ended_ns == NULL else ended_ns)
+            debts.is_watched = debts.size > 0
+            self.open_debts += debts.size
+        self._watched = [debts for debts in self._watched if debts.is_watched]
+        if self.open_debts > self._most_debts:
+            self._write_off()
+
+    def _write_off(self) -> None:
+        """The largest debtors first, until half of the room is free. If none is large, even the oldest go."""
+        largest_first = sorted(self._watched, key=_size, reverse=True)
+        for kept in (_OLDEST_KEPT, 0):
+            for debts in largest_first:
+                excess: i64 = self.open_debts - self._most_debts // 2
+                if excess > 0 and debts.size > kept:
+                    ordinals = debts.remove_after(kept, excess)
+                    _give_up(debts.table, ordinals, WRITTEN_OFF)
+                    self.open_debts -= len(ordinals)
+                    self.written_off[debts.connection.stream] += len(ordinals) if debts.are_due else 0
+
+    def _end_wait(self, queue: Queue, delay_ns: i64) -> None:
+        label: i64 = queue.label(queue.head)
+        table = self.tables[label & _MOST_TABLES - 1]
+        queue.pop()
+        table.find(label // _MOST_TABLES)
+        table.add(OWED, -1)
+        table.put(TCP_ACK_S, delay_ns)
+        if delay_ns >= LATE_NS:
+            table.put(ODD, 1)
+
+
+def _give_up(table: Table, ordinals: list[i64], reply: i64) -> None:
+    for ordinal in ordinals:
+        table.find(ordinal)
+        table.add(OWED, -1)
+        table.put(ODD, 1)
+        if table.has(REPLY) and table.get(REPLY) == NULL:
+            table.put(REPLY, reply)
+
+
+def _size(debts: Debts) -> int:
+    return debts.size

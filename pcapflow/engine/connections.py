@@ -1,0 +1,143 @@
+"""Write each connection's row, from what TCP and framing know of it when it is over."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from pcapflow.binary.numbers import NULL
+from pcapflow.engine.books.books import Books
+from pcapflow.engine.framing.conversation import Conversation
+from pcapflow.engine.framing.framer import Framer
+from pcapflow.engine.rows.columns import column
+from pcapflow.engine.rows.table import Table, Texts
+from pcapflow.engine.segment import Endpoint, endpoint_name
+from pcapflow.engine.tcp.connection import Connection
+from pcapflow.engine.tcp.half import ORIGIN
+from pcapflow.engine.tcp.tracker import Tracker
+from pcapflow.model.tcp_tables import CONNECTIONS
+from pcapflow.model.tls import Tls
+
+# Twice the time for which Linux keeps a closed connection, and twice that again for those that linger.
+_RETIRED_AFTER_NS: Final = 240 * 10**9
+
+
+def tls_state(talk: Conversation | None) -> Tls | None:
+    if talk and talk.tls:
+        return talk.tls.state
+    return Tls.NO_HANDSHAKE if talk and talk.protocol == "tls" else None
+
+
+@final
+class ConnectionRows:
+    def __init__(self, tracker: Tracker, framer: Framer, books: Books) -> None:
+        self.retired_sides: dict[int, int] = {}  # the client's, by stream
+        self._tracker = tracker
+        self._framer = framer
+        self._books = books
+        self._row = _Row(books.journal.texts)
+        self._servers: set[Endpoint] = set()
+
+    def retire(self, now_ns: i64) -> None:
+        """Keep only the rows of the connections that were closed in good order, long ago."""
+        closed = self._tracker.log.closed
+        while closed.has_reached(now_ns - _RETIRED_AFTER_NS):
+            connection = self._tracker.connections[closed.label(closed.head)]
+            closed.pop()
+            if self._is_over(connection, now_ns):
+                self._tracker.retire(connection)
+                talk = self._framer.retire(connection.stream)
+                self._write(connection, talk, connection.client_side)
+                self._books.retire(connection.stream)
+                self.retired_sides[connection.stream] = connection.client_side
+
+    def finish(self, client_sides: list[int]) -> Table:
+        """The retired ones come first."""
+        for connection, side in zip(self._tracker.connections, client_sides, strict=True):
+            if connection is not self._tracker.retired:
+                self._write(connection, self._framer.conversation(connection.stream), side)
+        return self._row.table
+
+    def _is_over(self, connection: Connection, now_ns: i64) -> bool:
+        (one, other), talk = connection.halves, self._framer.conversation(connection.stream)
+        if connection.client_side == NULL or not (one.has_closed() and other.has_closed()):
+            return False
+        # One connection to each server stays, to tell the roles on those that began before the capture.
+        if (server := connection.end(1 - connection.client_side)) not in self._servers:
+            self._servers.add(server)
+            return False
+        is_left_out = talk and (talk.large_frames or talk.trimmed_frames or talk.search_ended or talk.dropped_bytes())
+        return now_ns - connection.last_ns >= _RETIRED_AFTER_NS // 2 and not is_left_out
+
+    def _write(self, connection: Connection, talk: Conversation | None, side: i64) -> None:
+        row = self._row
+        row.table.begin(connection.first_serial, connection.first_ns, connection.stream)
+        _tcp(row, connection)
+        row.put("abandoned_bytes", self._tracker.log.abandoned.get(connection.stream, 0))
+        _half(row, "client", connection, side)
+        _half(row, "server", connection, 1 - side)
+        if talk:
+            _framing(row, talk, side)
+        else:
+            for name in ("frames", "cut_frames", "large_frames", "skipped_bytes", "dropped_tls_bytes"):
+                row.put(name, 0)
+
+
+@final
+class _Row:
+    def __init__(self, texts: Texts) -> None:
+        self.table = Table(CONNECTIONS)
+        self._texts = texts
+
+    def put(self, name: str, value: i64) -> None:
+        self.table.put(column(name), value)
+
+    def put_text(self, name: str, text: str | None) -> None:
+        self.put(name, NULL if text is None else self._texts.code_of_ours(text))
+
+
+def _tcp(row: _Row, c: Connection) -> None:
+    was_taken = c.last_serial != NULL
+    row.put("last_serial", c.last_serial if was_taken else c.first_serial)
+    row.put("last_ns", c.last_ns if was_taken else c.first_ns)
+    row.put("opened", i64(c.client_side != NULL))
+    row.put("established", i64(c.established))
+    row.put("closed_by", c.closed_by)
+    row.put("closed_ns", c.closed_ns)
+    row.put("packets", c.duplicates + c.halves[0].packets + c.halves[1].packets)
+    row.put("duplicates", c.duplicates)
+    row.put("copy_of", c.copy_of)
+    row.put("max_idle_s", c.silences.longest_ns)
+    row.put("missed_bytes", c.missed_bytes())
+    row.put("cut_bytes", c.cut_bytes)
+    row.put("cut_packets", c.cut_packets)
+
+
+def _half(row: _Row, role: str, connection: Connection, side: i64) -> None:
+    half, end = connection.half(side), connection.end(side)
+    row.put_text(role, endpoint_name(end))
+    row.put_text(f"{role}_host", end[0])
+    row.put(f"{role}_packets", half.packets)
+    row.put(f"{role}_segments", half.segments)
+    row.put(f"{role}_seq", half.base)
+    row.put(f"{role}_bytes", max(half.data_end(half.high) - ORIGIN, 0))
+    row.put(f"{role}_ttl", half.ttl)
+    row.put(f"{role}_last_ns", half.last_ns)
+    row.put(f"{role}_rtt_s", half.rtt_ns)
+
+
+def _framing(row: _Row, talk: Conversation, client_side: i64) -> None:
+    tls, header, dropped = tls_state(talk), talk.direction(client_side).header, talk.dropped_bytes()
+    unread = sum([side.unread_bytes for side in talk.tls.sides.values()]) if talk.tls and talk.frames else 0
+    # What follows bytes that the network lost starts amid a frame. That is no flaw of the capture.
+    was_lost = talk.connection.halves[0].undelivered or talk.connection.halves[1].undelivered
+    row.put_text("protocol", talk.protocol if tls is None or (tls is Tls.DECRYPTED and talk.protocol) else "tls")
+    row.put("tls", NULL if tls is None else tls.value)
+    row.put("proxy_header", i64(header is not None))
+    if header and header.client:
+        row.put_text("real_client", endpoint_name(header.client))
+        row.put_text("real_client_host", header.client[0])
+    row.put("frames", talk.frames)
+    row.put("cut_frames", talk.cut_frames)
+    row.put("large_frames", talk.large_frames)
+    row.put("skipped_bytes", (0 if was_lost else talk.skipped_bytes) + unread + dropped)
+    row.put("dropped_tls_bytes", dropped)

@@ -1,0 +1,104 @@
+"""What is known of each connection's protocol, and of the place that framing has reached in it."""
+
+from typing import Final, final
+
+from mypy_extensions import i64, mypyc_attr
+
+from pcapflow.binary.numbers import NULL
+from pcapflow.engine.tcp.connection import Connection
+from pcapflow.engine.tcp.half import Half, Stretch
+from pcapflow.protocols.bookkeeper.dialect import BOOKKEEPER
+from pcapflow.protocols.dialect import Dialect
+from pcapflow.protocols.proxy_header import ProxyHeader
+from pcapflow.protocols.pulsar.dialect import PULSAR
+from pcapflow.protocols.tls.opening import Opening
+from pcapflow.protocols.tls.records import Side
+from pcapflow.protocols.tls.session import Session
+
+# The protocols whose frames are listed, counted and checked. Of ZooKeeper too little is read for that.
+DESCRIBED: Final = (PULSAR.name, BOOKKEEPER.name)
+
+
+@final
+class Direction:
+    """Behind TLS, its offsets are those of the plaintext."""
+
+    def __init__(self, half: Half) -> None:
+        self.half = half
+        self.opening: Opening | None = Opening()  # until it is clear whether TLS starts
+        self.sealed: Side | None = None
+        self.parts: list[bytes] = []  # bytes not yet part of a whole frame
+        self.kept: i64 = 0  # their size
+        self.start: i64 = 0  # their offset; in step and with none, that of the next frame
+        self.end: i64 = 0
+        self.needed: i64 = 0  # from `start` on, to take the next step
+        self.serial: i64 = 0  # the packet that brought the last bytes
+        self.time_ns: i64 = 0
+        self.record_end: i64 = NULL  # on the wire, if those came in a TLS record
+        self.frame_end: i64 = NULL  # of the last frame
+        self.in_step = False
+        self.found_any = False
+        self.passed: i64 = 0  # bytes searched before the first frame
+        self.encrypted = False
+        self.trimmed = False  # for lack of room, only the head of the frame under way is kept
+        self.header: ProxyHeader | None = None
+        self.header_end: i64 = NULL  # the offset that follows it
+        self.large: Stretch | None = None  # what claims to be a frame past the limit
+
+
+@final
+class Conversation:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.directions = (Direction(connection.halves[0]), Direction(connection.halves[1]))
+        self.tls: Session | None = None
+        self.dialect: Dialect | None = None
+        self.protocol: str | None = None
+        self.client_side: i64 = NULL
+        self.search_ended = False  # with no dialect found
+        self.frames: i64 = 0
+        self.cut_frames: i64 = 0
+        self.large_frames: i64 = 0  # past the limit
+        self.trimmed_frames: i64 = 0
+        self.skipped_bytes: i64 = 0
+
+    def direction(self, side: i64) -> Direction:
+        return self.directions[1] if side else self.directions[0]
+
+    def dropped_bytes(self) -> int:
+        """Those of TLS records for which there was no room, if there were keys to read them."""
+        return sum([side.dropped_bytes for side in self.tls.sides.values()]) if self.tls and self.tls.keyed else 0
+
+
+@final
+class RawFrame:
+    """Its captured bytes are `data[start:end]`. One object is filled anew for each frame."""
+
+    def __init__(self) -> None:
+        self.data = b""
+        self.start: i64 = 0
+        self.end: i64 = 0
+        self.size: i64 = 0  # with its length prefix
+        self.serial: i64 = 0  # the packet that completed it
+        self.time_ns: i64 = 0
+        self.stream: i64 = 0
+        self.side: i64 = 0
+        self.from_client = False  # as far as is known by now
+        self.offset: i64 = 0  # where it starts in its direction
+        self.wire_end: i64 = 0  # how far TCP must acknowledge to cover it
+        self.follows_a_loss = False  # bytes are missing or were skipped since the frame before it
+
+    def is_whole(self) -> bool:
+        return self.end - self.start == self.size
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
+class FrameSink:
+    def take(self, talk: Conversation, frame: RawFrame) -> None:
+        raise NotImplementedError
+
+    def broke(self, half: Half, serial: i64, time_ns: i64) -> None:
+        """A frame should have started in that packet, and did not."""
+
+    def acknowledged(self, half: Half) -> None:
+        """More of that half's bytes have been."""

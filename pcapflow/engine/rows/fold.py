@@ -1,0 +1,305 @@
+"""Fold ordinary rows into a histogram for each session and bucket of time.
+
+A bin of that histogram is itself a row: the first that fell into it, which serves as its example. It takes on the
+weight and the sums of the others. So rules read a folded table as they read a whole one.
+
+These rows stay as they are: what is open, late or refused; the first and last of each bucket, and so the edges of each
+pause; the slowest so far; a sample of entries, which is the same in every table; and everything on a topic while it is
+in trouble. A table that passes its limit even so is folded harder, a level at a time.
+"""
+
+from typing import Final, final
+
+from librt.vecs import append, vec
+from mypy_extensions import i64, mypyc_attr
+
+from pcapflow.binary.numbers import NEVER, NULL, filled, mix
+from pcapflow.engine.rows.columns import (
+    BALANCE,
+    CHECKSUM,
+    CITED,
+    FROM_CLIENT,
+    KEY_HASH,
+    LIKENESS,
+    ODD,
+    OWED,
+    REPLY,
+    SESSION,
+    SPAN_NS,
+    STREAM,
+    SUBJECT,
+    TCP_ACK_S,
+    TIME_NS,
+    WAIT_NS,
+    WEIGHT,
+)
+from pcapflow.engine.rows.followed import Followed
+from pcapflow.engine.rows.table import Table
+from pcapflow.engine.rows.trouble import Trouble
+from pcapflow.model.folding import Folding
+from pcapflow.model.schema import MANY_KEYS
+
+_SECOND_NS: Final = 10**9
+# Trouble keeps the rows of this long after it, and those before it that are not folded yet.
+MARGIN_NS: Final = 3 * _SECOND_NS
+# At level 0. Each later level halves these two, and from the second on makes buckets four times as long.
+_FIRST_ROWS: Final = 32
+_SAMPLE: Final = 64
+_LAST_LEVEL: Final = 8
+# A pause this much shorter than a bucket still shows, and so does any that is unusual for its owner.
+_PAUSES_IN_A_BUCKET: Final = 16
+# Bins to each doubling of the wait, as powers of two. Late waits are what verdicts quote.
+_ORDINARY_BITS: Final = 1
+_ODD_BITS: Final = 5
+_LEAST_CELLS: Final = 1 << 15
+_WAYS: Final = 4
+_BEATS_IN_A_PASS: Final = 8
+
+
+@final
+@mypyc_attr(acyclic=True)
+class _Owner:
+    """A session, or one direction of a connection. A *run* is its rows in one bucket, with no pause among them."""
+
+    def __init__(self) -> None:
+        self.seen: i64 = 0
+        self.run: i64 = 0
+        self.bucket_start_ns: i64 = 0
+        self.last_ns: i64 = 0
+        self.usual_pause_ns: i64 = 0  # a moving average of those of a second or more
+        self.longest_ns: i64 = NULL
+        self.latest: i64 = NULL  # its last row, if that is to be folded once another follows
+        self.latest_pass: i64 = 0
+
+
+@final
+class Fold:
+    def __init__(
+        self,
+        table: Table,
+        replies: Table | None,
+        sums: list[i64],
+        trouble: Trouble,
+        folding: Folding,
+        followed: Followed | None,
+    ) -> None:
+        """`replies` is the table that its `reply` column refers to."""
+        self.level: i64 = 0
+        self.has_folded = False
+        self.has_folded_trouble = False
+        self.is_heartbeat = False  # whether its rows come at long intervals, so that time tells nothing
+        self.is_sampled = table.has(CHECKSUM)
+        self.table = table
+        self._replies = replies
+        self._sums: vec[i64] = vec[i64](sums)
+        self._trouble = trouble
+        self._from_rows: i64 = folding.from_rows
+        self._most_rows: i64 = folding.most_rows
+        self._limit: i64 = folding.most_rows
+        self._followed = followed
+        self._has_sessions = table.has(SESSION) and not table.has(FROM_CLIENT)
+        self._swept: i64 = 0  # the ordinal up to which rows have been looked at
+        self._judged: i64 = 0
+        self._folds_odd = False
+        self._owners: list[_Owner | None] = []
+        self._passes: i64 = 0
+        self._runs: i64 = 0
+        self._loose: i64 = 0  # rows of the last pass that a higher level might fold
+        self._loose_odd: i64 = 0
+        # Each bin's hash, and its pass and row. A bin that is pushed out merely gets a second row.
+        self._bins: vec[i64] = vec[i64]()
+        self._uncited: vec[i64] = vec[i64]()  # the replies of the rows that were just folded away
+
+    def sample(self) -> i64:
+        """Entries whose checksum is a multiple of this keep their rows."""
+        return i64(_SAMPLE) << self.level
+
+    def bucket_ns(self) -> i64:
+        return i64(_SECOND_NS) << 2 * max(self.level - 1, 0)
+
+    def sweep(self, until: i64) -> None:
+        """Fold the rows before that ordinal."""
+        if not self._swept and self.table.total <= self._from_rows:
+            self._note_calm(until)
+            return
+        # Rows are folded only with those of the same pass, and a heartbeat has few for each owner.
+        if not self.is_heartbeat or until - self._swept > _BEATS_IN_A_PASS * len(self._owners):
+            self._pass(self._swept, until)
+            self._swept = until
+        if self.table.row_from(until) <= self._limit:
+            return
+        # Rows that were open at their first pass may have settled since.
+        self._pass(0, until)
+        self._swept = until
+        while 2 * self._loose > self._most_rows and self.level < _LAST_LEVEL:
+            self.level += 1
+            self._folds_odd = self._folds_odd or (self.level > 1 and 2 * self._loose_odd > self._loose)
+            self._pass(0, until)
+        kept: i64 = self.table.row_from(until)
+        self._limit = kept + max(self._most_rows, kept) // 2
+
+    def _note_calm(self, until: i64) -> None:
+        """By the time that they are folded, it will no longer be known which of these rows were far from trouble."""
+        row: i64
+        for row in range(self._judged, until):
+            self.table.seek(row)
+            if not self.table.get(OWED) and not self._is_near_trouble():
+                self.table.put(SUBJECT, NULL)
+            if self._followed:
+                self._followed.holds(self.table, self._replies)
+        self._judged = until
+
+    def _is_near_trouble(self) -> bool:
+        subject, time_ns = self.table.get(SUBJECT), self.table.get(TIME_NS)
+        return subject != NULL and self._trouble.troubled_ns(subject) >= max(time_ns - MARGIN_NS, 0)
+
+    def _pass(self, first: i64, until: i64) -> None:
+        table = self.table
+        start: i64 = table.row_from(first)
+        if not first:
+            self._owners, self._bins = [None] * len(self._owners), vec[i64]()
+        # Two cells a bin, and room for two bins or more an owner.
+        cells: i64 = max(_LEAST_CELLS, 4 << len(self._owners).bit_length())
+        if len(self._bins) < cells:
+            self._bins = filled(cells, NULL)
+        self._passes += 1
+        self._loose = self._loose_odd = 0
+        row: i64
+        # Where requests and their answers share the table, the requests go first: each keeps its answer.
+        is_shared = self._replies is table
+        for are_answers in (False, True) if is_shared else (False,):
+            for row in range(start, table.row_from(until)):
+                table.seek(row)
+                if not is_shared or are_answers == (table.get(REPLY) == NULL):
+                    self._look_at(row, self._owner(are_answers))
+            if self._replies is not None:
+                self._release_replies(self._replies)
+        table.drop_weightless(start)
+
+    def _look_at(self, row: i64, owner: _Owner) -> None:
+        table = self.table
+        time_ns, span_ns = table.get(TIME_NS), table.get(SPAN_NS)
+        is_odd = table.get(ODD) != 0
+        is_held = table.get(OWED) != 0 or table.get(CITED) != 0
+        stays = self._is_notable(owner) or is_held or (is_odd and not self._folds_odd)
+        goes_on = self._continues(owner, time_ns) and not table.get(OWED) and not (is_odd and self.level < 2)
+        owner.seen += 1
+        if not is_held and owner.seen > 3:
+            self._loose += 1
+            self._loose_odd += i64(is_odd)
+        if not goes_on:
+            self._runs += 1
+            owner.run, owner.bucket_start_ns, owner.last_ns = self._runs, time_ns - time_ns % self.bucket_ns(), 0
+        elif owner.latest != NULL and owner.latest_pass == self._passes:
+            self._merge(owner.latest, owner.run)
+        owner.last_ns = max(owner.last_ns, time_ns + span_ns)
+        owner.latest, owner.latest_pass = row if goes_on and not stays else NULL, self._passes
+
+    def _continues(self, owner: _Owner, time_ns: i64) -> bool:
+        if not owner.seen or self.is_heartbeat:
+            return owner.seen > 0
+        bucket_ns: i64 = self.bucket_ns()
+        pause_ns, usual_ns = time_ns - owner.last_ns, owner.usual_pause_ns
+        if pause_ns >= _SECOND_NS:
+            owner.usual_pause_ns += (pause_ns - usual_ns) >> 4
+            if pause_ns >= min(bucket_ns // _PAUSES_IN_A_BUCKET, self.level * usual_ns):
+                return False
+        return 0 <= time_ns - owner.bucket_start_ns < bucket_ns
+
+    def _is_notable(self, owner: _Owner) -> bool:
+        table = self.table
+        wait_ns: i64 = table.get(WAIT_NS)
+        # In a queue that grows, every wait is the longest so far.
+        if wait_ns != NULL and wait_ns - (wait_ns >> 7 if self.level else i64(0)) > owner.longest_ns:
+            owner.longest_ns = wait_ns
+            return True
+        if owner.seen < (i64(2) if self.is_heartbeat else i64(_FIRST_ROWS) >> self.level):
+            return True
+        if self.is_sampled and table.get(CHECKSUM) != NULL and not table.get(CHECKSUM) & self.sample() - 1:
+            return table.get(WEIGHT) == 1
+        if not self.level and self._is_near_trouble():
+            return True
+        return self._followed is not None and self._followed.holds(table, self._replies)
+
+    def _owner(self, is_answer: bool) -> _Owner:
+        table = self.table
+        if self._has_sessions:
+            number: i64 = table.get(SESSION)
+        else:
+            number = 2 * table.get(STREAM) + (max(table.get(FROM_CLIENT), 0) if table.has(FROM_CLIENT) else i64(0))
+        if self._replies is table:
+            number = 2 * number + i64(is_answer)
+        while len(self._owners) <= number:
+            self._owners.append(None)
+        owner = self._owners[number]
+        if owner is None:
+            owner = self._owners[number] = _Owner()
+        return owner
+
+    def _merge(self, row: i64, run: i64) -> None:
+        """Add that row to its bin's, or make it the bin's."""
+        table = self.table
+        table.seek(row)
+        target: i64 = self._bin_row(mix(mix(run << 20 ^ self._passes, table.get(LIKENESS)), self._outcome()), row)
+        if target == row:
+            return
+        self.has_folded = True
+        if self.level and self.is_sampled and (table.get(ODD) or self._is_near_trouble()):
+            self.has_folded_trouble = True
+        self._loose -= 1
+        self._loose_odd -= table.get(ODD)
+        for column in self._sums:
+            if table.get(column) != NULL and table.cell(target, column) != NULL:
+                table.set_cell(target, column, table.cell(target, column) + table.get(column))
+        reach_ns: i64 = table.get(TIME_NS) - table.cell(target, TIME_NS) + table.get(SPAN_NS)
+        table.set_cell(target, SPAN_NS, max(table.cell(target, SPAN_NS), reach_ns))
+        table.set_cell(target, WEIGHT, table.cell(target, WEIGHT) + table.get(WEIGHT))
+        if table.has(BALANCE):
+            table.set_cell(target, BALANCE, min(table.cell(target, BALANCE), table.get(BALANCE)))
+        if table.has(KEY_HASH) and table.cell(target, KEY_HASH) != table.get(KEY_HASH):
+            table.set_cell(target, KEY_HASH, MANY_KEYS)
+        table.put(WEIGHT, 0)
+        if self._replies is not None and table.get(REPLY) >= 0:
+            self._uncited = append(self._uncited, table.get(REPLY))
+
+    def _release_replies(self, replies: Table) -> None:
+        """These rows have left the processor's cache. In a loop of their own, many are fetched at once."""
+        for ordinal in self._uncited:
+            if replies.find(ordinal):
+                replies.add(CITED, -1)
+        self._uncited = vec[i64]()
+
+    def _bin_row(self, key: i64, row: i64) -> i64:
+        """That of the bin with this key. If there is none, `row` takes the place of the oldest bin nearby."""
+        bins = self._bins
+        first: i64 = 2 * key & len(bins) - 2 * _WAYS
+        oldest: i64 = first
+        cell: i64
+        for cell in range(first, first + 2 * _WAYS, 2):
+            if bins[cell] == key:
+                return bins[cell + 1] & 0xFFFFFFFF
+            if bins[cell + 1] < bins[oldest + 1]:
+                oldest = cell
+        bins[oldest], bins[oldest + 1] = key, self._passes << 32 | row
+        return row
+
+    def _outcome(self) -> i64:
+        """The bin of its wait, and what else must be the same of rows that are folded together."""
+        table = self.table
+        wait_ns: i64 = table.get(WAIT_NS)
+        if wait_ns == NULL:
+            outcome: i64 = NEVER >> 8 if self._replies is None or table.get(REPLY) == NULL else i64(-1)
+        else:
+            outcome = _bin(wait_ns, _ODD_BITS if table.get(ODD) else _ORDINARY_BITS)
+        is_acknowledged = table.has(TCP_ACK_S) and table.get(TCP_ACK_S) != NULL
+        return outcome << 2 | table.get(ODD) << 1 | i64(is_acknowledged)
+
+
+def _bin(value: i64, bits: i64) -> i64:
+    """The place of its highest bit, and that many of the following."""
+    shift: i64 = 0
+    while value >> bits + 5:
+        value, shift = value >> 4, shift + 4
+    while value >> bits + 1:
+        value, shift = value >> 1, shift + 1
+    return shift << 8 | value

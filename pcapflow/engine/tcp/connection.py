@@ -1,0 +1,339 @@
+"""The rules of TCP, applied to one connection a segment at a time."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from pcapflow.binary.numbers import NEVER, NULL, or_else
+from pcapflow.engine.rows import columns
+from pcapflow.engine.segment import ACK, FIN, RST, SYN, Endpoint, Segment
+from pcapflow.engine.tcp.duplicates import COPY_NS
+from pcapflow.engine.tcp.half import ORIGIN, Half, Stretch, distance, following
+from pcapflow.engine.tcp.holes import give_up_holes, note_last_hole
+from pcapflow.engine.tcp.log import Log
+from pcapflow.engine.tcp.options import reports_duplicate
+from pcapflow.engine.tcp.reassembly import Span
+from pcapflow.engine.tcp.silences import Silences
+from pcapflow.model.limits import SILENCE_NS
+from pcapflow.model.tcp_tables import Close, Event
+
+# Without IP ids, a segment that fills a hole this soon was overtaken rather than sent again. Wireshark's figure.
+_REORDER_NS: Final = 3 * 10**6
+# Enough to show that a RST was not heeded. A connection that ignores one may go on for millions.
+_EVENTS_AFTER_RST: Final = 40
+# Linux repeats a SYN about ten times at most.
+_MAX_COOKIES: Final = 10
+# A loss that takes this long to repair is never left out.
+_LONG_LOSS_NS: Final = 10**9
+# Keep-alive intervals are set in whole seconds.
+_PROBE_INTERVAL_NS: Final = 900 * 10**6
+
+
+@final
+class Connection:
+    def __init__(self, stream: i64, ends: tuple[Endpoint, Endpoint], log: Log) -> None:
+        """`ends` and `halves` are indexed by side."""
+        self.stream: i64 = stream
+        self.ends = ends
+        self.halves = (Half(stream, 0, log), Half(stream, 1, log))
+        self.silences = Silences(stream, log)
+        self.client_side: i64 = NULL
+        self.copy_of: i64 = NULL
+        self.established = False
+        self.replaced = False  # by another connection between the same ports
+        self.reset = False
+        self.closed_by: i64 = NULL  # a `Close`
+        self.closed_ns: i64 = NULL
+        self.first_serial: i64 = 0
+        self.first_ns: i64 = 0
+        self.last_serial: i64 = NULL
+        self.last_ns: i64 = 0
+        self.duplicates: i64 = 0
+        self.cut_bytes: i64 = 0
+        self.cut_packets: i64 = 0
+        self._log = log
+        self._events_after_rst: i64 = 0
+        self._cookies: tuple[int, ...] = ()  # earlier answers to the SYN; the client may take up any
+        self._first: Segment | None = None  # a first packet that may be a keep-alive probe
+
+    def half(self, side: i64) -> Half:
+        return self.halves[1] if side else self.halves[0]
+
+    def end(self, side: i64) -> Endpoint:
+        return self.ends[1] if side else self.ends[0]
+
+    def missed_bytes(self) -> i64:
+        return self.halves[0].missed_bytes + self.halves[1].missed_bytes
+
+    def lacks_bytes(self) -> bool:
+        return self.halves[0].lacks_bytes() or self.halves[1].lacks_bytes()
+
+    def receive(self, segment: Segment) -> None:
+        """Bytes that come into order are left ready in each half's `bytes`."""
+        if self.last_serial == NULL:
+            if self._first:
+                self._take_first(self._first, _was_probe(self._first, segment))
+            elif segment.flags == ACK and segment.length <= 1:
+                # With no earlier sequence number to compare, only the next packet can tell.
+                self._first = segment.copy()
+                return
+        self._take(segment)
+
+    def give_up_holes(self, now_ns: i64) -> None:
+        give_up_holes(self.halves[0], self.halves[1], now_ns, self._log)
+        give_up_holes(self.halves[1], self.halves[0], now_ns, self._log)
+
+    def finish(self, end_ns: i64) -> None:
+        if self._first:
+            self._take_first(self._first, is_probe=False)
+        self.give_up_holes(NEVER)
+        note_last_hole(self.halves[0], self._log)
+        note_last_hole(self.halves[1], self._log)
+        is_open = self.closed_by == NULL and not self.replaced
+        self.silences.finish(is_open and self._is_idle(), self.last_serial, self.last_ns, end_ns)
+
+    def _take_first(self, segment: Segment, is_probe: bool) -> None:
+        self._first = None
+        if is_probe:
+            half = self.half(segment.side)
+            half.base, half.acked, half.acked_ns = following(segment.seq), ORIGIN, segment.time_ns
+            # Its byte may be a real one that was sent again, so it is passed on, as Wireshark does.
+            half.bytes.skip_to(ORIGIN - segment.length)
+            half.bytes.add(_span(segment, ORIGIN - segment.length))
+        self._take(segment)
+
+    def _take(self, segment: Segment) -> None:
+        half, peer, flags = self.half(segment.side), self.half(1 - segment.side), segment.flags
+        offset: i64 = half.offset(following(segment.seq) if flags & SYN else segment.seq)
+        if half.lacks_bytes() or peer.lacks_bytes():
+            self.give_up_holes(segment.time_ns)
+        if _is_copy(half, segment, offset):
+            self.duplicates += 1
+            return
+        half.packets += 1
+
+        is_probe = offset == half.high - 1 and _is_probe(half, segment)
+        self._watch_silence(half, peer, segment, offset, is_probe)
+        if flags & RST:
+            self._reset(segment)
+        else:
+            if self._events_after_rst:
+                self._events_after_rst -= 1
+                self._note(Event.AFTER_RST, segment)
+            if flags & SYN:
+                self._open(half, segment, offset)
+            elif not self.established:
+                self.established = True
+                if flags & ACK and segment.ack in self._cookies:
+                    peer.base = segment.ack
+            if is_probe:
+                self._note(Event.WINDOW_PROBE if peer.zero_window else Event.KEEPALIVE, segment)
+            elif half.believes(offset):
+                self._send(half, segment, offset)
+            if flags & ACK:
+                self._acknowledge(half, peer, segment)
+            half.ttl, half.last_ns = segment.ttl, segment.time_ns
+        self.last_serial, self.last_ns = segment.serial, segment.time_ns
+
+    def _watch_silence(self, half: Half, peer: Half, segment: Segment, offset: i64, is_probe: bool) -> None:
+        silences = self.silences
+        is_resent = offset < half.high and (segment.length > 0 or segment.flags & FIN != 0)
+        pause_ns: i64 = segment.time_ns - self.last_ns
+        if silences.pending:
+            silences.await_answer(silences.pending, segment, peer, is_probe or is_resent)
+        elif pause_ns > silences.longest_ns or pause_ns >= SILENCE_NS:
+            is_fresh = is_probe or not is_resent
+            if is_fresh and self._is_idle() and not _jumps(half, peer, segment, offset):
+                silences.end(segment, offset, is_probe, self.last_serial, self.last_ns)
+
+    def _open(self, half: Half, segment: Segment, offset: i64) -> None:
+        answers = segment.flags & ACK != 0
+        self._note(Event.SYN_ACK if answers else Event.SYN, segment)
+        if self.client_side == NULL:
+            self.client_side = 1 - segment.side if answers else segment.side
+        if not half.syn:
+            half.syn = True
+            if half.acked == NULL:
+                half.launch(offset, segment.serial, segment.time_ns)
+            if half.bytes.next == NULL:
+                half.bytes.skip_to(offset)
+        elif offset != ORIGIN and not self.established:
+            # A listener that uses SYN cookies answers each SYN with another sequence number.
+            self._cookies = (*self._cookies[-_MAX_COOKIES:], half.seq(ORIGIN))
+            half.base = following(segment.seq)
+
+    def _send(self, half: Half, segment: Segment, offset: i64) -> None:
+        if segment.flags & SYN and not segment.length:
+            return
+        end: i64 = offset + segment.length
+        if segment.length:
+            half.segments += 1
+            if offset < half.high:
+                self._note_old_data(half, segment, offset)
+            if segment.captured < segment.length:
+                self.cut_packets += 1
+                self.cut_bytes += segment.length - segment.captured
+            span = _span(segment, offset)
+            if half.missing.size() and end <= half.acked:
+                # It was captured after its own acknowledgement, and so perhaps after its reply.
+                span.turn = half.missing.label(half.missing.head) - 1
+            half.bytes.add(span)
+        if segment.flags & FIN:
+            self._note(Event.FIN, segment)
+            self._close(Close.FIN, segment)
+            half.fin = end
+            end += 1
+        if end > half.high:
+            if offset > half.high and half.high == half.bytes.next:
+                half.jump = Stretch(half.high, offset, segment.serial, segment.time_ns)
+            half.high, half.high_id, half.high_ns = end, segment.ip_id, segment.time_ns
+            # With no acknowledgements in the capture, only newer data shows that the sender got on.
+            half.resending = half.resending and half.acked != NULL
+            if end > offset:
+                half.launch(end, segment.serial, segment.time_ns)
+
+    def _note_old_data(self, half: Half, segment: Segment, offset: i64) -> None:
+        seen_before = half.bytes.has_seen(offset)
+        if not seen_before:
+            if offset < half.acked:
+                return
+            # Either the first copy was lost before the capture point, or this one was overtaken.
+            if _was_overtaken(half, segment):
+                self._note(Event.REORDERED, segment)
+                return
+        if half.flight.size() and segment.time_ns - half.flight.time_ns(half.flight.head) >= _LONG_LOSS_NS:
+            half.resend_weight = 1
+        elif not half.resending:
+            half.resend_weight = self._log.weigh_loss()
+        if half.resend_weight:
+            self._note_waiting(Event.RETRANSMISSION, segment, half)
+            self._log.events.put(columns.SEEN_BEFORE, i64(seen_before))
+        half.resending = half.high > half.acked
+
+    def _acknowledge(self, half: Half, peer: Half, segment: Segment) -> None:
+        if (segment.window == 0) != half.zero_window and not segment.flags & (SYN | FIN):
+            half.zero_window = not half.zero_window
+            self._note(Event.ZERO_WINDOW if half.zero_window else Event.WINDOW_OPEN, segment)
+        if reports_duplicate(segment) and peer.resend_weight:
+            self._note(Event.DSACK, segment)
+            self._log.events.put(columns.WEIGHT, peer.resend_weight)
+        offset: i64 = peer.offset(segment.ack)
+        if offset <= peer.acked or not peer.believes(offset):
+            return
+        if peer.resending and (peer.acked != NULL or offset > ORIGIN):
+            peer.resending = False
+            if peer.resend_weight:
+                self._note_waiting(Event.RECOVERED, segment, peer)
+        elif peer.flight.has_reached(offset):
+            half.took_to_acknowledge(segment.time_ns - peer.flight.time_ns(peer.flight.head))
+        if peer.has_closed() and offset > peer.fin and not peer.fin_acked:
+            peer.fin_acked = True
+            self._note(Event.FIN_ACKED, segment)
+        peer.acknowledge(offset, segment.time_ns)
+
+        if peer.bytes.next == NULL:
+            _start_bytes(peer, offset)
+        if peer.bytes.next != NULL and peer.bytes.next < peer.data_end(offset):
+            peer.missing.push(offset, segment.serial, segment.time_ns)
+
+    def _reset(self, segment: Segment) -> None:
+        self._note(Event.RST, segment)
+        self._close(Close.RST, segment)
+        if not self.reset:
+            self.reset, self._events_after_rst = True, _EVENTS_AFTER_RST
+
+    def _close(self, how: i64, segment: Segment) -> None:
+        if self.closed_by == NULL:
+            self.closed_by, self.closed_ns = how, segment.time_ns
+            self._log.closed.push(segment.time_ns, self.stream, segment.time_ns)
+
+    def _is_idle(self) -> bool:
+        one, other = self.halves
+        if self.reset or (one.has_closed() and other.has_closed()) or one.awaits_ack() or other.awaits_ack():
+            return False
+        return self.established or self.last_serial == NULL
+
+    def _note(self, kind: i64, segment: Segment) -> None:
+        row, heard_ns = self._log.events, self.half(1 - segment.side).last_ns
+        row.begin(segment.serial, segment.time_ns, self.stream)
+        row.put(columns.FROM_CLIENT, segment.side)
+        row.put(columns.KIND, kind)
+        row.put(columns.SEQ, segment.seq)
+        row.put(columns.LENGTH, segment.length)
+        row.put(columns.FLAGS, segment.flags)
+        row.put(columns.TTL, segment.ttl)
+        row.put(columns.USUAL_TTL, self.half(segment.side).ttl)
+        row.put(columns.QUIET_S, NULL if heard_ns == NULL else segment.time_ns - heard_ns)
+        row.put(columns.LIKENESS, kind)
+        # Rules read every other event in sequence with its neighbours, so none of those may be folded.
+        row.put(columns.CITED, i64(kind != Event.KEEPALIVE and kind != Event.REORDERED))
+
+    def _note_waiting(self, kind: i64, segment: Segment, waiting: Half) -> None:
+        """With the oldest packet that `waiting` has in flight."""
+        self._note(kind, segment)
+        self._log.events.put(columns.WEIGHT, waiting.resend_weight)
+        if waiting.flight.size():
+            self._log.events.put(columns.FIRST_SERIAL, waiting.flight.label(waiting.flight.head))
+            self._log.events.put(columns.FIRST_NS, waiting.flight.time_ns(waiting.flight.head))
+
+
+def _span(s: Segment, offset: i64) -> Span:
+    return Span(offset, offset + s.length, s.data, s.payload, s.payload + s.captured, s.serial, s.time_ns)
+
+
+def _is_copy(half: Half, segment: Segment, offset: i64) -> bool:
+    """Data seen before on another interface. Offloading may have cut it differently there."""
+    if half.vantage == NULL or offset + segment.length > half.high:
+        half.vantage = segment.vantage
+    return (
+        segment.vantage != half.vantage
+        and segment.length > 0
+        and half.bytes.has_seen(offset)
+        and segment.time_ns - or_else(half.last_ns, 0) < COPY_NS
+    )
+
+
+def _is_probe(half: Half, segment: Segment) -> bool:
+    """For a segment just before the next sequence number. A probe carries no data, or one byte of rubbish."""
+    if segment.flags & (SYN | FIN | RST) or half.has_closed():
+        return False
+    return not segment.length or (segment.length == 1 and half.acked >= half.high)
+
+
+def _was_overtaken(half: Half, segment: Segment) -> bool:
+    """Whether it left before the packet that went furthest. IP ids count up, and wrap at 16 bits."""
+    if segment.ip_id and half.high_id and segment.ip_id != half.high_id:
+        return segment.ip_id - half.high_id & 0x8000 != 0
+    return segment.time_ns - half.high_ns < _REORDER_NS
+
+
+def _start_bytes(half: Half, acked: i64) -> None:
+    """In a capture that starts late, an acknowledgement shows that nothing earlier will turn up."""
+    held = half.bytes.first_held()
+    if held and held.offset <= acked:
+        half.bytes.skip_to(held.offset)
+    elif not held and half.packets and acked == half.high:
+        half.bytes.skip_to(acked)
+
+
+def _jumps(half: Half, peer: Half, segment: Segment, offset: i64) -> bool:
+    """A jump in either side's numbers shows that the connection was busy and the capture blind."""
+    if segment.flags & RST:
+        return False
+    if offset > half.high + 1:
+        return True
+    return peer.packets > 0 and segment.flags & ACK != 0 and peer.offset(segment.ack) > peer.high + 1
+
+
+def _was_probe(first: Segment, second: Segment) -> bool:
+    """A keep-alive probe stands one before the next sequence number, is repeated unchanged, or draws a RST."""
+    if second.side != first.side:
+        if second.flags & RST:
+            return second.seq == first.ack
+        # Against a closed window it was a window probe.
+        return second.flags & (SYN | ACK) == ACK and second.window > 0 and distance(second.ack, first.seq) == 1
+    if distance(second.seq, first.seq) == 1:
+        return True
+    same_numbers = first.seq == second.seq and first.ack == second.ack and first.window == second.window
+    unchanged = same_numbers and first.flags == second.flags and first.length == second.length
+    return unchanged and second.time_ns - first.time_ns >= _PROBE_INTERVAL_NS

@@ -1,0 +1,171 @@
+"""Follow every connection of one capture point, and number them as Wireshark does."""
+
+from typing import Final, final
+
+from mypy_extensions import i64, mypyc_attr
+
+from pcapflow.binary.index import Index
+from pcapflow.binary.numbers import NEVER, NULL
+from pcapflow.engine.segment import ACK, SYN, Segment, SegmentSink
+from pcapflow.engine.tcp.connection import Connection
+from pcapflow.engine.tcp.duplicates import Duplicates
+from pcapflow.engine.tcp.half import Half, following
+from pcapflow.engine.tcp.holes import LATE_DATA_NS
+from pcapflow.engine.tcp.log import Log
+from pcapflow.engine.tcp.reassembly import Span
+from pcapflow.model import left_out, limits
+
+# Bytes that wait for the other side's are passed on regardless, once they are this many packets.
+_MOST_READY: Final = 4096
+
+
+@mypyc_attr(allow_interpreted_subclasses=True)
+class Listener:
+    """Whoever reads the connections."""
+
+    def take(self, connection: Connection, side: i64, span: Span) -> None:
+        """Where a span does not start at the end of its half's last one, the capture has a hole."""
+
+    def acknowledged(self, half: Half) -> None:
+        """More of that half's bytes have been."""
+
+
+@final
+class Tracker(SegmentSink):
+    def __init__(self, log: Log, listener: Listener) -> None:
+        self.log = log
+        self.connections: list[Connection] = []
+        self.start_ns: i64 = 0  # when the capture began, as far as is known
+        self.was_copy = False  # the last segment
+        self.retired = Connection(NULL, (("", 0), ("", 0)), log)  # takes the place of each that has been
+        self._listener = listener
+        self._senders = Index()  # the number of each route's half
+        self._duplicates = Duplicates()
+        self._waiting: dict[int, Connection] = {}  # those that lack bytes, by stream
+        self._looked_ns: i64 = 0  # when they were last looked at
+        self._packets_since: i64 = 0
+
+    def begin(self, time_ns: i64) -> None:
+        self.start_ns = time_ns
+
+    def take(self, segment: Segment) -> None:
+        connection = self._sender(segment)
+        half, peer = connection.half(segment.side), connection.half(1 - segment.side)
+        self.was_copy = self._duplicates.is_copy(segment, half, peer) or connection.copy_of != NULL
+        if self.was_copy:
+            connection.duplicates += 1
+            return
+        acked: i64 = peer.acked
+        connection.receive(segment)
+        if half.bytes.ready_spans or peer.bytes.ready_spans:
+            self._pass_on(connection)
+        if peer.acked != acked:
+            self._listener.acknowledged(peer)
+        if half.lacks_bytes() or peer.lacks_bytes():
+            self._waiting[connection.stream] = connection
+        if self._waiting:
+            self._release(segment.time_ns)
+
+    def finish(self, end_ns: i64) -> None:
+        for connection in self.connections:
+            if connection.copy_of == NULL and connection is not self.retired:
+                connection.finish(end_ns)
+                self._pass_on(connection)
+        self._waiting.clear()
+
+    def retire(self, connection: Connection) -> None:
+        """Finish it and let it go. Another packet between its ports would open a new connection."""
+        connection.finish(connection.last_ns)
+        self._pass_on(connection)
+        self._waiting.pop(connection.stream, None)
+        self.connections[connection.stream] = self.retired
+        for half in connection.halves:
+            if self._senders.get(half.route) == half.number():
+                self._senders.put(half.route, NULL)
+
+    def first_unsettled(self) -> i64:
+        """The first packet whose bytes may yet be passed on under its own number, or NEVER."""
+        first: i64 = NEVER
+        for connection in self._waiting.values():
+            for half in connection.halves:
+                held = half.bytes.first_held()
+                is_one_way = not connection.half(1 - half.side).packets
+                if held and (half.bytes.next == NULL or is_one_way):
+                    first = min(first, held.serial)
+                first = min(first, _lacking_since(half))
+        return first
+
+    def _sender(self, segment: Segment) -> Connection:
+        """Sets the segment's `side` too."""
+        number: i64 = self._senders.get(segment.route(False))
+        if number == NULL:
+            return self._open(segment)
+        connection, segment.side = self.connections[number >> 1], number & 1
+        if segment.flags & SYN:
+            half = connection.half(segment.side)
+            if _is_another(half, connection.half(1 - half.side), segment):
+                connection.replaced = True
+                return self._open(segment)
+            half.opening_seq = following(segment.seq)
+        return connection
+
+    def _open(self, segment: Segment) -> Connection:
+        if len(self.connections) >= limits.MAX_CONNECTIONS:
+            raise left_out.PastLimit(left_out.too_many_connections())
+        connection = Connection(len(self.connections), segment.endpoints(), self.log)
+        connection.first_serial, connection.first_ns = segment.serial, segment.time_ns
+        connection.last_ns = segment.time_ns if segment.flags & SYN else self.start_ns
+        connection.copy_of = self._duplicates.original_stream(segment)
+        self.connections.append(connection)
+        half, peer = connection.halves
+        half.opening_seq = following(segment.seq) if segment.flags & SYN else segment.seq
+        peer.opening_seq = segment.ack if segment.flags & ACK else NULL
+        half.route, peer.route = segment.route(False), segment.route(True)
+        for sender in (peer, half):
+            self._senders.put(sender.route, sender.number())
+        segment.side = 0
+        return connection
+
+    def _pass_on(self, connection: Connection) -> None:
+        """Both sides' bytes go in the order of the conversation, so that no reply comes before its request."""
+        one, other = connection.halves
+        while True:
+            ours, theirs = one.bytes.first_ready, other.bytes.first_ready
+            span = ours if theirs is None or (ours is not None and ours.turn <= theirs.turn) else theirs
+            if span is None:
+                return
+            half, peer = (one, other) if span is ours else (other, one)
+            if span.turn >= _lacking_since(peer) and half.bytes.ready_spans < _MOST_READY:
+                # Only the newest can still lie in a block.
+                for newest in (one.bytes.last_ready, other.bytes.last_ready):
+                    if newest is not None:
+                        newest.detach()
+                return
+            half.bytes.pop_ready(span)
+            self._listener.take(connection, half.side, span)
+
+    def _release(self, now_ns: i64) -> None:
+        """A connection that has gone quiet must not keep its bytes back for ever."""
+        self._packets_since += 1
+        if self._packets_since < len(self._waiting) or 0 <= now_ns - self._looked_ns < LATE_DATA_NS:
+            return
+        self._looked_ns, self._packets_since = now_ns, 0
+        for connection in list(self._waiting.values()):
+            connection.give_up_holes(now_ns)
+            self._pass_on(connection)
+            if not connection.lacks_bytes():
+                del self._waiting[connection.stream]
+
+
+def _lacking_since(half: Half) -> i64:
+    """The first packet that may answer bytes of this half which are not here yet, or NEVER."""
+    if not half.missing.size():
+        return NEVER
+    held = half.bytes.first_held()
+    return min(half.missing.label(half.missing.head), held.serial if held else NEVER)
+
+
+def _is_another(half: Half, peer: Half, syn: Segment) -> bool:
+    """A SYN with a new sequence number, or a SYN-ACK that answers no SYN of this connection."""
+    is_new = half.opening_seq != NULL and half.opening_seq != following(syn.seq)
+    return is_new and (not syn.flags & ACK or peer.opening_seq != syn.ack)

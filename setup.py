@@ -1,0 +1,30 @@
+"""Compile the engine with mypyc. Without a C compiler or Python's headers that fails, and the engine runs as source."""
+
+import os
+import runpy
+from pathlib import Path
+from typing import Any
+
+from mypyc.build import mypycify
+from setuptools import setup
+
+# Integers wrap, as the source assumes; and calls within the library may be inlined.
+_GCC_FLAGS = ["-fwrapv", "-fno-semantic-interposition", "-fvisibility=hidden", "-g0", "-finline-limit=1200", "-fno-plt"]
+
+
+def extensions() -> list[Any]:
+    compiled = runpy.run_path("pcapflow/compiled.py")
+    # The modules' own stubs name one library, so an older one must not outlive them.
+    for older in (*Path("pcapflow").glob("engine_*__mypyc*"), *Path("build").glob("lib*/pcapflow/engine_*__mypyc*")):
+        older.unlink()
+    # CI checks the types. Here the dependencies may be missing, and protobuf makes its classes only when it runs.
+    options = ["--config-file=", "--follow-imports=silent", "--ignore-missing-imports", "--no-site-packages"]
+    options.append("--disable-error-code=attr-defined")
+    found = mypycify([*options, *map(str, compiled["sources"]())], group_name=compiled["library_name"]())
+    for extension in found:
+        extension.optional = not os.environ.get("PCAPFLOW_MUST_COMPILE")
+        extension.extra_compile_args = [*extension.extra_compile_args, *(_GCC_FLAGS if os.name == "posix" else [])]
+    return found
+
+
+setup(ext_modules=[] if os.environ.get("PCAPFLOW_INTERPRETED") else extensions())
