@@ -27,4 +27,7 @@ def extensions() -> list[Any]:
     return found
 
 
-setup(ext_modules=[] if os.environ.get("PCAPFLOW_INTERPRETED") else extensions())
+setup(
+    ext_modules=[] if os.environ.get("PCAPFLOW_INTERPRETED") else extensions(),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
