@@ -84,11 +84,10 @@ class _Lane:
         """Whether a session that was sent those entries at those times may be a peer."""
         if not len(got):
             return False
-        common = self.sent_ns[got] > 0
         # Against the lane's own entries too: it may have few, if only a latecomer is known to be on it.
         own = np.count_nonzero(self.sent_ns[got.min() : got.max() + 1])
         both_there = np.maximum(self.sent_ns[got], times_ns) < np.minimum(self.stayed_ns[got], end_ns)
-        return bool(common.mean() <= _MOST_IN_COMMON and both_there.sum() <= max(own / 2, 1))
+        return bool(both_there.sum() <= max(own / 2, 1))
 
 
 def _place_unnamed(t: Tables, announced: Array, leader: Array) -> None:
@@ -108,19 +107,21 @@ def _place_unnamed(t: Tables, announced: Array, leader: Array) -> None:
         ids, position = np.unique(positions(ledger[at], entry[at]), return_inverse=True)
         sent = pd.Series(position).groupby(session[at]).indices
         lanes: list[_Lane] = []
+        was_sent = np.zeros((len(sent), len(ids)), bool)  # by lane and entry
         for one in sorted(sent, key=lambda one: (not announced[one], -len(sent[one]))):
             got, got_ns = position[sent[one]], time_ns[at[sent[one]]]
             first, last, known = ids[got.min()], ids[got.max()], comparable[at[sent[one]]]
             got, got_ns = got[known], got_ns[known]
-            fitting = (
-                lane.leader == leader[one]
-                if announced[one]
-                else first <= lane.last + 1 and lane.first <= last + 1 and lane.may_hold(got, got_ns, ends_ns[one])
-                for lane in lanes
-            )
-            lane = next((lane for lane, fits in zip(lanes, fitting, strict=True) if fits), None)
-            if lane is None:
-                lanes.append(lane := _Lane(leader[one], first, last, *np.zeros((2, len(ids)), np.int64)))
+            if announced[one]:
+                fitting = (n for n, lane in enumerate(lanes) if lane.leader == leader[one])
+            else:
+                # All lanes at once, since a topic may have a thousand subscriptions.
+                apart = np.flatnonzero(was_sent[: len(lanes), got].sum(axis=1) <= _MOST_IN_COMMON * len(got))
+                near = (n for n in apart.tolist() if first <= lanes[n].last + 1 and lanes[n].first <= last + 1)
+                fitting = (n for n in near if lanes[n].may_hold(got, got_ns, ends_ns[one]))
+            if (found := next(fitting, len(lanes))) == len(lanes):
+                lanes.append(_Lane(leader[one], first, last, *np.zeros((2, len(ids)), np.int64)))
+            lane, was_sent[found, got] = lanes[found], True
             lane.sent_ns[got], lane.stayed_ns[got] = got_ns, ends_ns[one]
             lane.first, lane.last, leader[one] = min(lane.first, first), max(lane.last, last), lane.leader
 
