@@ -29,5 +29,5 @@ def extensions() -> list[Any]:
 
 setup(
     ext_modules=[] if os.environ.get("PCAPFLOW_INTERPRETED") else extensions(),
-    options={"build_ext": {"parallel": os.cpu_count()}},
+    options={"build_ext": {"parallel": str(os.cpu_count() or 1)}},
 )
