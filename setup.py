@@ -8,8 +8,12 @@ from typing import Any
 from mypyc.build import mypycify
 from setuptools import setup
 
-# Integers wrap, as the source assumes; and calls within the library may be inlined.
-_GCC_FLAGS = ["-fwrapv", "-fno-semantic-interposition", "-fvisibility=hidden", "-g0", "-finline-limit=1200", "-fno-plt"]
+_GCC_FLAGS = [
+    "-fwrapv",  # Integers wrap, as the source assumes.
+    *("-fno-semantic-interposition", "-fvisibility=hidden", "-finline-limit=1200", "-fno-plt"),  # Calls may be inlined.
+    "-Wno-error",  # Another compiler's warning must not cost the build.
+    "-g0",
+]
 
 
 def extensions() -> list[Any]:

@@ -41,6 +41,15 @@ class Queue:
         """Whether the first item's key is no greater."""
         return self.head < self.tail and self.key(self.head) <= key
 
+    def oldest_key(self) -> i64:
+        return self.key(self.head)
+
+    def oldest_label(self) -> i64:
+        return self.label(self.head)
+
+    def oldest_ns(self) -> i64:
+        return self.time_ns(self.head)
+
     def key(self, item: i64) -> i64:
         return self._cell(item, 0)
 

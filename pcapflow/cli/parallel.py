@@ -1,6 +1,7 @@
 """Do two things at once, on two cores. Threads would not: both the engine and an import hold Python's lock."""
 
 import atexit
+import ctypes
 import os
 import pickle
 import signal
@@ -11,6 +12,7 @@ from typing import BinaryIO, TypeVar
 from pcapflow.model.errors import InputError, explained
 
 T = TypeVar("T")
+_PR_SET_PDEATHSIG = 1
 
 
 def in_parallel(work: Callable[[], T], meanwhile: Callable[[], object]) -> T:
@@ -43,6 +45,8 @@ def in_parallel(work: Callable[[], T], meanwhile: Callable[[], object]) -> T:
 def _serve(work: Callable[[], object], file: BinaryIO, telling: int) -> None:
     """It never returns, so that nothing of the caller's is flushed or cleaned up twice."""
     try:
+        # A parent that is killed cannot end its child.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         try:
             result = work()
         except Exception as error:

@@ -41,7 +41,7 @@ class ConnectionRows:
         """Keep only the rows of the connections that were closed in good order, long ago."""
         closed = self._tracker.log.closed
         while closed.has_reached(now_ns - _RETIRED_AFTER_NS):
-            connection = self._tracker.connections[closed.label(closed.head)]
+            connection = self._tracker.connections[closed.oldest_label()]
             closed.pop()
             if self._is_over(connection, now_ns):
                 self._tracker.retire(connection)

@@ -55,11 +55,12 @@ def collect(files: list[File], reading: Reading, on_rows: OnRows | None = None) 
         pipeline.facts[0].leave_out(warning)
     tables = [_cells(table) for table in (*engine.tables, connections)]
     folds = [fold for fold in engine.keeper.folds if fold.has_folded]
-    log = engine.tracker.log
+    # A healthy capture has a few slow moments too, and no rule turns on those.
+    log, many = engine.tracker.log, reading.folding.most_rows // 10 if reading.folding else 0
     folded = Folded(
         max((fold.sample() for fold in folds if fold.is_sampled), default=1),
         max((fold.bucket_ns() for fold in folds if not fold.is_heartbeat), default=10**9 if folds else 0),
-        any(fold.has_folded_trouble for fold in folds) or log.losses > log.most_losses,
+        any(fold.folded_in_trouble > many for fold in folds) or log.losses > log.most_losses,
     )
     texts, counts = engine.books.journal.texts.texts, engine.books.frame_counts()
     return Collected(pipeline.facts, sides, tables, texts, counts, folded)

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -30,3 +32,15 @@ def test_its_error_is_ours():
 def test_its_death_is_an_error():
     with pytest.raises(InputError, match="died"):
         in_parallel(lambda: os._exit(1), list)
+
+
+def test_the_worker_dies_with_its_parent():
+    work = "lambda: (print(flush=True), time.sleep(600))"
+    script = f"import os, time; from {in_parallel.__module__} import *; os.sched_getaffinity = lambda _: (0, 1)"
+    with subprocess.Popen(
+        [sys.executable, "-c", f"{script}; in_parallel({work}, list)"], stdout=subprocess.PIPE
+    ) as run:
+        run.stdout.readline()
+        run.kill()
+        # The worker holds the pipe too.
+        assert run.communicate(timeout=60)[0] == b""

@@ -131,7 +131,7 @@ class Journal:
         number: i64 = half.number()
         if number < len(self._unacknowledged) and (queue := self._unacknowledged[number]):
             while queue.has_reached(half.acked):
-                self._end_wait(queue, max(half.acked_ns - queue.time_ns(queue.head), 0))
+                self._end_wait(queue, max(half.acked_ns - queue.oldest_ns(), 0))
 
     def audit(self, now_ns: i64) -> None:
         """Note the trouble of debts that are overdue, and give up those that cannot or may not be kept."""
@@ -161,7 +161,7 @@ class Journal:
                     self.written_off[debts.connection.stream] += len(ordinals) if debts.are_due else 0
 
     def _end_wait(self, queue: Queue, delay_ns: i64) -> None:
-        label: i64 = queue.label(queue.head)
+        label: i64 = queue.oldest_label()
         table = self.tables[label & _MOST_TABLES - 1]
         queue.pop()
         table.find(label // _MOST_TABLES)

@@ -86,7 +86,7 @@ class Fold:
         """`replies` is the table that its `reply` column refers to."""
         self.level: i64 = 0
         self.has_folded = False
-        self.has_folded_trouble = False
+        self.folded_in_trouble: i64 = 0  # rows that level 0 would have kept for that reason
         self.is_heartbeat = False  # whether its rows come at long intervals, so that time tells nothing
         self.is_sampled = table.has(CHECKSUM)
         self.table = table
@@ -245,7 +245,7 @@ class Fold:
             return
         self.has_folded = True
         if self.level and self.is_sampled and (table.get(ODD) or self._is_near_trouble()):
-            self.has_folded_trouble = True
+            self.folded_in_trouble += 1
         self._loose -= 1
         self._loose_odd -= table.get(ODD)
         for column in self._sums:

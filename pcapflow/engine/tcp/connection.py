@@ -4,12 +4,12 @@ from typing import Final, final
 
 from mypy_extensions import i64
 
-from pcapflow.binary.numbers import NEVER, NULL, or_else
+from pcapflow.binary.numbers import NULL
 from pcapflow.engine.rows import columns
 from pcapflow.engine.segment import ACK, FIN, RST, SYN, Endpoint, Segment
-from pcapflow.engine.tcp.duplicates import COPY_NS
+from pcapflow.engine.tcp.duplicates import is_recut_copy
 from pcapflow.engine.tcp.half import ORIGIN, Half, Stretch, distance, following
-from pcapflow.engine.tcp.holes import give_up_holes, note_last_hole
+from pcapflow.engine.tcp.holes import give_up_all_holes, give_up_holes, note_last_hole
 from pcapflow.engine.tcp.log import Log
 from pcapflow.engine.tcp.options import reports_duplicate
 from pcapflow.engine.tcp.reassembly import Span
@@ -86,7 +86,8 @@ class Connection:
     def finish(self, end_ns: i64) -> None:
         if self._first:
             self._take_first(self._first, is_probe=False)
-        self.give_up_holes(NEVER)
+        give_up_all_holes(self.halves[0], self.halves[1], self._log)
+        give_up_all_holes(self.halves[1], self.halves[0], self._log)
         note_last_hole(self.halves[0], self._log)
         note_last_hole(self.halves[1], self._log)
         is_open = self.closed_by == NULL and not self.replaced
@@ -107,7 +108,7 @@ class Connection:
         offset: i64 = half.offset(following(segment.seq) if flags & SYN else segment.seq)
         if half.lacks_bytes() or peer.lacks_bytes():
             self.give_up_holes(segment.time_ns)
-        if _is_copy(half, segment, offset):
+        if is_recut_copy(half, segment, offset):
             self.duplicates += 1
             return
         half.packets += 1
@@ -176,7 +177,7 @@ class Connection:
             span = _span(segment, offset)
             if half.missing.size() and end <= half.acked:
                 # It was captured after its own acknowledgement, and so perhaps after its reply.
-                span.turn = half.missing.label(half.missing.head) - 1
+                span.turn = half.missing.oldest_label() - 1
             half.bytes.add(span)
         if segment.flags & FIN:
             self._note(Event.FIN, segment)
@@ -201,7 +202,7 @@ class Connection:
             if _was_overtaken(half, segment):
                 self._note(Event.REORDERED, segment)
                 return
-        if half.flight.size() and segment.time_ns - half.flight.time_ns(half.flight.head) >= _LONG_LOSS_NS:
+        if half.flight.size() and segment.time_ns - half.flight.oldest_ns() >= _LONG_LOSS_NS:
             half.resend_weight = 1
         elif not half.resending:
             half.resend_weight = self._log.weigh_loss()
@@ -225,7 +226,7 @@ class Connection:
             if peer.resend_weight:
                 self._note_waiting(Event.RECOVERED, segment, peer)
         elif peer.flight.has_reached(offset):
-            half.took_to_acknowledge(segment.time_ns - peer.flight.time_ns(peer.flight.head))
+            half.took_to_acknowledge(segment.time_ns - peer.flight.oldest_ns())
         if peer.has_closed() and offset > peer.fin and not peer.fin_acked:
             peer.fin_acked = True
             self._note(Event.FIN_ACKED, segment)
@@ -273,24 +274,12 @@ class Connection:
         self._note(kind, segment)
         self._log.events.put(columns.WEIGHT, waiting.resend_weight)
         if waiting.flight.size():
-            self._log.events.put(columns.FIRST_SERIAL, waiting.flight.label(waiting.flight.head))
-            self._log.events.put(columns.FIRST_NS, waiting.flight.time_ns(waiting.flight.head))
+            self._log.events.put(columns.FIRST_SERIAL, waiting.flight.oldest_label())
+            self._log.events.put(columns.FIRST_NS, waiting.flight.oldest_ns())
 
 
 def _span(s: Segment, offset: i64) -> Span:
     return Span(offset, offset + s.length, s.data, s.payload, s.payload + s.captured, s.serial, s.time_ns)
-
-
-def _is_copy(half: Half, segment: Segment, offset: i64) -> bool:
-    """Data seen before on another interface. Offloading may have cut it differently there."""
-    if half.vantage == NULL or offset + segment.length > half.high:
-        half.vantage = segment.vantage
-    return (
-        segment.vantage != half.vantage
-        and segment.length > 0
-        and half.bytes.has_seen(offset)
-        and segment.time_ns - or_else(half.last_ns, 0) < COPY_NS
-    )
 
 
 def _is_probe(half: Half, segment: Segment) -> bool:

@@ -5,7 +5,7 @@ from typing import Final, final
 from librt.vecs import vec
 from mypy_extensions import i64
 
-from pcapflow.binary.numbers import NULL, filled
+from pcapflow.binary.numbers import NULL, filled, or_else
 from pcapflow.engine.segment import ACK, PSH, Segment
 from pcapflow.engine.tcp.half import Half, distance
 from pcapflow.engine.tcp.options import timestamps
@@ -81,6 +81,18 @@ class Duplicates:
     def _cell(self, packet: i64, cell: i64) -> i64:
         at: i64 = _place(packet) + cell
         return self._recent[at]
+
+
+def is_recut_copy(half: Half, segment: Segment, offset: i64) -> bool:
+    """Data seen before on another interface, where offloading cut it differently, so that no header is the same."""
+    if half.vantage == NULL or offset + segment.length > half.high:
+        half.vantage = segment.vantage
+    return (
+        segment.vantage != half.vantage
+        and segment.length > 0
+        and half.bytes.has_seen(offset)
+        and segment.time_ns - or_else(half.last_ns, 0) < COPY_NS
+    )
 
 
 def _is_news(segment: Segment, half: Half, peer: Half) -> bool:

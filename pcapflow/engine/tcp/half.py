@@ -57,7 +57,7 @@ class Half:
         self.doubted: i64 = NULL  # an offset too far ahead to believe from one packet
         self.acked: i64 = NULL  # by the other side, and when
         self.acked_ns: i64 = NULL
-        self.flight = Queue()  # end, serial and time of packets not yet acknowledged
+        self.flight = Queue()  # packets not yet acknowledged: the key is their end, and the label their serial
         self.missing = Queue()  # likewise, acknowledgements of bytes that are not here yet
         self.hole: Stretch | None = None  # the latest that the capture missed
         self.jump: Stretch | None = None  # the latest that the sender's numbers skipped
@@ -66,7 +66,7 @@ class Half:
         self.fin: i64 = NULL
         self.fin_acked = False
         self.resending = False
-        self.resend_weight: i64 = 1  # of the events of its latest run of resends
+        self.resend_weight: i64 = 1  # of the events of its latest run of resends; 0 if that run is not logged
         self.zero_window = False
         self.ttl: i64 = NULL
         self.vantage: i64 = NULL

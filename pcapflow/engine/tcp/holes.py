@@ -4,7 +4,7 @@ from typing import Final
 
 from mypy_extensions import i64
 
-from pcapflow.binary.numbers import NEVER, NULL
+from pcapflow.binary.numbers import NULL
 from pcapflow.engine.rows.columns import FLAGS, FROM_CLIENT, KIND, LENGTH, LIKENESS, ODD, SEQ
 from pcapflow.engine.tcp.half import Half, Stretch
 from pcapflow.engine.tcp.log import Log
@@ -21,33 +21,50 @@ _BLIND_WAIT_NS: Final = 3 * 10**9
 
 
 def give_up_holes(half: Half, peer: Half, now_ns: i64, log: Log) -> None:
-    """At NEVER, wait for nothing. Asking more often changes when bytes are delivered, never which."""
-    order, missing = half.bytes, half.missing
+    """Those that have been waited for long enough. Asking more often changes when bytes are delivered, never which."""
+    missing = half.missing
     while missing.size():
-        acked: i64 = half.data_end(missing.key(missing.head))
-        serial, time_ns = missing.label(missing.head), missing.time_ns(missing.head)
-        may_come = now_ns != NEVER and now_ns - time_ns <= LATE_DATA_NS and missing.size() < _LATE_DATA_ACKS
-        if order.next < acked and may_come:
+        may_come = now_ns - missing.oldest_ns() <= LATE_DATA_NS and missing.size() < _LATE_DATA_ACKS
+        if may_come and half.bytes.next < half.data_end(missing.oldest_key()):
             break
-        missing.pop()
-        while (held := order.first_held()) and held.offset <= acked:
-            _skip(half, held.offset, held.serial, held.time_ns, log)
-        # One byte short is a FIN that the capture missed, and no data.
-        if order.next + 1 < acked and half.packets:
-            # A frame that this cuts short must be entered before the reply that acknowledged it.
-            order.make_ready(Span(order.next, acked, b"", 0, 0, serial - 1, time_ns))
-            _skip(half, acked, serial, time_ns, log)
-    if now_ns == NEVER:
-        _give_up_undelivered(half, peer, log)
-    while held := order.first_held():
-        is_blind = order.next == NULL or not peer.packets
-        waited = now_ns == NEVER or (is_blind and now_ns - held.time_ns > _BLIND_WAIT_NS)
-        if not waited and order.held_bytes <= MAX_HELD_BYTES and log.held_bytes <= MAX_HELD_BYTES_IN_ALL:
-            break
-        if not waited and order.next != NULL:
-            log.abandoned[half.stream] += held.offset - order.next
-            log.abandoned_before[half.number(), half.seq(held.offset)] = held.offset - order.next
+        _skip_to_oldest_ack(half, log)
+    while held := half.bytes.first_held():
+        is_blind = half.bytes.next == NULL or not peer.packets
+        if not (is_blind and now_ns - held.time_ns > _BLIND_WAIT_NS):
+            if half.bytes.held_bytes <= MAX_HELD_BYTES and log.held_bytes <= MAX_HELD_BYTES_IN_ALL:
+                break
+            _note_abandoned(half, held, log)
         _skip(half, held.offset, held.serial, held.time_ns, log)
+
+
+def give_up_all_holes(half: Half, peer: Half, log: Log) -> None:
+    """No more packets will come."""
+    while half.missing.size():
+        _skip_to_oldest_ack(half, log)
+    _give_up_undelivered(half, peer, log)
+    while held := half.bytes.first_held():
+        _skip(half, held.offset, held.serial, held.time_ns, log)
+
+
+def _skip_to_oldest_ack(half: Half, log: Log) -> None:
+    """The peer got these bytes, so it is the capture that lacks them."""
+    acked: i64 = half.data_end(half.missing.oldest_key())
+    serial, time_ns = half.missing.oldest_label(), half.missing.oldest_ns()
+    half.missing.pop()
+    while (held := half.bytes.first_held()) and held.offset <= acked:
+        _skip(half, held.offset, held.serial, held.time_ns, log)
+    # One byte short is a FIN that the capture missed, and no data.
+    if half.bytes.next + 1 < acked and half.packets:
+        # A frame that this cuts short must be entered before the reply that acknowledged it.
+        half.bytes.make_ready(Span(half.bytes.next, acked, b"", 0, 0, serial - 1, time_ns))
+        _skip(half, acked, serial, time_ns, log)
+
+
+def _note_abandoned(half: Half, held: Span, log: Log) -> None:
+    """There is no room to wait for the bytes before `held`."""
+    if half.bytes.next != NULL:
+        log.abandoned[half.stream] += held.offset - half.bytes.next
+        log.abandoned_before[half.number(), half.seq(held.offset)] = held.offset - half.bytes.next
 
 
 def _give_up_undelivered(half: Half, peer: Half, log: Log) -> None:

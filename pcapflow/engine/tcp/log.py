@@ -29,7 +29,10 @@ class Log:
         self._losses_since: i64 = 0  # the last of those
 
     def weigh_loss(self) -> i64:
-        """For how many a new run of resends stands, or 0. Each time `most_losses` more are kept, half as many are."""
+        """The weight of a new run of resends, or 0 if it gets no events.
+
+        The first `most_losses` runs are all logged, then as many again of every second run, then of every fourth.
+        """
         weight: i64 = i64(1) << min(self.losses // self.most_losses, 30)
         self._losses_since += 1
         if self._losses_since < weight:

@@ -26,7 +26,7 @@ class Span:
         self.serial: i64 = serial  # the packet with which all bytes up to `end` were there
         self.time_ns: i64 = time_ns
         self.turn: i64 = serial  # its place in the conversation, among the spans of both halves
-        self.following: Span | None = None  # among those that are ready
+        self.next_ready: Span | None = None  # among those that are ready
 
     def is_cut(self) -> bool:
         return self.until - self.at < self.end - self.offset
@@ -82,12 +82,12 @@ class Reassembler:
         if self.last_ready is None:
             self.first_ready = span
         else:
-            self.last_ready.following = span
+            self.last_ready.next_ready = span
         self.last_ready = span
         self.ready_spans += 1
 
     def pop_ready(self, first: Span) -> None:
-        self.first_ready, first.following = first.following, None
+        self.first_ready, first.next_ready = first.next_ready, None
         self.ready_spans -= 1
         if not self.ready_spans:
             self.last_ready = None

@@ -37,7 +37,7 @@ class Tracker(SegmentSink):
         self.connections: list[Connection] = []
         self.start_ns: i64 = 0  # when the capture began, as far as is known
         self.was_copy = False  # the last segment
-        self.retired = Connection(NULL, (("", 0), ("", 0)), log)  # takes the place of each that has been
+        self.retired = Connection(NULL, (("", 0), ("", 0)), log)  # stands in for each connection that was let go
         self._listener = listener
         self._senders = Index()  # the number of each route's half
         self._duplicates = Duplicates()
@@ -162,7 +162,7 @@ def _lacking_since(half: Half) -> i64:
     if not half.missing.size():
         return NEVER
     held = half.bytes.first_held()
-    return min(half.missing.label(half.missing.head), held.serial if held else NEVER)
+    return min(half.missing.oldest_label(), held.serial if held else NEVER)
 
 
 def _is_another(half: Half, peer: Half, syn: Segment) -> bool:

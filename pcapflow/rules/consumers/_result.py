@@ -65,6 +65,7 @@ class Place(Record):
     libraries: Names[str] = field(default_factory=Names)
     unexamined: Largest | None = None  # suspects
     inferred: InAnyCase | None = None  # some consumers were placed here by their traffic alone
+    sampled: InAnyCase | None = None  # the capture was too long to follow each of their messages
 
     @property
     def is_partitioned(self) -> bool:
@@ -101,7 +102,7 @@ class SubscriptionResult(Result):
 
     def __post_init__(self) -> None:
         # A subscription's members and type may be a guess, and then so is whatever a rule makes of them.
-        if self.place.inferred and self.confidence is Confidence.CERTAIN:
+        if (self.place.inferred or self.place.sampled) and self.confidence is Confidence.CERTAIN:
             object.__setattr__(self, "confidence", Confidence.LIKELY)
 
     @abstractmethod

@@ -181,6 +181,7 @@ class Subscription:
             partitions=_known(s["topic"]),
             libraries=_known(self._members["version"]),
             unexamined=unexamined,
+            sampled=InAnyCase(self.t.folded.in_trouble),
             inferred=InAnyCase(None in s["subscription_type"].tolist()),
         )
 

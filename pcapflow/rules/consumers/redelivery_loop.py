@@ -21,7 +21,7 @@ Fix the handler, or acknowledge the message. Then set a dead-letter policy. On E
 not count redeliveries, so the application must count failures itself.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -67,7 +67,8 @@ class RedeliveryLoop(SubscriptionResult):
     broker_counts: bool
 
     def title(self) -> str:
-        more = f"; {self.entries.value - 1:,} more went the same way" if self.entries.value > 1 else ""
+        others = replace(self.entries, value=self.entries.value - 1)
+        more = f"; {others} more went the same way" if others else ""
         return (
             f"{'Batch' if self.is_a_batch else 'Message'} {self.ledger}:{self.entry} was delivered {self.deliveries} "
             f"times to {self.takers}, {'before it was' if self.ended else 'and never'} acknowledged{more}."
@@ -113,6 +114,8 @@ def check(t: Tables, case: Case) -> Results:
     again = repeats(t)
     if not (again["attempt"] >= _MANY).any():
         return
+    # Of the entries that a folded row stands for, only the first can be followed.
+    at_least = bool((again["weight"] > 1).any())
     again = singly(again[owing(t)[again["group"]]])
     # Deliveries that are each acknowledged are a replay, as after a seek.
     failures = again["fate"].isin((Fate.RETURNED, Fate.ABANDONED)).groupby(again["key"]).transform("sum")
@@ -129,10 +132,10 @@ def check(t: Tables, case: Case) -> Results:
     for own in Slice(loops).groups(loops["group"]):
         endless = own[own["ack"] < 0]
         own = endless if len(endless) else own
-        yield _result(Subscription(t, own.row(0).group), own, sent.having("key", own["key"]))
+        yield _result(Subscription(t, own.row(0).group), own, sent.having("key", own["key"]), at_least)
 
 
-def _result(sub: Subscription, loops: Slice, sent: Slice) -> RedeliveryLoop:
+def _result(sub: Subscription, loops: Slice, sent: Slice, at_least: bool) -> RedeliveryLoop:
     t, worst = sub.t, parts.first_row(loops)
     own, name, ended = sent[sent["key"] == worst.key], entry_id(t, worst.Index), worst.ack >= 0
     asked, takers = own[own["request"] >= 0], distinct(own["member"]).tolist()
@@ -151,9 +154,9 @@ def _result(sub: Subscription, loops: Slice, sent: Slice) -> RedeliveryLoop:
         ),
         place=sub.place,
         deliveries=Largest(worst.attempt),
-        entries=parts.total(t, loops),
-        messages=sub.messages(loops),
-        delivered_messages=sub.messages(sent),
+        entries=parts.total(t, loops, at_least=at_least),
+        messages=sub.messages(loops, at_least),
+        delivered_messages=sub.messages(sent, at_least),
         takers=sub.consumers(takers),
         ledger=worst.ledger,
         entry=worst.entry,

@@ -33,9 +33,17 @@ def test_a_recording_has_the_same_findings_and_figures(name):
     assert report.outcome == recorded(name).outcome
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name.startswith("healthy")])
-def test_folding_far_past_the_limit_invents_no_fault(name):
-    assert causes(diagnose(folded(path_of(name), HARD))) == []
+@pytest.mark.parametrize("name", NAMES)
+def test_a_recording_folded_far_past_the_limit_gains_no_fault_and_no_all_clear(name):
+    whole, report = recorded(name), diagnose(folded(path_of(name), HARD))
+    assert set(causes(report)) <= {finding.rule for finding in whole.findings if finding.severity != "info"}
+    assert report.outcome != "clear" or not whole.faults
+
+
+def test_many_quiet_connections_keep_the_all_clear():
+    capture = folded(path_of("firewall-idle-fixed"), Folding(from_rows=0, most_rows=800, pause_packets=64))
+    assert capture.points[0].folded.bucket_ns > 10**9
+    assert diagnose(capture).outcome == "clear"
 
 
 @pytest.fixture(scope="module")
