@@ -37,6 +37,8 @@ MAX_UNFINISHED_RECORD_BYTES: Final = 128 * MIB
 MAX_BATCH_BYTES: Final = 64 * MIB
 # Clients default to 1,000 messages a batch.
 MAX_BATCH_MESSAGES: Final = 100_000
+# Different keys of each opened batch, summed. That is plenty to tell their shares.
+MAX_BATCH_KEYS: Final = 300_000
 
 # A late start can fall inside a frame of the default largest size, so the search for a protocol must outlast one.
 # On the usual ports it goes on for MAX_FRAME_BYTES more.

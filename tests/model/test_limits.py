@@ -16,6 +16,7 @@ from pcapflow.cli.inputs import Inputs
 from pcapflow.model import limits
 from pcapflow.model.errors import InputError
 from pcapflow.pipeline import blocks
+from pcapflow.protocols.tls.records import Side
 from tests.support import bookkeeper, pulsar
 from tests.support.folding import HARD, folded_network
 from tests.support.network import START_NS, Network, pcap
@@ -260,10 +261,11 @@ def test_deliveries_that_are_never_acked_are_written_off(network, talk, printed,
     monkeypatch.setattr(Inputs.load, "__defaults__", (False, HARD))
     pulsar.subscribe(talk, "worker", "Exclusive", queue=5000, durable=durable)
     for n in range(3000):
-        talk.server.send(pulsar.message(7, n))
+        talk.server.send(pulsar.message(7, n, pulsar.entry(sequence_id=n, publish_time=network.now_ns // 10**6)))
         network.wait(0.02)
     assert len(folded_network(network, HARD).points[0].deliveries) < 1000
     assert ("stopped waiting for the answers" in printed(network.file())) == told
+    assert ("only a sample" in printed(network.file())) == told
 
 
 def test_names_past_the_limit_are_left_out(network, talk, printed, lower):
@@ -272,3 +274,18 @@ def test_names_past_the_limit_are_left_out(network, talk, printed, lower):
         pulsar.create_producer(talk, f"shop-{n}", producer_id=n)
     text = printed(network.file())
     assert "it keeps up to 20 different ones" in text and "not an all-clear" in text
+
+
+def test_keys_past_the_limit_are_sampled(network, talk, lower):
+    lower("MAX_BATCH_KEYS", 50)
+    pulsar.subscribe(talk, "worker", "Key_Shared")
+    for n in range(3):
+        talk.server.send(pulsar.message(7, n, pulsar.batch([f"key-{key}" for key in range(100)])))
+    assert network.tables().batch_keys.groupby("delivery").size().tolist() == [100, 16, 16]
+
+
+def test_whole_records_that_are_let_go_count_though_their_side_says_no_more():
+    side = Side(0)
+    side.take(0, b"\x17\x03\x03\x00\x40" + bytes(64) + b"\x17\x03\x03\x00\x40", False, 1, 0)
+    side.let_go()
+    assert side.dropped_bytes == 64

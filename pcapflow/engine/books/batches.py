@@ -11,7 +11,7 @@ from pcapflow.engine.books.journal import Journal
 from pcapflow.engine.books.sessions import Session
 from pcapflow.engine.framing.conversation import RawFrame
 from pcapflow.engine.rows import columns
-from pcapflow.model.limits import MAX_BATCH_BYTES
+from pcapflow.model.limits import MAX_BATCH_BYTES, MAX_BATCH_KEYS
 from pcapflow.model.pulsar_tables import BATCH_KEYS
 from pcapflow.model.schema import Flaw
 from pcapflow.protocols.pulsar.batches import BadPayload, can_open, member_fields, member_keys
@@ -24,6 +24,8 @@ _THEN_ONE_IN: Final = 32
 _WORK_PER_BYTE: Final = 200
 # Reading one member takes about as long as decompressing this many bytes.
 _WORK_PER_MEMBER: Final = 200
+# Each key gets a row. Past MAX_BATCH_KEYS rows, only this many members of a batch are read.
+_FEW_MEMBERS: Final = 16
 
 
 @final
@@ -54,11 +56,12 @@ class BatchSampler:
             return False
         self._work_left -= work
         try:
-            keys = Counter(member_keys(metadata, entry.data[entry.payload : entry.end], self._member))
+            hashes = member_keys(metadata, entry.data[entry.payload : entry.end], self._member)
         except BadPayload:
             self._journal.flaw_in(frame, Flaw.BATCH, "MESSAGE")
             return False
         row = self._keys
+        keys = Counter(hashes if row.rows < MAX_BATCH_KEYS else hashes[:_FEW_MEMBERS])
         for key_hash, messages in keys.items():
             begin_row(row, session, frame)
             row.put(columns.DELIVERY, delivery)

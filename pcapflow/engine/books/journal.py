@@ -139,7 +139,7 @@ class Journal:
         for debts in self._watched:
             ended_ns: i64 = debts.ended_ns()
             if ended_ns != NULL and now_ns - ended_ns > _LINGER_NS:
-                _give_up(debts.table, debts.remove_after(0, debts.size), NULL)
+                _give_up(debts, debts.remove_after(0, debts.size), NULL)
             elif debts.size and debts.are_due and (ended_ns != NULL or now_ns - debts.oldest_ns() >= LATE_NS):
                 self.trouble.note_harm(debts.subject, now_ns if ended_ns == NULL else ended_ns)
             debts.is_watched = debts.size > 0
@@ -156,7 +156,7 @@ class Journal:
                 excess: i64 = self.open_debts - self._most_debts // 2
                 if excess > 0 and debts.size > kept:
                     ordinals = debts.remove_after(kept, excess)
-                    _give_up(debts.table, ordinals, WRITTEN_OFF)
+                    _give_up(debts, ordinals, WRITTEN_OFF)
                     self.open_debts -= len(ordinals)
                     self.written_off[debts.connection.stream] += len(ordinals) if debts.are_due else 0
 
@@ -171,11 +171,12 @@ class Journal:
             table.put(ODD, 1)
 
 
-def _give_up(table: Table, ordinals: list[i64], reply: i64) -> None:
+def _give_up(debts: Debts, ordinals: list[i64], reply: i64) -> None:
+    table = debts.table
     for ordinal in ordinals:
         table.find(ordinal)
         table.add(OWED, -1)
-        table.put(ODD, 1)
+        table.put(ODD, table.get(ODD) | i64(debts.are_due))
         if table.has(REPLY) and table.get(REPLY) == NULL:
             table.put(REPLY, reply)
 

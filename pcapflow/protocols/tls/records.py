@@ -45,7 +45,7 @@ class Side:
         self.failures = 0  # in a row
         self.unread_bytes = 0  # of records that were captured and did not open
         self.dropped_bytes = 0  # for lack of room
-        self._dropped = 0  # those count only if the side goes on: else their record had no end anyway
+        self._dropped = 0  # those of an unfinished record count only if the side goes on: else it had no end anyway
         self.sealed: deque[_Record] = deque()
         self._rest, self._end, self._in_step = b"", start, True
         self._handshake, self._cipher_changed = b"", False
@@ -77,7 +77,9 @@ class Side:
 
     def let_go(self) -> None:
         """Forget all that waits, and go on as after a hole."""
-        self._dropped += self.kept_bytes
+        whole = sum(len(record.body) for record in self.sealed)
+        self.dropped_bytes += whole
+        self._dropped += self.kept_bytes - whole
         self._in_step, self.has_hole = self._in_step and not self._rest, True
         self._rest = self._handshake = b""
         self.sealed.clear()
