@@ -53,6 +53,8 @@ _ORDINARY_BITS: Final = 1
 _ODD_BITS: Final = 5
 _LEAST_CELLS: Final = 1 << 15
 _WAYS: Final = 4
+# So many stay in the processor's cache.
+_ROWS_AT_ONCE: Final = 1024
 _BEATS_IN_A_PASS: Final = 8
 
 
@@ -70,6 +72,8 @@ class _Owner:
         self.longest_ns: i64 = NULL
         self.latest: i64 = NULL  # its last row, if that is to be folded once another follows
         self.latest_pass: i64 = 0
+        self.bin: i64 = NULL  # the last that it used, which is mostly the next too
+        self.bin_row: i64 = 0
 
 
 @final
@@ -164,17 +168,24 @@ class Fold:
             self._bins = filled(cells, NULL)
         self._passes += 1
         self._loose = self._loose_odd = 0
+        stop: i64 = table.row_from(until)
+        at: i64
+        for at in range(start, stop, _ROWS_AT_ONCE):
+            self._look_at_rows(at, min(at + _ROWS_AT_ONCE, stop))
+        table.drop_weightless(start)
+
+    def _look_at_rows(self, start: i64, stop: i64) -> None:
+        table = self.table
         row: i64
         # Where requests and their answers share the table, the requests go first: each keeps its answer.
         is_shared = self._replies is table
         for are_answers in (False, True) if is_shared else (False,):
-            for row in range(start, table.row_from(until)):
+            for row in range(start, stop):
                 table.seek(row)
                 if not is_shared or are_answers == (table.get(REPLY) == NULL):
                     self._look_at(row, self._owner(are_answers))
             if self._replies is not None:
                 self._release_replies(self._replies)
-        table.drop_weightless(start)
 
     def _look_at(self, row: i64, owner: _Owner) -> None:
         table = self.table
@@ -191,7 +202,7 @@ class Fold:
             self._runs += 1
             owner.run, owner.bucket_start_ns, owner.last_ns = self._runs, time_ns - time_ns % self.bucket_ns(), 0
         elif owner.latest != NULL and owner.latest_pass == self._passes:
-            self._merge(owner.latest, owner.run)
+            self._merge(owner.latest, owner)
         owner.last_ns = max(owner.last_ns, time_ns + span_ns)
         owner.latest, owner.latest_pass = row if goes_on and not stays else NULL, self._passes
 
@@ -236,11 +247,14 @@ class Fold:
             owner = self._owners[number] = _Owner()
         return owner
 
-    def _merge(self, row: i64, run: i64) -> None:
+    def _merge(self, row: i64, owner: _Owner) -> None:
         """Add that row to its bin's, or make it the bin's."""
         table = self.table
         table.seek(row)
-        target: i64 = self._bin_row(mix(mix(run << 20 ^ self._passes, table.get(LIKENESS)), self._outcome()), row)
+        key: i64 = mix(mix(owner.run << 20 ^ self._passes, table.get(LIKENESS)), self._outcome())
+        if key != owner.bin:
+            owner.bin, owner.bin_row = key, self._bin_row(key, row)
+        target: i64 = owner.bin_row
         if target == row:
             return
         self.has_folded = True
