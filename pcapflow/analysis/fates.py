@@ -7,15 +7,18 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
+from pcapflow.analysis.holes import drops_packets, hole_between
 from pcapflow.analysis.pairing import latest
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.spans import NEVER
 from pcapflow.model.arrays import Array, mix
 from pcapflow.model.pulsar_tables import SHARED_TYPES, AckKind
 from pcapflow.model.schema import WRITTEN_OFF
+from pcapflow.model.timers import ACK_DUE_S
 from pcapflow.pipeline.tables import Tables
 
 _LAST_SERIAL = 2**32 - 1
+_MOST_MISSED_IN_A_ROW = 4
 _KEPT = ("serial", "time_ns", "stream", "session", "weight", "span_ns")
 
 
@@ -24,6 +27,7 @@ class Fate(IntEnum):
     RETURNED = auto()  # the consumer asked for redelivery, or the entry was delivered again
     ABANDONED = auto()  # its session ended first
     OPEN = auto()  # the capture ended first
+    UNSEEN = auto()  # its ack may lie in bytes that the capture missed
 
 
 @derived
@@ -46,6 +50,10 @@ def fates(t: Tables) -> pd.DataFrame:
     for outcome, moment_ns in ((Fate.RETURNED, again_ns), (Fate.RETURNED, times[request]), (Fate.ACKED, acked_ns)):
         fate[moment_ns <= settled_ns] = outcome
         np.minimum(settled_ns, moment_ns, out=settled_ns)
+    if drops_packets(t):
+        missed_ns = _missed_ack_ns(t, fate, ack, settled_ns)
+        fate[missed_ns < settled_ns] = Fate.UNSEEN
+        np.minimum(settled_ns, missed_ns, out=settled_ns)
     request[times[request] != settled_ns] = -1
 
     overtaken_ns = (
@@ -63,6 +71,22 @@ def fates(t: Tables) -> pd.DataFrame:
         "done_ns": np.maximum(done_ns, sent_ns, out=done_ns),
     }
     return pd.DataFrame({name: d[name] for name in _KEPT} | columns, copy=False)
+
+
+def _missed_ack_ns(t: Tables, fate: Array, ack: Array, settled_ns: Array) -> Array:
+    """For deliveries that seem unanswered: when the capture missed bytes that may be their ack; or NEVER."""
+    d = t.deliveries
+    session, sent_ns = d["session"].to_numpy(), d["time_ns"].to_numpy()
+    usual_ns = pd.Series(settled_ns - sent_ns).where(fate == Fate.ACKED).groupby(session).transform("median")
+    due_ns = sent_ns + 4 * usual_ns.fillna(0).to_numpy(np.int64) + 2 * ACK_DUE_S * 10**9
+    # A later cumulative ack makes up for one that was missed.
+    made_up = (fate == Fate.ACKED) & np.append(is_kind(t.acks, AckKind.CUMULATIVE), False)[ack] & (settled_ns > due_ns)
+    unanswered = (fate == Fate.OPEN) | (fate == Fate.ABANDONED) | made_up
+    # Acks of different seconds travel in different packets, and chance does not take many of those in a row.
+    run = pd.Series(~unanswered).groupby(session).cumsum()
+    packets = pd.Series(sent_ns // 10**9).where(unanswered).groupby([session, run]).transform("nunique")
+    by_chance = unanswered & (packets.to_numpy() <= _MOST_MISSED_IN_A_ROW)
+    return np.where(by_chance, hole_between(t, d["stream"], True, sent_ns, due_ns), NEVER)
 
 
 def _answers(t: Tables, times: Array) -> tuple[Array, Array, Any]:

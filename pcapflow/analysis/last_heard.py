@@ -27,7 +27,7 @@ class Voices:
         self._axis, self._t = Axis(t.start_ns), t
         speakers = np.column_stack((servers, clients))
         places, folded = [np.array([-1, NEVER])], []
-        for table, from_client, time_ns, known in chain(_frames(t), _signs_of_hearing(t) if kernel else ()):
+        for table, from_client, time_ns, known in chain(frames_sent(t), _signs_of_hearing(t) if kernel else ()):
             who = speakers[table["stream"].to_numpy(), np.asarray(from_client, np.int8)]
             rows = (who >= 0) & known
             places.append(self._axis.place(who[rows], np.asarray(time_ns)[rows]))
@@ -50,12 +50,13 @@ class Voices:
         return moment(last, self._t.start_ns), moment(following, self._t.end_ns)
 
 
-def _frames(t: Tables) -> Iterator[_Heard]:
+def frames_sent(t: Tables, with_zookeeper: bool = False) -> Iterator[_Heard]:
     for table in (t.sends, t.flows, t.acks, t.bookie_requests):
         yield table, True, table["time_ns"], True
     for table in (t.receipts, t.deliveries, t.bookie_replies):
         yield table, False, table["time_ns"], True
-    yield t.commands, t.commands["from_client"], t.commands["time_ns"], True
+    for table in (t.commands, t.zookeeper_frames) if with_zookeeper else (t.commands,):
+        yield table, table["from_client"], table["time_ns"], True
 
 
 def _signs_of_hearing(t: Tables) -> Iterator[_Heard]:

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived
-from pcapflow.analysis.fates import fates
+from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import members
 from pcapflow.analysis.peers import by_session
+from pcapflow.analysis.slices import whole
 from pcapflow.analysis.spans import NEVER, Axis, Spans
 from pcapflow.analysis.weights import last_ns
 from pcapflow.model.arrays import Array
@@ -19,6 +20,10 @@ def signs(t: Tables) -> Spans:
     axis, tables = Axis(t.start_ns), (t.flows, t.acks)
     starts = np.concatenate([axis.place(by_session(t, x, "member"), x["time_ns"]) for x in tables])
     ends = np.concatenate([axis.place(by_session(t, x, "member"), last_ns(x)) for x in tables])
+    # So is an ack that the capture may have missed.
+    f = whole(t, fates)
+    missed = axis.place(f["member"], f["settled_ns"])[f["fate"] == Fate.UNSEEN]
+    starts, ends = np.append(starts, missed), np.append(ends, missed)
     order = np.argsort(starts, kind="stable")
     starts, reach = starts[order], np.maximum.accumulate(np.append(-1, ends[order]))
     firsts = np.flatnonzero(starts > reach[:-1])

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived, of_connection
-from pcapflow.analysis.quality import sight, touches_a_gap
+from pcapflow.analysis.quality import touches_a_gap
 from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.spans import NEVER
 from pcapflow.analysis.tcp_events import server_closes
+from pcapflow.analysis.waits import with_known_fate
 from pcapflow.analysis.weights import has_next, singly
 from pcapflow.model.bookkeeper_tables import READS
 from pcapflow.pipeline.tables import Tables
@@ -50,8 +51,7 @@ def failures(t: Tables, calls: pd.DataFrame, patience_s: float) -> pd.DataFrame:
     closed_ns = t.connections["closed_ns"].to_numpy(np.int64, na_value=NEVER)[streams]
     hung_up_ns = _hung_up_ns(t).to_numpy(np.int64, na_value=NEVER)[streams]
     due_ns = sent_ns + int(patience_s * 1e9)
-    undelivered = calls["tcp_ack_s"].isna() & ~sight(t)["one_way"].to_numpy()[streams]
-    unanswered = ~answered & (sight(t)["whole"].to_numpy()[streams] | undelivered)
+    unanswered = ~answered & calls.index.isin(with_known_fate(t, calls).index)
     unanswered &= ~touches_a_gap(t, sent_ns, due_ns)
     refused = answered & (calls["status"] != "EOK")
     cut = unanswered & (closed_ns < due_ns)

@@ -3,12 +3,21 @@
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.quality import seen_whole, sight, watched_until, while_starting
+from pcapflow.analysis.holes import drops_packets, hole_between
+from pcapflow.analysis.quality import sight, watched_until, while_starting
 from pcapflow.analysis.requests import ids
-from pcapflow.analysis.slices import SameRows, whole
+from pcapflow.analysis.slices import SameRows, among, whole
+from pcapflow.analysis.spans import NEVER
+from pcapflow.analysis.tcp_events import events
 from pcapflow.model.arrays import Array
+from pcapflow.model.bookkeeper_tables import READS
 from pcapflow.model.schema import WRITTEN_OFF
+from pcapflow.model.timers import PING_S
 from pcapflow.pipeline.tables import Tables
+
+_MOMENT_NS = 10**9
+# A missed answer shows as a hole by the next pings at the latest.
+_HOLE_SHOWS_NS = 4 * PING_S * 10**9
 
 
 def long_waits(t: Tables, asked: pd.DataFrame, least_s: float) -> pd.DataFrame:
@@ -28,9 +37,31 @@ def long_waits(t: Tables, asked: pd.DataFrame, least_s: float) -> pd.DataFrame:
 
 
 def with_known_fate(t: Tables, asked: SameRows) -> SameRows:
-    """Those that were answered, were never delivered, or were awaited on a connection that was captured whole."""
-    streams, wait_s, tcp_ack_s = (np.asarray(asked[name]) for name in ("stream", "wait_s", "tcp_ack_s"))
-    undelivered = np.isnan(tcp_ack_s) & ~whole(t, sight)[streams]["one_way"]
-    known: Array = ~np.isnan(wait_s) | undelivered | (seen_whole(t, asked) & ~while_starting(t, asked))
+    """Those that were answered, were never delivered, or whose answer the capture would hold."""
+    streams, sent_ns, wait_s = (np.asarray(asked[name]) for name in ("stream", "time_ns", "wait_s"))
+    own, undelivered = whole(t, "connections")[streams], np.isnan(np.asarray(asked["tcp_ack_s"]))
+    two_way = ~whole(t, sight)[streams]["one_way"]
+    legible = (own["cut_bytes"] == 0) & ((own["skipped_bytes"] == 0) | (own["missed_bytes"] > own["abandoned_bytes"]))
+    answered = ~np.isnan(wait_s)
+    watched = two_way & legible & ~while_starting(t, asked)
+    if drops_packets(t):
+        by_client = np.asarray(asked["from_client"]) if "from_client" in asked else np.ones(len(asked), bool)
+        watched &= hole_between(t, streams, ~by_client, sent_ns - _MOMENT_NS, sent_ns + _HOLE_SHOWS_NS) == NEVER
+        # The last packets of an exchange can vanish without a trace. Only later ones prove that none is missing.
+        watched &= np.where(by_client, own["server_last_ns"], own["client_last_ns"]) > sent_ns + _MOMENT_NS
+        # An answer goes to the wrong one of two like requests, if the capture missed one's answer and the other itself.
+        until_ns = sent_ns + (np.nan_to_num(wait_s) * 1e9).astype(np.int64) + _MOMENT_NS
+        holes_ns = [hole_between(t, streams, side, sent_ns, until_ns) for side in (by_client, ~by_client)]
+        answered &= (np.maximum(*holes_ns) == NEVER) | ~_may_repeat(asked)
+        undelivered &= among(streams, events(t, "RETRANSMISSION", "ZERO_WINDOW", "WINDOW_PROBE", "RST")["stream"])
+    known: Array = np.where(np.isnan(wait_s), (undelivered & two_way) | watched, answered)
     known &= np.asarray(asked["reply"]) != WRITTEN_OFF
     return asked[known]
+
+
+def _may_repeat(asked: SameRows) -> Array:
+    """Pings have no id, and a read of version 2 has only that of its entry."""
+    if "operation" in asked:
+        return np.isin(np.asarray(asked["operation"], object), READS)
+    kind = next((name for name in ("command", "kind") if name in asked), None)
+    return np.asarray(asked[kind], object) == "PING" if kind else np.zeros(len(asked), bool)

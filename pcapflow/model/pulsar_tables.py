@@ -20,6 +20,16 @@ class AckKind(IntEnum):
     REDELIVER_ALL = auto()
 
 
+class Discard(IntEnum):
+    """An ACK's `validation_error`."""
+
+    WRONG_SIZE = 0
+    DECOMPRESSION = 1
+    CHECKSUM = 2
+    BATCH = 3
+    DECRYPTION = 4
+
+
 # The types of subscription that deal entries among their consumers, and those that serve one at a time.
 SHARED_TYPES, SOLE_TYPES = ("Shared", "Key_Shared"), ("Exclusive", "Failover")
 # The Key_Shared mode of a scalable topic's segment. A producer batches the keys of one bucket of hashes together, and
@@ -89,6 +99,7 @@ DELIVERIES = table(
     Column("sequence_id", "Int64", "The producer's number for its first message."),
     Column("permits", "Int32", "The permits that it cost."),
     Column("redelivery_count", "int32", "As the broker counts. Always 0 on Exclusive and Failover."),
+    Column("early_s", "float32", "For a delayed entry: how long before its time it came, if by over a second."),
     _OF_CONSUMER,
     _BALANCE,
     link("reply", "acks", "The first word of its own consumer that acknowledged it whole, or handed it back."),
@@ -115,6 +126,7 @@ ACKS = table(
     Column("kind", AckKind, "REDELIVER_ALL has no id, and holds -1:-1."),
     *_ID,
     Column("remaining", "int32", "Members of the batch that a batch-index ack leaves unacknowledged; otherwise 0."),
+    Column("discarded", Discard, "Why the client threw the entry away unread, if it did."),
     _OF_CONSUMER,
 )
 

@@ -13,6 +13,7 @@ from pcapflow.model.metrics import Metric
 from pcapflow.model.report import Options
 from pcapflow.model.words import clock
 from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.links import Link
 from pcapflow.rules.rows import Rows
 
 # In `at_fault`, for what concerns the whole cluster: all results of such a rule at one time are one.
@@ -72,6 +73,10 @@ class Result(ABC):
     def in_view_of(self, coverage: dict[str, Coverage]) -> "Result":
         """For a rule that learns from the capture points that did not see the fault. They come by name."""
         return self
+
+    def charged_to(self) -> dict[str, Link]:
+        """For a rule that reports what is left over: the rules that take this result's place, if they are linked."""
+        return {}
 
     @property
     def onset(self) -> str:

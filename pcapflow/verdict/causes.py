@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pcapflow.model.finding import Severity
 from pcapflow.rules.catalog import all_rules
 from pcapflow.rules.links import Link, Reach, most_suffered
 from pcapflow.rules.result import Result
@@ -44,6 +45,15 @@ def linked_sightings(judgements: list[Judgement]) -> list[Sighting]:
             by_rule[rule] += (Sighting(rule, result, point) for result in results)
     every = [sighting for own in by_rule.values() for sighting in own]
     reach = {one: Reach(one.result.scope) for one in every}
+    charged = {
+        one
+        for one in every
+        for rule, link in one.result.charged_to().items()
+        if any(other.result.severity != Severity.INFO and link(reach[one], reach[other]) for other in by_rule[rule])
+    }
+    every = [one for one in every if one not in charged]
+    for own in by_rule.values():
+        own[:] = (one for one in own if one not in charged)
     for symptom in every:
         scope = reach[symptom]
         links = possible_causes().get(symptom.rule, {})

@@ -53,6 +53,8 @@ class BookkeeperBook:
 
     def enter(self, connection: Connection, frame: RawFrame) -> None:
         call = self.call
+        if frame.follows_a_loss and not frame.from_client:
+            self._account(connection).debts.note_loss()
         if u8(frame.data, frame.start + 4) == v2.VERSION:
             v2.read(call, frame.data, frame.start, frame.end, frame.size, frame.from_client)
         else:
@@ -83,6 +85,7 @@ class BookkeeperBook:
         journal, row = self._journal, self._replies
         _begin(row, frame, call, call.status)
         row.put(columns.STATUS, call.status)
+        journal.excuse_missed(account.debts, call.key)
         ordinal: i64 = account.debts.remove(call.key) if call.can_pair else NULL
         if ordinal == NULL:
             return

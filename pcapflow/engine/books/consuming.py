@@ -14,8 +14,8 @@ from pcapflow.engine.books.sessions import Account, Session, Sessions
 from pcapflow.engine.framing.conversation import RawFrame
 from pcapflow.engine.rows import columns
 from pcapflow.engine.rows.trouble import CLUSTER
-from pcapflow.model.pulsar_tables import ACKS, DELIVERIES, FLOWS, AckKind
-from pcapflow.protocols.pulsar.entry import PUBLISH_TIME, SEQUENCE_ID
+from pcapflow.model.pulsar_tables import ACKS, DELIVERIES, FLOWS, AckKind, Discard
+from pcapflow.protocols.pulsar.entry import DELIVER_AT, PUBLISH_TIME, SEQUENCE_ID
 from pcapflow.protocols.pulsar.frame import ACK, PulsarFrame
 
 _INDIVIDUAL: Final[i64] = AckKind.INDIVIDUAL.value
@@ -23,6 +23,8 @@ _CUMULATIVE: Final[i64] = AckKind.CUMULATIVE.value
 _REDELIVER: Final[i64] = AckKind.REDELIVER.value
 _REDELIVER_ALL: Final[i64] = AckKind.REDELIVER_ALL.value
 _MILLISECOND_NS: Final = 10**6
+_LAST_MS: Final = 2**62 // _MILLISECOND_NS
+_LAST_DISCARD: Final[i64] = max([reason.value for reason in Discard])
 _PRODUCERS: Final = 1 << 12
 
 
@@ -76,6 +78,8 @@ class Consuming:
         while said.next_id():
             session = session or self.consumers.use(account, said.owner, frame)
             self._enter(session, frame, said.owner, kind, said.ledger, said.entry_id, or_else(said.remaining, 0))
+            if 0 <= said.discarded <= _LAST_DISCARD:
+                self._discard(session, frame, said.discarded)
         if session is None and kind == _REDELIVER:
             session = self.consumers.use(account, said.owner, frame)
             self._enter(session, frame, said.owner, _REDELIVER_ALL, -1, -1, 0)
@@ -85,6 +89,13 @@ class Consuming:
         # An ack is no reply: the time that it took is the application's.
         self._journal.asked_serial = NULL
         return session or self.consumers.find(account, said.owner)
+
+    def _discard(self, session: Session, frame: RawFrame, reason: i64) -> None:
+        row = self._acks
+        row.put(columns.DISCARDED, reason)
+        row.put(columns.ODD, 1)
+        row.put(columns.LIKENESS, ~reason)
+        self._journal.trouble.note(session.debts.subject, frame.time_ns)
 
     def _screen(self, session: Session, frame: RawFrame, said: PulsarFrame) -> None:
         """Note the trouble that shows in no late answer: repeats, a hot key, mixed keys, and a growing backlog."""
@@ -97,15 +108,18 @@ class Consuming:
         is_mixed = (
             may_be_keyed and said.entry.slots() > 1 and self.sampler.is_mixed(row.total - 1, session, frame, said)
         )
+        due_ms: i64 = min(said.entry.metadata.number(DELIVER_AT), _LAST_MS)
+        if is_early := due_ms > (frame.time_ns + LATE_NS) // _MILLISECOND_NS:
+            row.put(columns.EARLY_S, due_ms * _MILLISECOND_NS - frame.time_ns)
         age_ms: i64 = frame.time_ns // _MILLISECOND_NS - published_ms if published_ms > 0 else session.least_age_ms
         session.least_age_ms = min(session.least_age_ms, age_ms)
         if is_odd or is_hot or is_mixed or age_ms - LATE_NS // _MILLISECOND_NS >= session.least_age_ms:
             trouble.note(session.debts.subject, frame.time_ns)
-        traits: i64 = row.get(columns.LIKENESS) | i64(said.redelivery_count > 0) << 6 | i64(is_mixed) << 7
+        traits: i64 = row.get(columns.LIKENESS) | i64(said.redelivery_count > 0 or is_early) << 6 | i64(is_mixed) << 7
         row.put(
             columns.LIKENESS, mix(said.ledger, traits | (key_hash + 1 << 8 if is_hot and key_hash != NULL else i64(0)))
         )
-        row.put(columns.ODD, i64(is_odd or is_mixed))
+        row.put(columns.ODD, i64(is_odd or is_mixed or is_early))
         if said.ledger != session.ledger:
             trouble.tie(session.debts.subject, said.ledger)
         session.ledger, session.entry = said.ledger, said.entry_id

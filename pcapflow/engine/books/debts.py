@@ -27,6 +27,9 @@ class Debts:
         self.closed_ns: i64 = NULL  # when a command ended its session
         self.are_due = True  # a reader owes no acks, nor does any consumer of a topic that is not persistent
         self.is_watched = False  # by the journal
+        # The answers to rows before this ordinal may lie in bytes that the capture missed. NULL before the first
+        # answer.
+        self.blind_until: i64 = NULL
         self._queue = Queue()  # key, ordinal and time. Its first item is never a settled one
         self._items: dict[int, list[int]] = {}  # by key, for the items before `_indexed`
         self._indexed: i64 = 0
@@ -53,6 +56,13 @@ class Debts:
         """The ordinal of the oldest with that key, or NULL."""
         item: i64 = self._item(key)
         return NULL if item == NULL else self._queue.label(item)
+
+    def count(self, key: i64) -> i64:
+        self._index()
+        return len(self._items.get(key, ()))
+
+    def note_loss(self) -> None:
+        self.blind_until = self.table.total
 
     def remove(self, key: i64) -> i64:
         """As `find`."""
@@ -92,12 +102,17 @@ class Debts:
         for item in range(queue.head, min(queue.tail, queue.head + _NEAR)):
             if queue.key(item) == key and queue.label(item) != _SETTLED:
                 return item
+        self._index()
+        items = self._items.get(key)
+        return NULL if items is None else items[0]
+
+    def _index(self) -> None:
+        queue = self._queue
+        item: i64
         for item in range(max(self._indexed, queue.head), queue.tail):
             if queue.label(item) != _SETTLED:
                 self._items.setdefault(queue.key(item), []).append(item)
         self._indexed = queue.tail
-        items = self._items.get(key)
-        return NULL if items is None else items[0]
 
     def _remove(self, item: i64) -> i64:
         queue = self._queue

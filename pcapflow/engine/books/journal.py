@@ -85,6 +85,17 @@ class Journal:
             debts.is_watched = True
             self._watched.append(debts)
 
+    def excuse_missed(self, debts: Debts, key: i64) -> None:
+        """Before an answer is paired. Of requests that are alike, as pings are, it would go to one whose own answer the
+        capture missed, and so would each later answer."""
+        if debts.blind_until == NULL:
+            # What is missed before the first answer leaves no hole.
+            debts.note_loss()
+        while (
+            NULL < debts.oldest() < debts.blind_until and debts.find(key) < debts.blind_until and debts.count(key) > 1
+        ):
+            _give_up(debts, [debts.remove(key)], WRITTEN_OFF)
+
     def settle(self, debts: Debts, ordinal: i64, frame: RawFrame, replies: Table, outcome: i64) -> None:
         """The debt with that ordinal has been removed, and the last row of `replies` answers it.
 

@@ -87,6 +87,8 @@ class PulsarBook:
         self.session = None
         if frame.follows_a_loss or (not said.is_sound and kind in (0, FLOW, MESSAGE)):
             account.losses += 1
+        if frame.follows_a_loss:
+            account.requests_of(1 - frame.side).note_loss()
         if not said.is_sound:
             if said.flaw != NULL:
                 self._journal.flaw_in(frame, said.flaw, command_name(kind) if kind else None)
@@ -166,6 +168,7 @@ class PulsarBook:
     ) -> None:
         row, debts = self._commands, account.requests_of(1 - frame.side)
         key: i64 = _key(request_id, self._refused_answer(debts, request_id) if kind == _ERROR else kind)
+        self._journal.excuse_missed(debts, key)
         ordinal: i64 = debts.find(key)
         if ordinal == NULL or not row.find(ordinal):
             acks = account.ack_requests

@@ -36,5 +36,9 @@ class ZookeeperBook:
             debts = self._requests[frame.stream] = Debts(row, connection, CLUSTER)
         if frame.from_client:
             self._journal.owe(debts, said.xid)
-        elif (ordinal := debts.remove(said.xid)) != NULL:
+            return
+        if frame.follows_a_loss:
+            debts.note_loss()
+        self._journal.excuse_missed(debts, said.xid)
+        if (ordinal := debts.remove(said.xid)) != NULL:
             self._journal.settle(debts, ordinal, frame, row, i64(said.kind == SessionFrame.EXPIRED))

@@ -308,7 +308,8 @@ def _start_bytes(half: Half, acked: i64) -> None:
 def _jumps(half: Half, peer: Half, segment: Segment, offset: i64) -> bool:
     """A jump in either side's numbers shows that the connection was busy and the capture blind."""
     if segment.flags & RST:
-        return False
+        # A bookie answers a FIN so. Any other number may be a forger's.
+        return peer.packets > 0 and segment.flags & ACK != 0 and peer.offset(segment.ack) == peer.high + 1
     if offset > half.high + 1:
         return True
     return peer.packets > 0 and segment.flags & ACK != 0 and peer.offset(segment.ack) > peer.high + 1

@@ -38,6 +38,7 @@ class Stretch:
         self.end: i64 = end
         self.serial: i64 = serial
         self.time_ns: i64 = time_ns
+        self.until_ns: i64 = time_ns  # when it last grew
 
 
 @final

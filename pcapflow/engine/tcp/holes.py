@@ -5,7 +5,7 @@ from typing import Final
 from mypy_extensions import i64
 
 from pcapflow.binary.numbers import NULL
-from pcapflow.engine.rows.columns import FLAGS, FROM_CLIENT, KIND, LENGTH, LIKENESS, ODD, SEQ
+from pcapflow.engine.rows.columns import FLAGS, FROM_CLIENT, KIND, LENGTH, LIKENESS, ODD, SEQ, SPAN_NS
 from pcapflow.engine.tcp.half import Half, Stretch
 from pcapflow.engine.tcp.log import Log
 from pcapflow.engine.tcp.reassembly import Span
@@ -92,7 +92,7 @@ def _skip(half: Half, offset: i64, serial: i64, time_ns: i64, log: Log) -> None:
     if start != NULL:
         half.missed_bytes += offset - start
         if half.hole and half.hole.end == start:
-            half.hole.end = offset
+            half.hole.end, half.hole.until_ns = offset, max(half.hole.until_ns, time_ns)
         else:
             note_last_hole(half, log)
             half.hole = Stretch(start, offset, serial, time_ns)
@@ -112,6 +112,7 @@ def _note(kind: i64, half: Half, stretch: Stretch, log: Log) -> None:
     row.put(KIND, kind)
     row.put(SEQ, half.seq(stretch.start))
     row.put(LENGTH, stretch.end - stretch.start)
+    row.put(SPAN_NS, stretch.until_ns - stretch.time_ns)
     row.put(FLAGS, 0)
     row.put(ODD, 1)
     row.put(LIKENESS, kind)

@@ -30,6 +30,8 @@ from pcapflow.model.tcp_tables import Answer, Breaker
 
 # A silence that begins this soon after a keep-alive probe is the same one, going on after the probe's answer.
 _PROBE_ANSWERED_NS: Final = 10**9
+# No packet is under way for so long.
+_RST_WITHIN_NS: Final = 5 * 10**9
 # Compiled code would look a member up by name each time.
 _ANSWER_ACK: Final[i64] = Answer.ACK.value
 _ANSWER_NONE: Final[i64] = Answer.NONE.value
@@ -57,6 +59,7 @@ class Silence:
         self.seq: i64 = 0
         self.ttl: i64 = NULL
         self.repeats: i64 = 0
+        self.tried_ns: i64 = time_ns  # of the last of those
         self.answered_at: i64 = 0  # the offset that an answer must acknowledge
         # The same silence for one who ignores keep-alive probes.
         self.unused_ns: i64 = idle_ns
@@ -102,6 +105,11 @@ class Silences:
         acked: i64 = peer.offset(segment.ack) if segment.flags & ACK else 0
         if self._unseen(silence.time_ns, segment.time_ns):
             self._give_up(silence, segment.time_ns)
+        elif (
+            segment.side != silence.side and segment.flags & RST and segment.time_ns - silence.tried_ns > _RST_WITHIN_NS
+        ):
+            # It answers something else. The capture missed what became of this packet.
+            self._settle(silence, _ANSWER_NONE if silence.repeats > 1 else _ANSWER_NOT_DUE)
         elif segment.side != silence.side:
             if segment.flags & RST or acked >= silence.answered_at:
                 self._settle(silence, _ANSWER_RST if segment.flags & RST else _ANSWER_ACK)
@@ -111,7 +119,7 @@ class Silences:
             # The other side did speak, in packets that the capture lacks.
             self._settle(silence, _ANSWER_NOT_DUE)
         elif is_repeat:
-            silence.repeats += 1
+            silence.repeats, silence.tried_ns = silence.repeats + 1, segment.time_ns
             self._log.troubled_ns = segment.time_ns
 
     def finish(self, is_idle: bool, last_serial: i64, last_ns: i64, end_ns: i64) -> None:

@@ -43,6 +43,7 @@ _FLOW_CONSUMER: Final[i64] = field(pb.CommandFlow, "consumer_id")
 _FLOW_PERMITS: Final[i64] = field(pb.CommandFlow, "messagePermits")
 _ACK_CONSUMER: Final[i64] = field(pb.CommandAck, "consumer_id")
 _ACK_TYPE: Final[i64] = field(pb.CommandAck, "ack_type")
+_ACK_DISCARDED: Final[i64] = field(pb.CommandAck, "validation_error")
 _ACK_REQUEST: Final[i64] = field(pb.CommandAck, "request_id")
 _ACK_COORDINATOR: Final[i64] = field(pb.CommandAck, "txnid_most_bits")
 _ACK_TRANSACTION: Final[i64] = field(pb.CommandAck, "txnid_least_bits")
@@ -85,6 +86,7 @@ class PulsarFrame:
         self.redelivery_count: i64 = NULL
         self.permits: i64 = NULL
         self.is_cumulative = False
+        self.discarded: i64 = NULL  # an ACK's `validation_error`
         self.entry = Entry()
         self._data = b""
         self._body_start: i64 = 0
@@ -191,6 +193,7 @@ class PulsarFrame:
         self.request_id = own.number(_ACK_REQUEST) if is_ack else NULL
         self.coordinator = own.number(_ACK_COORDINATOR) if is_ack else NULL
         self.transaction = own.number(_ACK_TRANSACTION) if is_ack else NULL
+        self.discarded = own.number(_ACK_DISCARDED) if is_ack else NULL
         self.is_cumulative = is_ack and own.number(_ACK_TYPE) == _CUMULATIVE
         self.flaw = self._judge(parses, own.is_complete())
         # A broker refuses the whole command for one bad id.

@@ -10,7 +10,8 @@ application gets an error for a message that may have been stored all the same.
 
 ## What else looks the same
 This is a symptom. Its cause lies on the path, in the broker, or behind it, and is listed above it if the capture shows
-it. A publish rate limit delays receipts on purpose.
+it. A publish rate limit delays receipts on purpose, by pausing to read the connection, and so holds up every topic on
+it. That shows as receipts that come steadily, in the order of the SENDs, while pings or the adds to bookies wait too.
 
 ## How to confirm it
 `pcapflow producers` gives each producer's receipt latency, and `pcapflow bookies` each bookie's.
@@ -28,6 +29,7 @@ from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.paths import paths, with_path
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.requests import ids
+from pcapflow.analysis.slices import Slice
 from pcapflow.analysis.tcp_events import events
 from pcapflow.analysis.waits import long_waits
 from pcapflow.analysis.weights import last_ns, number
@@ -39,6 +41,7 @@ from pcapflow.model.metrics import Largest, Metric, longest
 from pcapflow.model.timers import REQUEST_TIMEOUT_S
 from pcapflow.model.words import seconds, sentence
 from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.clients._throttling import THROTTLING_DOUBT, THROTTLING_REMEDY, Throttling, throttling
 from pcapflow.rules.clients._unseen import unseen_producers
 from pcapflow.rules.links import OUTAGES, a_topic, during
 from pcapflow.rules.outcomes import SLOW_S, Publishes, outcomes
@@ -61,6 +64,7 @@ class SlowPublish(Result):
     delivered: bool  # by TCP, mostly at once
     held_back: bool  # more waited in the client, where no capture sees them
     sees_bookies: InAnyCase
+    throttling: Throttling | None
 
     def metrics(self) -> dict[str, Metric]:
         lost, late = self.publishes.unconfirmed, self.publishes.delayed
@@ -73,17 +77,25 @@ class SlowPublish(Result):
         messages, never = self.metrics()["messages"], self.publishes.unconfirmed
         unanswered = ", in vain" if never.value == messages.value else f"; {never} got none" if never else ""
         waited = f"{messages.of('message')} waited up to {self.longest_wait_s}"
+        if self.throttling:
+            return (
+                f"Broker {self.brokers} throttled {self.throttling.clients} by pausing to read: {waited}{unanswered}."
+            )
         return sentence(f"{waited} for a receipt from {self.brokers}{unanswered}.")
 
     def harm(self) -> str:
         return str(self.publishes)
 
     def why(self) -> str:
+        if self.throttling:
+            return str(self.throttling)
         if self.delivered:
             return f"TCP delivered most of them at once, so the time was spent in {self.brokers} or behind it."
         return "TCP was slow to deliver most of them, or never did: the path failed, or the server did not read."
 
     def remedy(self) -> Remedy:
+        if self.throttling:
+            return THROTTLING_REMEDY
         if not self.delivered:
             now = f"Capture on {self.brokers[0]} and on the client at once, and give both files to `analyze`."
         elif self.sees_bookies:
@@ -95,6 +107,9 @@ class SlowPublish(Result):
             for_good="Cure what holds the publishes up. A longer send timeout only hides it.",
             test="Capture under the same load. `pcapflow producers` should show receipts within milliseconds.",
         )
+
+    def doubt(self) -> str:
+        return THROTTLING_DOUBT if self.throttling else ""
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -141,12 +156,15 @@ def _result(t: Tables, slow: pd.DataFrame) -> SlowPublish:
     failed = (slow["unconfirmed"] & (slow["ended"] | (slow["waited_s"] >= REQUEST_TIMEOUT_S))).any()
     fate = "gets no receipt in" if worst.unconfirmed else "gets its receipt after"
     line = series("publishes", (slow["time_ns"] - t.start_ns) / 1e9, slow["waited_s"])
+    throttled, signs = throttling(t, Slice(slow))
+    proof = (cite(t, worst, f"This SEND {fate} {seconds(worst.waited_s)}."), *signs)
     return SlowPublish(
         severity=Severity.CRITICAL if failed else Severity.WARNING,
-        confidence=Confidence.CERTAIN,
+        confidence=Confidence.LIKELY if throttled else Confidence.CERTAIN,
         subjects=endpoints([worst.server]),
         scope=scope(t, slow["time_ns"].min(), slow["until_ns"].max(), slow["stream"], slow["topic"]),
-        evidence=(cite(t, worst, f"This SEND {fate} {seconds(worst.waited_s)}."),),
+        evidence=tuple(sorted(proof, key=lambda one: one.time_ns)),
+        throttling=throttled,
         charts=(Chart("Slow publishes", Mark.POINTS, CAPTURE_TIME, "Wait for the receipt (s)", (line,)),),
         longest_wait_s=longest(round(worst.waited_s, 2)),
         publishes=Publishes.of(t, slow),

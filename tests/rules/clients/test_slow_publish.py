@@ -1,7 +1,8 @@
 import pytest
 
-from tests.support import pulsar
-from tests.support.network import Network, only
+from tests.support import bookkeeper, pulsar
+from tests.support.network import Network, causes, only
+from tests.support.publishing import Cluster
 
 
 def publishing(waits_s, then=None):
@@ -58,3 +59,33 @@ def test_a_first_publish_counts_if_the_broker_answers_only_pings():
 
 def test_an_unload_is_normal():
     assert publishing([0.01], then=pulsar.command("CLOSE_PRODUCER", producer_id=0, request_id=1)).findings == ()
+
+
+def queueing(step):
+    """Two producers send four entries a second. Two a second are answered, in order; `step` is the slow one."""
+    cluster = Cluster()
+    app, bookie, network, steps = cluster.app, cluster.bookies[0], cluster.network, []
+    pulsar.create_producer(app, "mailer", "mail", producer_id=1)
+    for n in range(60):
+        producer, done, stored = int(n % 5 == 0), 0.1 + n / 2, pulsar.entry(sequence_id=n)
+        steps.append((n / 4, app.client, pulsar.send(n, stored, producer)))
+        if step in ("broker", "bookie"):
+            steps.append(
+                (done - 0.01 if step == "broker" else n / 4 + 0.01, bookie.client, bookkeeper.add(7, n, stored))
+            )
+            steps.append((done - 0.005, bookie.server, bookkeeper.added(7, n)))
+        steps.append((done, app.server, pulsar.receipt(n, 7, n, producer)))
+    steps += [(10.1, app.client, pulsar.PING), (20.2 if step == "reading" else 10.11, app.server, pulsar.PONG)]
+    start_ns = network.now_ns
+    for at, side, frame in sorted(steps, key=lambda one: one[0]):
+        network.now_ns = max(network.now_ns, start_ns + round(at * 1e9))
+        side.send(frame)
+    return network.diagnose()
+
+
+@pytest.mark.parametrize(("step", "throttled"), [("broker", True), ("reading", True), ("bookie", False), ("", False)])
+def test_a_connection_that_is_read_slowly(step, throttled):
+    report = queueing(step)
+    finding = only(report, "slow-publish")
+    assert ("throttled 10.1.0.100" in finding.title, "all 2 producers" in finding.why) == (throttled, throttled)
+    assert causes(report) == ["slow-publish"] or step == "bookie"

@@ -1,0 +1,135 @@
+"""A broker delivers messages again that were acknowledged long before.
+
+## What was seen
+A subscription was sent entries that it had acknowledged seconds earlier or more, with no SEEK and no transaction.
+
+## Why it matters
+The work is done twice. It happens when a topic moves or reloads and the cursor's state was not stored whole.
+
+## What else looks the same
+The acks of the last moments before a topic moves may be lost, and do not count. `pulsar-admin topics reset-cursor`
+replays everything from one position on, so a replay that leaves nothing out is only noted.
+
+## How to confirm it
+The broker's log tells of a reset, or of a cursor that could not be stored or recovered. `pulsar-admin topics
+stats-internal` shows the gaps in the cursor.
+
+## What to change
+Close old gaps: a broker stores only so many ranges of acks (managedLedgerMaxUnackedRangesToPersist). Make handlers
+idempotent.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.fates import Fate, fates
+from pcapflow.analysis.holes import drops_packets
+from pcapflow.analysis.peers import by_session, peers
+from pcapflow.analysis.samples import stands_for
+from pcapflow.analysis.slices import Slice, among, whole
+from pcapflow.analysis.weights import singly
+from pcapflow.model.arrays import mix
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Total
+from pcapflow.model.words import seconds
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import parts
+from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
+from pcapflow.rules.consumers._sight import not_checked, owing
+from pcapflow.rules.consumers._subscription import Subscription, entry_id, in_order
+from pcapflow.rules.links import OUTAGES, a_subscription, a_topic, during, whenever
+from pcapflow.rules.result import Case, Results
+
+EXPLAINED_BY = during(a_topic, *OUTAGES, "broker-died", "metadata-session-lost", "bookie-errors") | whenever(
+    a_subscription, "ack-hole", "cumulative-ack-on-shared"
+)
+
+# A broker stores a cursor once a second.
+_STORED_NS = 2 * 10**9
+_LEAST_ENTRIES = 10
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AcksLost(SubscriptionResult):
+    messages: Total
+    brokers: Names[Endpoint]
+    consumers: Consumers
+
+    def title(self) -> str:
+        return f"{self.brokers} delivered {self.messages.of('acknowledged message')} again."
+
+    def cost(self) -> str:
+        return f"From {self.onset}, {self.consumers} got them twice."
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now=f"Read the broker's log around {self.onset} for a reset, or a cursor that was not stored or recovered.",
+            for_good="Keep the gaps in the cursor below managedLedgerMaxUnackedRangesToPersist, and run the last patch "
+            "of your release on every broker. Make the handler idempotent.",
+            test="Unload the topic. Only messages that were not acknowledged should come again.",
+        )
+
+    def doubt(self) -> str:
+        return "Someone may have reset the cursor, which does not show on this port."
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from not_checked(t)
+    d = t.deliveries
+    keys = mix(by_session(t, d, "lane"), d["ledger"], d["entry"])
+    if pd.Index(keys).is_unique:
+        return
+    f, left_ns = fates(t), by_session(t, d, "end_ns")
+    # Only the sample is sure to have the rows of both deliveries.
+    sent = Slice(singly(f)).assign(key=keys, left_ns=left_ns, stands_for=stands_for(t, d, "deliveries"))
+    # Two subscriptions that have no names may have been taken for one.
+    named = peers(t)["subscription"].notna().to_numpy()[sent["session"]]
+    sent = sent[named & (sent["stands_for"] > 0) & owing(t)[sent["group"]] & ~among(sent["group"], _rewinding(t))]
+    sent = sent.sorted_by(sent["key"], sent["time_ns"])
+    before, again = sent[:-1], sent[1:]
+    stored_ns = before["settled_ns"] + _STORED_NS
+    is_lost = (before["key"] == again["key"]) & (before["fate"] == Fate.ACKED)
+    is_lost &= stored_ns <= np.minimum(before["left_ns"], again["time_ns"])
+    again = again.assign(ack=before["ack"], acked_ns=before["settled_ns"], first=before.rows)[is_lost]
+    for own in again.groups(again["group"]):
+        if own["stands_for"].sum() >= _LEAST_ENTRIES:
+            yield _result(Subscription(t, own.row(0).group), own.sorted_by(own["time_ns"]), sent)
+
+
+def _rewinding(t: Tables) -> np.ndarray:
+    """The groups that may have taken acks back: by a SEEK, or by a transaction that was aborted."""
+    c = t.commands
+    streams = c["stream"][c["command"].isin(("SEEK", "ADD_SUBSCRIPTION_TO_TXN", "END_TXN", "NEW_TXN"))]
+    s = peers(t)
+    hosts = t.connections["client_host"].take(streams).unique()
+    return np.asarray(s["group"][t.connections["client_host"].take(s["stream"]).isin(hosts).to_numpy()])
+
+
+def _result(sub: Subscription, again: Slice, sent: Slice) -> AcksLost:
+    t, first = sub.t, again.row(0)
+    lane = by_session(t, t.deliveries, "lane")
+    # A reset replays all that follows its position.
+    later = (lane[sent.rows] == lane[first.first]) & (sent.rows > first.first) & (sent["time_ns"] < first.time_ns)
+    replayed = among(sent["key"], sent["key"][sent["time_ns"] >= first.time_ns])
+    went_on = ~among(sent["key"], sent["key"][sent["time_ns"] < first.time_ns]) & (lane[sent.rows] == lane[first.first])
+    is_partial = (later & ~replayed).any() and went_on.any() and not drops_packets(t)
+    brokers = parts.endpoints(whole(t, peers)[again["session"]]["broker"])
+    ago = seconds((first.time_ns - first.acked_ns) / 1e9)
+    return AcksLost(
+        severity=Severity.WARNING if is_partial else Severity.INFO,
+        confidence=Confidence.LIKELY if is_partial else Confidence.POSSIBLE,
+        subjects=Names((*brokers, *filter(None, [sub.topic]))),
+        scope=sub.scope(first.time_ns, again["time_ns"].max()),
+        evidence=in_order(
+            sub.cite(whole(t, "acks")[[first.ack]], f"{entry_id(t, first.Index)} is acknowledged."),
+            sub.cite(again, f"It is delivered again, {ago} later."),
+        ),
+        place=sub.place,
+        messages=sub.messages(again.assign(messages=again["messages"] * again["stands_for"])),
+        brokers=brokers,
+        consumers=sub.consumers(np.unique(again["member"]).tolist()),
+    )
