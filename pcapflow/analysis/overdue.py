@@ -8,12 +8,14 @@ import pandas as pd
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.paths import with_path
 from pcapflow.analysis.requests import bookie_calls, ids, requests, with_replies
+from pcapflow.analysis.sessions import consumer_sessions
 from pcapflow.analysis.tcp_events import events
 from pcapflow.analysis.waits import long_waits
 from pcapflow.model.bookkeeper_tables import Flag
 from pcapflow.pipeline.tables import Tables
 
 TLS_HELLO = "TLS hello"
+_NEVER_ANSWERED = {"wait_s": np.nan, "reply": -1, "tcp_ack_s": 0.0}
 _KEPT = [
     "serial",
     "time_ns",
@@ -64,9 +66,15 @@ def _of_each_protocol(t: Tables, least_s: float) -> Iterator[pd.DataFrame]:
         yield own.assign(what=own["operation"].astype("str"), from_client=True)
     if len(frames := t.zookeeper_frames) and may_hold_any(calls := with_replies(frames[frames["from_client"]], frames)):
         yield long_waits(t, calls.assign(what="ZooKeeper call", tcp_ack_s=0.0), least_s)
+    if t.acks["unanswered"].to_numpy().any():
+        own = t.acks[t.acks["unanswered"]].assign(what="ACK", from_client=True, **_NEVER_ANSWERED)
+        own = long_waits(t, own, least_s)
+        # A broker drops in silence what it gets for a consumer that is closed.
+        sessions = consumer_sessions(t).loc[own["session"], ["topic", "end_ns"]].set_axis(own.index)
+        yield own.assign(topic=sessions["topic"], end_ns=np.minimum(own["end_ns"], sessions["end_ns"]))
     c = t.connections
     if (unheard := (c["server_bytes"].to_numpy() == 0) & c["opened"].to_numpy() & (ids(c["tls"].cat.codes) >= 0)).any():
-        own = c[unheard].assign(what=TLS_HELLO, from_client=True, weight=1, wait_s=np.nan, tcp_ack_s=0.0, reply=-1)
+        own = c[unheard].assign(what=TLS_HELLO, from_client=True, weight=1, **_NEVER_ANSWERED)
         yield long_waits(t, own, least_s)
 
 

@@ -51,12 +51,13 @@ def failures(t: Tables, calls: pd.DataFrame, patience_s: float) -> pd.DataFrame:
     closed_ns = t.connections["closed_ns"].to_numpy(np.int64, na_value=NEVER)[streams]
     hung_up_ns = _hung_up_ns(t).to_numpy(np.int64, na_value=NEVER)[streams]
     due_ns = sent_ns + int(patience_s * 1e9)
-    unanswered = ~answered & calls.index.isin(with_known_fate(t, calls).index)
+    known = calls.index.isin(with_known_fate(t, calls).index)
+    unanswered = ~answered & known
     unanswered &= ~touches_a_gap(t, sent_ns, due_ns)
     refused = answered & (calls["status"] != "EOK")
     cut = unanswered & (closed_ns < due_ns)
     stopping = (calls["status"] == "EREADONLY") & (hung_up_ns - reply_ns < _SHUTDOWN_NS)
-    silent = ~refused & ~cut & ((unanswered & (due_ns <= t.end_ns)) | (calls["wait_s"] >= patience_s))
+    silent = ~refused & ~cut & ((unanswered & (due_ns <= t.end_ns)) | (known & (calls["wait_s"] >= patience_s)))
     return calls.assign(
         how=np.select([cut | stopping, silent], ["closed", "silent"], calls["status"].to_numpy(object)),
         failed_ns=np.select([refused, cut], [reply_ns, closed_ns], due_ns),

@@ -126,6 +126,7 @@ ACKS = table(
     Column("kind", AckKind, "REDELIVER_ALL has no id, and holds -1:-1."),
     *_ID,
     Column("remaining", "int32", "Members of the batch that a batch-index ack leaves unacknowledged; otherwise 0."),
+    Column("unanswered", "bool", "For the last id of an ACK that asks for a receipt: that none came.", internal=True),
     Column("discarded", Discard, "Why the client threw the entry away unread, if it did."),
     _OF_CONSUMER,
 )

@@ -86,6 +86,7 @@ class Consuming:
         if session and said.request_id != NULL:
             account.ack_requests = account.ack_requests or Debts(self._acks, account.connection, CLUSTER)
             self._journal.owe(account.ack_requests, said.request_id)
+            self._acks.put(columns.UNANSWERED, 1)
         # An ack is no reply: the time that it took is the application's.
         self._journal.asked_serial = NULL
         return session or self.consumers.find(account, said.owner)

@@ -174,6 +174,7 @@ class PulsarBook:
             acks = account.ack_requests
             if kind in (_ACK_RESPONSE, _ERROR) and acks and acks.find(request_id) != NULL:
                 self._journal.release(acks, acks.remove(request_id), frame)
+                acks.table.put(columns.UNANSWERED, 0)
             return
         if is_final:
             debts.remove(key)

@@ -1,8 +1,9 @@
 """Requests get no answer, or get it after seconds, and no other finding accounts for them.
 
 ## What was seen
-A request to a broker, a bookie or ZooKeeper, or a ping to a client, waited for longer than its sender would. Either
-nothing on its connection was answered any more, or only these requests hung while others were served.
+A request to a broker (an ACK too, if it asks for a receipt), a bookie or ZooKeeper, or a ping to a client, waited for
+longer than its sender would. Either nothing on its connection was answered any more, or only these requests hung while
+others were served.
 
 ## Why it matters
 The connection looks healthy, so nothing fails over. A client whose lookup, PRODUCER or SUBSCRIBE hangs gives up after

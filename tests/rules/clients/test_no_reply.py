@@ -125,6 +125,18 @@ def test_one_call_to_zookeeper():
     assert only(cluster.network.diagnose(), "no-reply").title.startswith("ZooKeeper 10.1.0.5:2181")
 
 
+@pytest.mark.parametrize(("then", "found"), [(None, 1), ("ACK_RESPONSE", 0), ("CLOSE_CONSUMER", 0)])
+def test_an_ack_that_asks_for_a_receipt(then, found):
+    cluster = Cluster()
+    pulsar.subscribe(cluster.talk, "worker")
+    ids = [{"ledgerId": 7, "entryId": 0}]
+    cluster.talk.client.send(command("ACK", consumer_id=0, ack_type="Individual", message_id=ids, request_id=5))
+    if then:
+        cluster.talk.server.send(command(then, consumer_id=0, request_id=5))
+    cluster.live(32, cluster.talk)
+    assert causes(cluster.network.diagnose()) == ["no-reply"] * found
+
+
 def test_a_tls_hello():
     cluster = Cluster()
     cluster.network.connect(APP, "10.1.0.10:6651").client.send(
