@@ -1,4 +1,4 @@
-"""Stretches of time in which a broker has no connection, having ended the last ones itself."""
+"""Stretches of time in which a broker or bookie has no connection, having ended the last ones itself."""
 
 import numpy as np
 import pandas as pd
@@ -10,14 +10,14 @@ from pcapflow.analysis.tcp_events import server_closes
 from pcapflow.pipeline.tables import Tables
 
 
-def broker_absences(t: Tables, closing_s: float, least_s: float) -> pd.DataFrame:
-    """The FINs and RSTs of a broker's last `closing_s` before it had no connection for `least_s`, or ever again.
+def absences(t: Tables, service: str, closing_s: float, least_s: float) -> pd.DataFrame:
+    """The FINs and RSTs of a server's last `closing_s` before it had no connection for `least_s`, or ever again.
 
-    With the columns of `paths`. Those of one absence share `server`, `gone_ns` and `back_ns`, which is when the broker
+    With the columns of `paths`. Those of one absence share `server`, `gone_ns` and `back_ns`, which is when the server
     next accepted a connection, or else the capture's end.
     """
     c = t.connections
-    live = c["established"] & (paths(t)["service"] == "pulsar")
+    live = c["established"] & (paths(t)["service"] == service)
     closes = server_closes(t)
     closes = with_path(t, closes[live.to_numpy()[closes["stream"]]])
     if closes.empty:
@@ -26,11 +26,11 @@ def broker_absences(t: Tables, closing_s: float, least_s: float) -> pd.DataFrame
     heard_ns = ids(c["server_last_ns"]).copy()
     heard_ns[closes["stream"]] = closes["time_ns"]
     spans = paths(t).assign(time_ns=c["time_ns"], heard_ns=heard_ns)[live].sort_values("time_ns")
-    by_broker = spans.groupby("server")
+    by_server = spans.groupby("server")
     gaps = spans[["server"]].assign(
         accepted_ns=spans["time_ns"],
-        gone_ns=by_broker["heard_ns"].cummax(),
-        back_ns=by_broker["time_ns"].shift(-1, fill_value=NEVER),
+        gone_ns=by_server["heard_ns"].cummax(),
+        back_ns=by_server["time_ns"].shift(-1, fill_value=NEVER),
     )
     # If it was last heard on a connection that stays open, it has only fallen quiet.
     ended = gaps["gone_ns"].isin(heard_ns[c["closed_ns"].notna()])

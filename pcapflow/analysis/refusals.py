@@ -2,17 +2,21 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.derived import derived, pick
 from pcapflow.analysis.paths import with_path
+from pcapflow.analysis.reasons import reason_of
 from pcapflow.analysis.requests import requests
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
+from pcapflow.model.arrays import Array
 from pcapflow.pipeline.tables import Tables
 
 _TEXT = ["command", "topic", "name", "subscription", "error", "reason"]
-# A broker's words for an error that passes once a topic has moved.
-UNLOADING = "unload|fenced|temporarily unavailable|already closed|is closed"
+# A code that is newer than our schema is read as none.
+_NEW_CODE = "an unknown code"
+_ERRORS = ("ERROR", "SEND_ERROR")
 WISH = ["client_host", "topic", "wish"]
 
 
@@ -24,24 +28,61 @@ def _wishes(t: Tables, table: pd.DataFrame) -> pd.DataFrame:
 
 
 @derived
+def is_refusal(t: Tables) -> Array:
+    """For each row of `commands`."""
+    command = t.commands["command"].array
+    always = np.append(command.categories.isin(_ERRORS), False)[command.codes]
+    refuses: Array = always | (t.commands["error"].array.codes >= 0)
+    return refuses
+
+
+def _of_no_request(t: Tables, answers: Array) -> pd.DataFrame:
+    """Refusals of what `requests` lacks: a SEND, an ACK, or a request that the capture missed."""
+    alone = is_refusal(t) & ~t.commands["from_client"].to_numpy()
+    alone[answers] = False
+    own = t.commands[alone]
+    if own.empty:
+        return own
+    names = {
+        "topic": pd.Series(pick(producer_sessions(t)["topic"], own["producer"].to_numpy()), own.index, "str").fillna(
+            pd.Series(pick(consumer_sessions(t)["topic"], own["consumer"].to_numpy()), own.index, "str")
+        ),
+        "name": pick(producer_sessions(t)["name"], own["producer"].to_numpy()),
+        "subscription": pick(consumer_sessions(t)["subscription"], own["consumer"].to_numpy()),
+    }
+    command = own["command"].astype("str").str.replace("_RESPONSE$|_ERROR$", "", regex=True)
+    return own.assign(command=command.replace("ERROR", "requests"), **names)
+
+
+@derived
+def grants(t: Tables) -> pd.DataFrame:
+    """The requests that succeeded, with the columns of `refusals` that say who wanted what."""
+    asked = requests(t)
+    asked = asked[(asked["reply"] >= 0) & (asked["command"] != "PING")]
+    return _wishes(t, asked[~is_refusal(t)[asked["reply"]]]).sort_values("time_ns")
+
+
+@derived
 def refusals(t: Tables) -> pd.DataFrame:
     """One row a refusal, at its packet, with the request's `command` and names, and the columns of `paths`.
 
     The columns `WISH` say who wanted what. `granted_ns` is when that was next granted, or null; for a SEND, when its
-    producer was next created. An unknown topic is empty.
+    producer was next created. An unknown topic is empty. `kind` is the `Reason` that its text gives, and `paired` is
+    false for a SEND, an ACK, or a request that the capture missed.
     """
     asked = requests(t)
-    refused = asked[asked["error"].notna()]
+    refused = asked[(asked["reply"] >= 0) & is_refusal(t)[asked["reply"].clip(lower=0)]]
     refused = refused.assign(**{c: t.commands[c].to_numpy()[refused["reply"]] for c in ("serial", "time_ns")})
-    sends = t.commands[t.commands["command"] == "SEND_ERROR"]
-    if len(sends):
-        session = sends["producer"].to_numpy()
-        sends = sends.assign(command="SEND", **{c: pick(producer_sessions(t)[c], session) for c in ("topic", "name")})
-    table = pd.concat([_wishes(t, refused), _wishes(t, sends)]).sort_values("time_ns", kind="stable")
+    alone = _of_no_request(t, refused["reply"].to_numpy())
+    table = pd.concat([_wishes(t, refused).assign(paired=True), _wishes(t, alone).assign(paired=False)])
+    table = table.sort_values("time_ns", kind="stable")
+    kinds = {text: reason_of(text)[0].value for text in table["reason"].dropna().unique()}
+    table = table.assign(
+        error=table["error"].fillna(_NEW_CODE), kind=table["reason"].map(kinds).astype("str").fillna("")
+    )
     if table.empty:  # pandas cannot join two empty tables by text.
         return table.assign(granted_ns=table["time_ns"].astype("Int64"))
-    granted = _wishes(t, asked[(asked["reply"] >= 0) & asked["error"].isna() & (asked["command"] != "PING")])
-    granted = granted[[*WISH, "time_ns"]].assign(granted_ns=granted["time_ns"].astype("Int64")).sort_values("time_ns")
+    granted = grants(t)[[*WISH, "time_ns"]].assign(granted_ns=grants(t)["time_ns"].astype("Int64"))
     return pd.merge_asof(table, granted, on="time_ns", by=WISH, direction="forward")
 
 

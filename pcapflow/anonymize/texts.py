@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from pcapflow.analysis.refusals import UNLOADING
+from pcapflow.analysis.reasons import reason_of
 from pcapflow.anonymize.mapping import Mapping
 from pcapflow.model.partitions import SEGMENT, SEGMENT_CLIENT
 from pcapflow.model.selection import split_endpoint, whole_topic
@@ -83,8 +83,8 @@ def version(mapping: Mapping, text: str) -> str:
 
 def reason(_: Mapping, text: str) -> str:
     """A broker's words can quote anything."""
-    passing = re.search(UNLOADING, text.lower())
-    return text and (f'(text withheld, but for "{passing[0]}")' if passing else "(text withheld)")
+    words = reason_of(text)[1]
+    return text and (f'(text withheld, but for "{words}")' if words else "(text withheld)")
 
 
 def file(mapping: Mapping, text: str) -> str:

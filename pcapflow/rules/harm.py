@@ -8,18 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.clusters import clusters
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.matching import clock_offset_ns, counterparts
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
-from pcapflow.analysis.slices import Slice, distinct, reduced, whole
+from pcapflow.analysis.slices import Slice, among, distinct, reduced, whole
 from pcapflow.analysis.spans import Axis, reaching
 from pcapflow.analysis.storage import places, send_of
 from pcapflow.analysis.waits import with_known_fate
 from pcapflow.analysis.weights import last_ns
-from pcapflow.model.arrays import Array
+from pcapflow.model.arrays import Array, mix
 from pcapflow.model.ids import Connection
 from pcapflow.model.merging import Earliest, Record
 from pcapflow.model.metrics import Distinct, Largest, Total, longest
@@ -44,6 +45,20 @@ class _Reconnects(Record):
 
 
 @dataclass(frozen=True, eq=False)
+class _Stranded(Record):
+    """On connections that fell silent for good."""
+
+    producers: Distinct
+    consumers: Distinct
+    deliveries: Total  # messages sent into them
+
+    def __str__(self) -> str:
+        who = listing(own.of(role) for role, own in (("consumer", self.consumers), ("producer", self.producers)) if own)
+        sent = f"{self.deliveries.of('message')} sent to consumers got no TCP ACK, and can only be delivered anew."
+        return joined(sent if self.deliveries else "", who and f"{who} lost the connection to the broker.")
+
+
+@dataclass(frozen=True, eq=False)
 class _BookieWaits(Record):
     since: Earliest
     unanswered: Total
@@ -65,6 +80,7 @@ class _BookieWaits(Record):
 class Harm(Record):
     publishes: Publishes
     reconnects: _Reconnects | None
+    stranded: _Stranded | None
     bookie_waits: _BookieWaits | None
     topics: tuple[str, ...]
     sufferers: tuple[Connection, ...]  # those of the producers that waited
@@ -73,11 +89,12 @@ class Harm(Record):
 
     def __str__(self) -> str:
         """Empty if no harm shows."""
-        felt = joined(str(self.publishes), str(self.reconnects or ""), by="\n")
+        felt = joined(str(self.publishes), str(self.stranded or ""), str(self.reconnects or ""), by="\n")
         return felt or str(self.bookie_waits or "")
 
     def after(self, lead: str) -> str:
-        return joined(lead, str(self), by="\n")
+        """What users felt comes first. `lead` tells of the mechanism: packets, requests or connections."""
+        return joined(str(self) or "No harm to messages shows in this capture.", lead, by="\n")
 
 
 def harm_on(
@@ -110,11 +127,14 @@ def harm_on(
     behind = send_of(t, calls)
     rows = distinct(np.concatenate((sent["Index"], behind, _queued_behind(t, calls, behind, until_ns))))
     hit = outcomes(t, with_known_fate(t, whole(t, publishes)[rows[rows >= 0]]).rows)
+    if spells is None and len(later := _next_in_line(t, hit, until_ns)):
+        hit = outcomes(t, distinct(np.append(hit.rows, later)))
     cut_off = _cut_off(t, onsets, until_ns)
     ends = (last_ns(hit) + (hit["waited_s"] * 1e9).astype(np.int64), cut_off["back_ns"], onsets.times_ns)
     return Harm(
         Publishes.of(t, hit),
         _reconnects(cut_off) if len(cut_off) else None,
+        _stranded(t, onsets, cut_off),
         _bookie_waits(t, calls) if len(calls) else None,
         tuple(sorted({*hit["topic"], *cut_off["topic"]} - {None})),
         connections(t, hit["stream"]),
@@ -168,7 +188,12 @@ def _behind_late_receipts(t: Tables) -> Slice:
     sent, calls = publishes(t), bookie_calls(t)
     if (late := sent[sent["wait_s"] >= SLOW_S]).empty:
         return Slice(calls[:0])
-    return Slice(calls[calls["checksum"].isin(late["checksum"].dropna()) | pd.Index(places(calls)).isin(places(late))])
+    calls = calls[calls["checksum"].isin(late["checksum"].dropna()) | pd.Index(places(calls)).isin(places(late))]
+    return Slice(calls.assign(own_ledger=_own_ledger(t, Slice(calls))))
+
+
+def _own_ledger(t: Tables, calls: Slice) -> Array:
+    return mix(calls["ledger"], clusters(t)[calls["stream"]])
 
 
 def _queued_behind(t: Tables, calls: Slice, behind: Array, until_ns: int | None) -> Array:
@@ -180,10 +205,26 @@ def _queued_behind(t: Tables, calls: Slice, behind: Array, until_ns: int | None)
     # Once the publishes of the hung adds are confirmed, nothing is queued behind them.
     confirmed_ns = np.append(first["time_ns"] + first["wait_s"] * 1e9, np.full(len(hung) - len(first), np.nan))
     freed_ns = min(np.where(np.isnan(confirmed_ns), t.end_ns, confirmed_ns).max(), until_ns or t.end_ns)
-    later = _behind_late_receipts(t).having("ledger", hung["ledger"][hung["ledger"] != -1])
+    later = _behind_late_receipts(t).having("own_ledger", _own_ledger(t, hung[hung["ledger"] != -1]))
     rows = send_of(t, later[(later["time_ns"] >= hung["time_ns"].min()) & (later["time_ns"] <= freed_ns)])
     queued = sent[rows[rows >= 0]]
     return queued[queued["wait_s"] >= SLOW_S].rows
+
+
+def _next_in_line(t: Tables, hit: Slice, until_ns: int | None) -> Array:
+    """A producer's receipts come in order, so what it sends while one is owed waits too, with or without an add."""
+    hit = hit[hit["refusal"] < 0]
+    if not len(hit):
+        return hit.rows
+    sessions = distinct(hit["session"])
+    later = _held_up(t, publishes).having("session", sessions)
+    later = later[(later["time_ns"] <= (until_ns or t.end_ns)) & ~among(later["Index"], hit.rows)]
+    if not len(later):
+        return later.rows
+    axis, freed_ns = Axis(t.start_ns), last_ns(hit) + (hit["waited_s"] * 1e9).astype(np.int64)
+    places = (axis.place(sessions.searchsorted(hit["session"]), moments) for moments in (hit["time_ns"], freed_ns))
+    sent = axis.place(sessions.searchsorted(later["session"]), later["time_ns"])
+    return later["Index"][reaching(1, *places).hold(sent)]
 
 
 @derived
@@ -223,6 +264,35 @@ def _reconnects(cut_off: Slice) -> _Reconnects:
         times=Largest(max(Counter(zip(cut_off["role"], cut_off["label"], cut_off["topic"], strict=True)).values())),
         away_s=longest((cut_off["back_ns"] - cut_off["onset_ns"]).max() / 1e9),
     )
+
+
+@derived
+def _open_sessions(t: Tables) -> Slice:
+    roles = (("producer", producer_sessions(t)), ("consumer", consumer_sessions(t)))
+    return Slice(pd.concat(own[["stream", "label", "end_ns"]].assign(role=role) for role, own in roles))
+
+
+def _stranded(t: Tables, onsets: _Onsets, cut_off: Slice) -> _Stranded | None:
+    """Those that are seen to come back are in `cut_off` instead."""
+    c, slow_ns = whole(t, "connections")[onsets.streams], round(SLOW_S * 1e9)
+    heard_ns = np.minimum(c["client_last_ns"], c["server_last_ns"])
+    given_up = (c["closed_ns"] >= 0) | (c["last_ns"] - onsets.times_ns >= slow_ns)
+    silent = (heard_ns < onsets.times_ns) & given_up & (c["protocol"] == "pulsar")
+    streams = onsets.streams[silent & ~whole(t, sight)[onsets.streams]["one_way"]] if silent.any() else ()
+    if not len(streams):
+        return None
+    left = _open_sessions(t).having("stream", streams)
+    left = left[left["end_ns"] >= onsets.of(left)]
+    back = set(zip(cut_off["role"], cut_off["label"], strict=True))
+    gone = set(zip(left["role"], left["label"], strict=True)) - back
+    sent = whole(t, "deliveries").having("stream", streams)
+    sent = sent[sent["time_ns"] > whole(t, "connections")[sent["stream"]]["client_last_ns"]]
+    if not gone and not len(sent):
+        return None
+    producers, consumers = (
+        Distinct.among(who for own, who in gone if own == role) for role in ("producer", "consumer")
+    )
+    return _Stranded(producers, consumers, total(t, sent, "messages"))
 
 
 @derived

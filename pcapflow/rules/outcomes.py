@@ -1,4 +1,4 @@
-"""What became of publishes that were held up: lost, late or sent again."""
+"""What became of publishes that were held up: lost, late, sent again or doubled."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,16 +7,17 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.clusters import UNKNOWN, clusters
 from pcapflow.analysis.derived import derived
-from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.slices import AnyRows, Slice, among, as_slice, by_key, reduced, together, whole
+from pcapflow.analysis.storage import keyed_sends
 from pcapflow.model.arrays import Array, mix
 from pcapflow.model.merging import Mergeable, Names
 from pcapflow.model.metrics import Largest, Metric, Total
 from pcapflow.model.text import printable
-from pcapflow.model.words import clock, count, listing, seconds
+from pcapflow.model.words import clock, count, joined, listing, seconds
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.parts import first_row, total
 
@@ -24,7 +25,7 @@ from pcapflow.rules.parts import first_row, total
 SLOW_S = 1.0
 # The worst topics get a line each, and the rest one line together.
 _MAX_TOPICS = 4
-_KEPT = ("identity", "time_ns", "unconfirmed", "waited_s", "copies", "ended", "topic", "label")
+_KEPT = ("identity", "time_ns", "unconfirmed", "waited_s", "copies", "doubled", "ended", "topic", "label")
 
 
 def _identity(sent: Slice) -> Array:
@@ -38,24 +39,45 @@ def outcomes(t: Tables, rows: Any) -> Slice:
 
     `waited_s` runs to its first receipt, or its producer's end.
     """
-    sent = whole(t, publishes)
+    sent, cluster = keyed_sends(t), clusters(t)
     hit = sent[np.asarray(rows)]
-    checksum = hit["checksum"]
-    copies = together([sent.having("checksum", checksum[checksum != -1]), hit[checksum == -1]]) if len(hit) else hit
-    identity, of_copy = _identity(hit), _identity(copies)
+    summed = hit["checksum"] != -1
+    copies = together([sent.having("content", hit["content"][summed]), hit[~summed]]) if len(hit) else hit
+    identity, of_copy = (_identity(own) + cluster[own["stream"]] for own in (hit, copies))
     firsts = np.sort(np.unique(identity, return_index=True)[1])
     hit, identity = hit[firsts], identity[firsts]
     known, first_ns = reduced(np.fmin, of_copy, (copies["time_ns"] - t.start_ns) + copies["wait_s"] * 1e9)
     at, producers = known.searchsorted(identity), whole(t, producer_sessions)[hit["session"]]
     unconfirmed = np.isnan(first_ns[at])
     until_ns = np.where(unconfirmed, producers["end_ns"] - t.start_ns, first_ns[at])
+    times = np.bincount(known.searchsorted(of_copy))[at]
+    doubled = among(identity, _doubled(t, copies.assign(key=of_copy))) if (times > 1).any() else times > 1
     return hit.assign(
         **{name: producers[name] for name in ("topic", "label", "ended")},
-        identity=identity,
-        copies=np.bincount(known.searchsorted(of_copy))[at],
+        identity=_identity(hit),
+        copies=times,
+        doubled=doubled,
         unconfirmed=unconfirmed,
         waited_s=np.maximum((until_ns - (hit["time_ns"] - t.start_ns)) / 1e9, 0),
     )
+
+
+def _doubled(t: Tables, copies: Slice) -> Array:
+    """The `key` of each entry that one producer sent twice, and that receipts or deliveries show in two places."""
+    # Partitions can be sent the same bytes, but by producers of their own.
+    sender = mix(copies["key"], copies["producer_id"])
+    senders, times = np.unique(sender, return_counts=True)
+    again = copies[among(sender, senders[times > 1]) & (copies["checksum"] != -1)]
+    delivered = whole(t, "deliveries").having("checksum", again["checksum"])
+    of_delivered = mix(delivered["checksum"], delivered["sequence_id"], np.full(len(delivered), -1))
+    delivered, confirmed = (
+        delivered.assign(key=of_delivered + clusters(t)[delivered["stream"]]),
+        again[again["confirmed"]],
+    )
+    key, ledger, entry = (np.append(confirmed[name], delivered[name]) for name in ("key", "ledger", "entry"))
+    keys, places = np.unique(key[np.unique(mix(key, ledger, entry), return_index=True)[1]], return_counts=True)
+    doubled: Array = keys[(places > 1) & among(keys, again["key"])]
+    return doubled
 
 
 @derived
@@ -80,7 +102,9 @@ class Publishes(Mergeable):
         checksum, bookies = hit["checksum"], Names[str]()
         if len(lost := checksum[hit["unconfirmed"] & (checksum != -1)]):
             stored = whole(t, bookie_calls).having("checksum", lost)
-            stored = stored[stored["status"] == "EOK"]
+            ours = clusters(t)[hit["stream"]]
+            near = among(clusters(t)[stored["stream"]], ours) | (ours == UNKNOWN).any()
+            stored = stored[(stored["status"] == "EOK") & near]
             known, firsts = np.unique(stored["checksum"], return_index=True)
             kept, bookies = among(checksum, known), Names(stored["bookie"].tolist())
             for name in ("ledger", "entry"):
@@ -95,8 +119,9 @@ class Publishes(Mergeable):
         every = every.assign(**places.mask(places == -1))
         worst_first = every.sort_values(["unconfirmed", "waited_s"], ascending=False, kind="stable")
         once = Slice(worst_first.groupby("identity", as_index=False, sort=False).first())
+        doubled = among(once["identity"], every["identity"][every["doubled"]])
         return cls(
-            {name: once[name] for name in every},
+            {name: once[name] for name in every} | {"doubled": doubled},
             Names.merged([part.stored_on for part in parts], overlapping),
             Total.merged([part.published for part in parts], overlapping=True),
         )
@@ -119,6 +144,18 @@ class Publishes(Mergeable):
         """The messages whose receipt came late."""
         return Largest(int(self._late["messages"].sum()))
 
+    @property
+    def doubled(self) -> Metric:
+        """The messages that a resend is seen to have stored twice."""
+        return Largest(int(self.entries["messages"][self.entries["doubled"]].sum()))
+
+    def metrics(self) -> dict[str, Metric]:
+        figures = {"unconfirmed": self.unconfirmed, "delayed": self.delayed, "doubled": self.doubled}
+        return {f"{name}_messages": figure for name, figure in figures.items() if figure}
+
+    def __bool__(self) -> bool:
+        return len(self.entries["identity"]) > 0
+
     def __str__(self) -> str:
         return "\n".join((*self._of_the_lost(), *self._of_the_late(), *self._of_the_resent()))
 
@@ -129,18 +166,7 @@ class Publishes(Mergeable):
             f"{self.unconfirmed} of the {self.published.of('message')} captured got no receipt, from "
             f"{clock(lost['time_ns'].min())} UTC on."
         )
-        lost = lost.sorted_by(-lost["waited_s"])
-        names = lost["topic"]
-        unnamed = pd.isna(names)
-        names[unnamed] = "producer " + lost["label"][unnamed]
-        topics = list(dict.fromkeys(names.tolist()))
-        for name in topics[:_MAX_TOPICS]:
-            own = lost[names == name]
-            worst, messages = first_row(own), count(own["messages"].sum(), "message")
-            until = "the producer closed" if worst.ended else "the capture ended"
-            yield f"  {printable(name)}  {messages}, {seconds(worst.waited_s)} until {until}"
-        if len(topics) > _MAX_TOPICS:
-            yield f"  and {len(topics) - _MAX_TOPICS:,} more"
+        yield from _by_topic(lost)
         stored = lost[lost["entry"] != -1]
         if kept := stored["messages"].sum():
             which = f"all {kept:,}" if kept == self.unconfirmed.value > 1 else f"{kept:,} of them"
@@ -155,13 +181,32 @@ class Publishes(Mergeable):
                 f"From {clock(late['time_ns'].min())} UTC, {self.delayed.of('message')} waited up to "
                 f"{seconds(late['waited_s'].max())} for a receipt{f', on {named}' if named else ''}."
             )
+            if len(topics) >= 3 and not len(self._lost):
+                yield from _by_topic(late)
 
     def _of_the_resent(self) -> Iterator[str]:
         if again := self.entries["messages"][self.entries["copies"] > 1].sum():
-            yield (
-                f"At least {count(again, 'message')} had to be sent again; without deduplication, a resend "
-                "can be stored twice."
-            )
+            twice = "without deduplication, a resend can be stored twice"
+            if self.doubled:
+                topics = sorted(set(self.entries["topic"][self.entries["doubled"]]) - {None})
+                twice = joined(f"{self.doubled} ended up stored twice", printable(listing(topics, 2)), by=", on ")
+            yield f"At least {count(again, 'message')} had to be sent again; {twice}."
+
+
+def _by_topic(entries: Slice) -> Iterator[str]:
+    """Those with the most messages first."""
+    entries = entries.sorted_by(-entries["waited_s"])
+    names = entries["topic"]
+    unnamed = pd.isna(names)
+    names[unnamed] = "producer " + entries["label"][unnamed]
+    topics = entries.assign(name=names).groups(pd.factorize(names)[0])
+    for own in sorted(topics, key=lambda own: -own["messages"].sum())[:_MAX_TOPICS]:
+        worst, messages = first_row(own), count(own["messages"].sum(), "message")
+        until = "the producer closed" if worst.ended else "the capture ended"
+        wait = f"{seconds(worst.waited_s)} until {until}" if worst.unconfirmed else f"up to {seconds(worst.waited_s)}"
+        yield f"  {printable(worst.name)}  {messages}, {wait}"
+    if len(topics) > _MAX_TOPICS:
+        yield f"  and {len(topics) - _MAX_TOPICS:,} more"
 
 
 def _id_ranges(entries: Slice) -> str:

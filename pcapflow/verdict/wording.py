@@ -4,13 +4,16 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from pcapflow.model.finding import Evidence, Finding, Severity, Table
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, joined, listing, metric_label, sentence
+from pcapflow.rules.outcomes import Publishes
 from pcapflow.rules.result import Result
 from pcapflow.rules.rows import Rows
+from pcapflow.verdict.costs import charged, held_up
 from pcapflow.verdict.faults import Fault
 from pcapflow.verdict.judgement import Judgement
 from pcapflow.verdict.merge import View, parts_of, views, whole
@@ -18,11 +21,18 @@ from pcapflow.verdict.rewrite import rewritten
 from pcapflow.verdict.sameness import sites
 
 
+class _Whole(NamedTuple):
+    seen: list[View]
+    result: Result
+    publishes: Publishes | None  # that it or its effects held up
+
+
 class Wording:
     def __init__(self, judgements: list[Judgement]) -> None:
         self._judgements = judgements
         self._host_names = {host: name for point in judgements for host, name in point.host_names.items()}
         self._ids: Counter[str] = Counter()
+        self._wholes: dict[Fault, _Whole] = {}
 
     def findings(self, level: list[Fault], cause: str | None = None) -> Iterator[Finding]:
         """Causes come worst first, and each is followed by its effects in the order that they began."""
@@ -36,11 +46,20 @@ class Wording:
             yield finding
             yield from self.findings(fault.effects, finding.id)
 
+    def _whole(self, fault: Fault) -> _Whole:
+        if fault not in self._wholes:
+            seen = views(fault.sightings)
+            struck = {view.point for view in seen}
+            result = whole(seen).in_view_of({p.name: p.coverage for p in self._judgements if p not in struck})
+            of_effects = [own for effect in fault.effects if (own := self._whole(effect).publishes)]
+            self._wholes[fault] = _Whole(seen, *charged(result, of_effects))
+        return self._wholes[fault]
+
     def _finding(self, fault: Fault, cause: str | None) -> Finding:
-        rule, seen = fault.sightings[0].rule, views(fault.sightings)
-        struck = {view.point for view in seen}
-        result = whole(seen).in_view_of({p.name: p.coverage for p in self._judgements if p not in struck})
-        metrics, points = result.metrics(), tuple(dict.fromkeys(view.point.name for view in seen))
+        rule, (seen, result, publishes) = fault.sightings[0].rule, self._whole(fault)
+        metrics = result.metrics() | (publishes.metrics() if publishes else {})
+        points = tuple(dict.fromkeys(view.point.name for view in seen))
+        untold = str(publishes) if publishes and held_up(result) is None else ""
         return Finding(
             id=self._id(rule, seen[0].result),
             rule=rule,
@@ -52,7 +71,7 @@ class Wording:
             units={name: metric.unit for name, metric in metrics.items()},
             lower_bounds=tuple(name for name, metric in metrics.items() if metric.at_least),
             scope=result.scope,
-            harm=joined(result.harm(), self._spread(seen, points), by="\n"),
+            harm=joined(untold, result.harm(), self._spread(seen, points), by="\n"),
             table=result.table() or _by_point(seen),
             why=result.why(),
             evidence=result.evidence,

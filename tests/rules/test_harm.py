@@ -1,6 +1,10 @@
-"""Two faults on one producer's connection: each is charged with its own harm only."""
+"""Each fault is charged with all of its own harm, and with none of another's."""
 
+import pytest
+
+from pcapflow.rules.harm import harm_on
 from tests.support import bookkeeper, pulsar
+from tests.support.bookies import IO_ERROR
 from tests.support.network import causes, only
 from tests.support.publishing import BOOKIES, BROKER, LEDGER, Cluster
 
@@ -76,3 +80,87 @@ def test_a_client_that_is_back_before_the_broker_sees_the_reset_had_to_reconnect
     old.client.rst(ttl=200)
     report = cluster.network.diagnose(select=["reset-injected"])
     assert only(report, "reset-injected").harm == "1 producer had to reconnect."
+
+
+def test_sends_that_queue_behind_a_hung_add_count_although_they_reach_no_bookie():
+    cluster = Cluster()
+    cluster.send(0)
+    cluster.write(0, answering=1)
+    for number in range(1, 5):
+        cluster.network.wait(2)
+        cluster.send(number)
+    cluster.network.wait(5)
+    cluster.app.exchange(pulsar.PING, pulsar.PONG)
+    t = cluster.network.tables()
+    assert harm_on(t, [1], [t.start_ns]).publishes.unconfirmed.value == 5
+
+
+def test_a_cause_costs_all_that_its_symptom_does():
+    cluster = Cluster()
+    pulsar.create_producer(cluster.app, "second", producer_id=1)
+    cluster.send(0, pulsar.entry())
+    cluster.app.client.send(pulsar.send(1, producer_id=1))
+    cluster.bookies[0].exchange(bookkeeper.add(LEDGER, 0, pulsar.entry()), bookkeeper.added(LEDGER, 0, IO_ERROR))
+    cluster.network.wait(40)
+    cluster.app.exchange(pulsar.PING, pulsar.PONG)
+    alone = only(cluster.network.diagnose(select=["bookie-errors"]), "bookie-errors")
+    report = cluster.network.diagnose(select=["bookie-errors", "slow-publish"])
+    assert causes(report) == ["bookie-errors"]
+    assert alone.metrics.get("unconfirmed_messages", 0) < 2
+    assert only(report, "bookie-errors").metrics["unconfirmed_messages"] == 2
+    assert "2 of the 2 messages" in only(report, "bookie-errors").harm
+
+
+def test_another_clusters_entries_are_not_taken_for_ours():
+    """Both have the same bytes and ids. Ours is never confirmed, and its bookies store nothing."""
+    cluster = Cluster()
+    network, stored = cluster.network, pulsar.entry()
+    app, bookie = (
+        pulsar.connect(network, "10.9.0.100", "10.9.0.10:6650"),
+        network.connect("10.9.0.10", "10.9.0.21:3181"),
+    )
+    pulsar.create_producer(app)
+    cluster.send(0, stored)
+    app.client.send(pulsar.send(0, stored))
+    cluster.write(0, stored, answering=0)
+    bookie.exchange(bookkeeper.add(LEDGER, 0, stored), bookkeeper.added(LEDGER, 0))
+    app.server.send(pulsar.receipt(0, LEDGER, 0))
+    network.wait(40)
+    cluster.app.exchange(pulsar.PING, pulsar.PONG)
+    t = network.tables()
+    publishes = harm_on(t, [0], [t.start_ns]).publishes
+    assert (publishes.unconfirmed.value, publishes.stored_on) == (1, ())
+
+
+@pytest.mark.parametrize(("second_id", "doubled"), [(0, None), (1, 1)])
+def test_a_resend_that_is_delivered_under_two_ids_is_doubled(second_id, doubled):
+    cluster, stored = Cluster(), pulsar.entry()
+    worker = cluster.consumer()
+    cluster.send(0, stored)
+    worker.server.send(pulsar.message(LEDGER, 0, stored))
+    cluster.app.server.rst(ttl=200)
+    cluster.network.wait(2)
+    cluster.reconnect()
+    cluster.send(0, stored)
+    cluster.confirm(0, entry=second_id)
+    finding = only(cluster.network.diagnose(select=["reset-injected"]), "reset-injected")
+    assert finding.metrics.get("doubled_messages") == doubled
+
+
+@pytest.mark.parametrize(
+    ("frame", "felt"),
+    [(pulsar.message(LEDGER, 0), "1 message sent to consumers got no TCP ACK"), (pulsar.PING, "1 consumer lost")],
+    ids=["message", "ping"],
+)
+def test_a_vanished_host_costs_what_its_users_felt(frame, felt):
+    cluster = Cluster()
+    worker = cluster.consumer()
+    worker.server.send(frame, lost=True)
+    worker.server.repeat(7)
+    assert only(cluster.network.diagnose(select=["peer-unreachable"]), "peer-unreachable").harm.startswith(felt)
+
+
+def test_where_no_message_suffers_the_harm_says_so():
+    cluster = Cluster()
+    cluster.app.exchange(pulsar.PING, pulsar.PONG, after=8)
+    assert only(cluster.network.diagnose(select=["server-stalled"]), "server-stalled").harm.startswith("No harm to")

@@ -10,7 +10,8 @@ still until the change: 30 s with Pulsar's default timeout, if the bookie is sil
 
 ## What else looks the same
 A bookie that is stopped on purpose closes its connections, and the change is then immediate and needs no action. One
-that crashes looks the same. With no spare bookie the ledger is closed instead, and this rule sees nothing.
+that crashes is `bookie-died`, if brokers go on dialling it. With no spare bookie the ledger is closed instead, and this
+rule sees nothing.
 
 ## How to confirm it
 The broker logs `New Ensemble` with the ledger's id. `pulsar-admin topics stats-internal --metadata TOPIC` lists them.

@@ -1,45 +1,55 @@
-"""The broker keeps refusing requests.
+"""A broker or proxy keeps refusing requests.
 
 ## What was seen
-A client asked for the same thing several times, and got the same error each time. For ProducerBusy and ConsumerBusy the
-finding names the connection that holds the producer name or the subscription.
+A client asked for the same thing several times, and got the same error each time. Or refusals of any request, SEND,
+ACK or transaction command came on five or more occasions, even if each retry succeeded. For ProducerBusy and
+ConsumerBusy the finding names the connection that holds the producer name or the subscription. An address that serves
+a topic on one connection while it disowns it on another leads to several brokers.
 
 ## Why it matters
 Client libraries retry many errors quietly, so the application just waits, or sees a timeout that hides the reason.
+A Java client whose lookup gets ServiceNotReady closes the connection, with all else that it carries.
 
 ## What else looks the same
 A standby that waits on purpose for an Exclusive subscription or a producer name. The errors of an unload are counted
-only if they last, and questions about a schema or a topic that need not exist are not counted.
+only if they last, or keep coming for one topic. Questions about a schema or a topic that need not exist are not
+counted.
 
 ## How to confirm it
 The broker logs each refusal. `pulsar-admin topics stats TOPIC` lists the connected producers and consumers with their
 addresses.
 
 ## What to change
-That depends on the error, and the finding says it: unique producer names, a Failover or Shared subscription, fresh
-credentials, a permission, a smaller backlog, or a compatible schema.
+That depends on the error and its text, and the finding says it: a limit, an advertised address, unique producer names,
+a Failover or Shared subscription, fresh credentials, a permission, a smaller backlog, or a compatible schema.
 """
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.bouts import with_bouts
-from pcapflow.analysis.refusals import UNLOADING, WISH, holder, refusals
-from pcapflow.model.finding import Confidence, Remedy, Severity, Table
+from pcapflow.analysis.reasons import Reason
+from pcapflow.analysis.refusals import WISH, grants, holder, is_refusal
+from pcapflow.analysis.requests import requests
+from pcapflow.analysis.slices import Slice, whole
+from pcapflow.analysis.tcp_events import first_closes
+from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity, Table
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import InAnyCase, Names
-from pcapflow.model.metrics import Total
+from pcapflow.model.metrics import Distinct, Largest, Total, longest
 from pcapflow.model.text import printable
-from pcapflow.model.timers import BACKOFF_S, REQUEST_TIMEOUT_S
 from pcapflow.model.words import duration, joined, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
-from pcapflow.rules.clients._errors import BUSY, OF_THE_BROKER, advice
+from pcapflow.rules.clients._errors import BUSY, advice, is_the_servers, meaning
+from pcapflow.rules.clients._refused import MIN_REFUSALS, faulty_refusals
 from pcapflow.rules.links import CUTS, a_connection, a_topic, during
-from pcapflow.rules.parts import cite, endpoints, first_row, last_row, scope, total
+from pcapflow.rules.outcomes import Publishes, outcomes
+from pcapflow.rules.parts import cite, cite_packet, connection_count, endpoints, first_row, last_row, scope, total
 from pcapflow.rules.result import Case, Result, Results
 from pcapflow.rules.rows import Rows
 
@@ -47,86 +57,108 @@ EXPLAINED_BY = during(a_topic, *CUTS, "fin-lost", "bookie-errors", "metadata-ses
     a_connection, "malformed-frame", "version-skew"
 )
 
-# Once or twice is an application finding something out.
-_MIN_REFUSALS = 3
-# A client that keeps trying is back by then.
-_MAX_GAP_S = BACKOFF_S + 10
-# After a reconnect the broker takes 5 s to evict the client's own old connection.
-_CLEARS_S = 10
-# An unload is over well within a client's operation timeout.
-_UNLOAD_S = REQUEST_TIMEOUT_S
 # The broker's text may be a whole stack trace.
 _MAX_REASON = 200
 _JAVA_PACKAGE = re.compile(r"\b(?:org|java|io|com)\.(?:[a-z0-9]+\.)+(?=[A-Z])")
 # Each costs a search of the commands, and a finding names only a few.
 _MAX_HOLDERS = 8
+# A close that a refusal causes follows it at once.
+_CLOSES_NS = 10**9 // 2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ServerErrors(Result):
     refusals: Total
-    error: str
+    closed_connections: Distinct | None  # right after a refusal
+    cut_off_requests: Total | None  # others, still open on those
+    longest_wait_s: Largest | None  # until what was refused was granted
+    sends: Publishes
+    errors: Names[str]  # the most frequent first
+    reason: Reason
+    commands: Names[str]
     wishes: Names[str]
     hosts: Names[Endpoint]
     brokers: Names[Endpoint]
     holders: Names[Endpoint]  # of what a busy error refuses
-    still_refused: InAnyCase | None  # at the end. None for SENDs
+    closer: str  # who closed most of them
+    shared_address: InAnyCase
+    others_are_served: InAnyCase  # other hosts are granted the very same
+    other_topics_work: InAnyCase
+    still_refused: InAnyCase | None  # at the end. None where a grant does not show
+
+    @classmethod
+    def one_cause_fits(cls, results: Iterable[Result]) -> bool:
+        return len({own.reason for own in results if isinstance(own, cls)}) == 1
 
     def title(self) -> str:
-        what = self.wishes[0] if len(self.wishes) == 1 else "requests"
-        return (
-            f"{listing(self.brokers, 2)} refused {what} from {listing(self.hosts, 2)} {self.refusals} times with "
-            f"{self.error}."
-        )
+        lookups = set(self.commands) <= {"LOOKUP", "PARTITIONED_METADATA"}
+        what = self.wishes[0] if len(self.wishes) == 1 else "lookups" if lookups else "requests"
+        because = "several brokers share that address" if self.shared_address else meaning(self.reason)
+        refused = f"{listing(self.brokers, 2)} refused {what} from {listing(self.hosts, 2)} {self.refusals} times"
+        return joined(f"{refused} with {listing(self.errors, 2)}", because, by=": ") + "."
 
     def harm(self) -> str:
-        end = "The capture does not show the refusals end." if self.still_refused else "They were granted in the end."
-        return joined(
-            f"From {self.onset}, {self.refusals.of('request')} failed in {duration(self.span_s)}.",
-            "" if self.still_refused is None else end,
-        )
+        return joined(str(self.sends), joined(*self._harms()), by="\n")
+
+    def _harms(self) -> Iterator[str]:
+        yield f"From {self.onset}, {self.refusals.of('request')} failed in {duration(self.span_s)}."
+        if self.still_refused:
+            yield "The capture does not show the refusals end."
+        elif self.longest_wait_s:
+            yield f"They were granted in the end, after up to {self.longest_wait_s}."
+        if "ACK" in self.commands:
+            yield "A message whose ack is refused stays in the backlog, and can be delivered again."
+        if self.closed_connections:
+            more = f", which cut off {self.cut_off_requests.of('more request')}" if self.cut_off_requests else ""
+            yield f"The {self.closer} closed {self.closed_connections.of('connection')} right after a refusal{more}."
 
     def table(self) -> Table | None:
         return super().table() if self.rows and len(self.rows.cells) > 1 else None
 
     def why(self) -> str:
-        if self.error not in BUSY:
-            return ""
-        place = "producer name or topic" if self.error == "ProducerBusy" else "subscription"
-        if self.holders:
-            return f"The {place} is already held from {self.holders}."
-        return f"The capture does not show who holds the {place}. `pulsar-admin topics stats` does."
+        if self.shared_address:
+            return (
+                "That address serves the topic on one connection, and at the same time disowns it on others. So each "
+                "connection ends at whichever broker a load balancer picks, and a lookup cannot name the owner."
+            )
+        if self.errors[0] in BUSY and not meaning(self.reason):
+            place = "producer name or topic" if self.errors[0] == "ProducerBusy" else "subscription"
+            if self.holders:
+                return f"The {place} is already held from {self.holders}."
+            return f"The capture does not show who holds the {place}. `pulsar-admin topics stats` does."
+        if self.closed_connections and self.closer == "client" and "ServiceNotReady" in self.errors:
+            return "A Java client closes its connection when a lookup gets ServiceNotReady, whatever the text says."
+        if self.still_refused and self.others_are_served:
+            return "Other hosts were granted the same meanwhile, so look at what differs for these clients."
+        if self.still_refused and self.other_topics_work:
+            return "The same requests for other topics were granted meanwhile, so look at the topic."
+        return ""
 
     def remedy(self) -> Remedy:
-        return Remedy(now=advice(self.error), test="The same request should then succeed the first time.")
+        if self.shared_address:
+            return Remedy(
+                now="Give each broker an advertisedAddress, or an entry in advertisedListeners, that leads to it "
+                "alone. "
+                "Where clients can reach only one address, put a Pulsar proxy behind it.",
+                test="`pulsar-admin topics lookup` should give different addresses for topics on different brokers.",
+            )
+        return Remedy(
+            now=advice(self.errors[0], self.reason), test="The same request should then succeed the first time."
+        )
+
+    def doubt(self) -> str:
+        if not self.shared_address:
+            return ""
+        return (
+            "One broker that lost the topic's ownership, and did not close it, would look the same. `pulsar-admin "
+            "brokers list CLUSTER` and each broker's advertised address would tell."
+        )
 
 
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "pulsar")
-    if t.commands["error"].count() < _MIN_REFUSALS:
-        return
-    for _, own in _lasting(_without_questions(t, refusals(t))).groupby("error"):
-        yield _result(t, own)
-
-
-def _without_questions(t: Tables, r: pd.DataFrame) -> pd.DataFrame:
-    """Clients ask whether a schema or a dead-letter topic exists, and replicators whether a topic does."""
-    in_use = t.commands["topic"][t.commands["command"].isin(("PRODUCER", "SUBSCRIBE"))].astype("str")
-    absent = (r["error"] == "TopicNotFound") & (r["command"] == "PARTITIONED_METADATA")
-    optional = r["topic"].str.contains("-DLQ|-RETRY|/__") | r["topic"].isin(in_use)
-    return r[(r["command"] != "GET_SCHEMA") & ~(absent & optional)]
-
-
-def _lasting(r: pd.DataFrame) -> pd.DataFrame:
-    """Refusals that came too often and for too long to be routine, with whether they `cleared` in the end."""
-    passing = r["error"].isin(("ServiceNotReady", "TooManyRequests")) | r["reason"].str.contains(UNLOADING, case=False)
-    passing &= r["error"] != "ProducerFenced"
-    # Each success ends a run of errors that pass, or many unloads would add up.
-    r = r.assign(passing=passing, run=r["granted_ns"].where(passing | r["error"].isin(BUSY)))
-    r = with_bouts(r, [*WISH, "error", "run"], _MAX_GAP_S)
-    r["cleared"] = (r["granted_ns"].notna() & (r["command"] != "SEND")).groupby(r["bout"]).transform("last")
-    needed_s = (r["cleared"] * _CLEARS_S).mask(r["passing"], _UNLOAD_S)
-    return r[(r["times"] >= _MIN_REFUSALS) & (r["span_s"] >= needed_s)]
+    if np.count_nonzero(is_refusal(t)) >= MIN_REFUSALS:
+        yield from (_result(t, own) for _, own in faulty_refusals(t).groupby("trouble"))
 
 
 def _wanted(row: Any) -> str:
@@ -137,31 +169,77 @@ def _wanted(row: Any) -> str:
 
 
 def _result(t: Tables, own: pd.DataFrame) -> ServerErrors:
-    first, last = first_row(own), last_row(own)
+    first, last, reason = first_row(own), last_row(own), Reason(own["kind"].iat[0])
     hosts, brokers, topics = endpoints(own["client_host"]), endpoints(own["server"]), set(own["topic"]) - {""}
     wishes = own.assign(total=own.groupby(WISH)["serial"].transform("size")).drop_duplicates(WISH)
-    reason = _JAVA_PACKAGE.sub("", first.reason) if isinstance(first.reason, str) else ""
-    said = f": {printable(reason[:_MAX_REASON])}" if reason else "."
+    text = _JAVA_PACKAGE.sub("", first.reason) if isinstance(first.reason, str) else ""
+    said = f": {printable(text[:_MAX_REASON])}" if text else "."
+    closes, errors = _closes(t, own), Names(own["error"].value_counts().index)
     evidence = [cite(t, first, f"{first.server} answers {first.error}{said}"), cite(t, last, "The last refusal.")]
+    evidence = sorted((*evidence, *_sequels(t, own, closes)), key=lambda item: item.time_ns)
     streams, holders = [*own["stream"]], Names[Endpoint]()
-    if first.error in BUSY:
+    if first.error in BUSY and not meaning(reason):
         held = pd.concat(holder(t, row) for row in wishes.head(_MAX_HOLDERS).itertuples()).drop_duplicates("client")
         streams, holders = [*streams, *held["stream"]], endpoints(held["client"])
         evidence[:0] = (cite(t, row, f"{row.client} is the holder.") for row in held.head(1).itertuples())
     rows = ((wish.client_host, _wanted(wish), wish.total) for wish in wishes.itertuples())
+    pending = whole(t, requests).having("stream", closes["stream"])
+    asked, shared = own[own["paired"]], own["served_ns"].notna().any()
+    waits_s = ((asked["granted_ns"] - asked["time_ns"]) / 1e9).dropna()
+    meanwhile = _granted_meanwhile(t, own)
+    same_topic = meanwhile["topic"].isin(own["topic"])
     return ServerErrors(
         severity=Severity.WARNING,
-        confidence=Confidence.CERTAIN,
-        variant=first.error,
-        subjects=brokers if first.error in OF_THE_BROKER else Names((*holders, *hosts)),
+        confidence=Confidence.LIKELY if shared else Confidence.CERTAIN,
+        variant=min(errors),
+        subjects=brokers if is_the_servers(first.error, reason) else Names((*holders, *hosts)),
         scope=scope(t, first.time_ns, last.time_ns, streams, topics),
         evidence=tuple(evidence),
         rows=Rows.of(("Host", "Request", "Refusals"), rows, key_columns=2),
         refusals=total(t, own),
-        error=first.error,
+        closed_connections=connection_count(t, closes["stream"]) or None,
+        cut_off_requests=total(t, pending[pending["reply"] < 0]) or None,
+        longest_wait_s=longest(round(waits_s.max(), 3)) if len(waits_s) else None,
+        sends=_refused_sends(t, own),
+        errors=errors,
+        reason=reason,
+        commands=Names(own["command"].unique()),
         wishes=Names(map(_wanted, wishes.itertuples())),
         hosts=hosts,
         brokers=brokers,
         holders=holders,
-        still_refused=None if first.command == "SEND" else InAnyCase(not own["cleared"].all()),
+        closer="client" if 2 * closes["from_client"].sum() >= len(closes) else "server",
+        shared_address=InAnyCase(shared),
+        others_are_served=InAnyCase((same_topic & ~meanwhile["client_host"].isin(own["client_host"])).any()),
+        other_topics_work=InAnyCase(bool(topics) and not same_topic.all()),
+        still_refused=InAnyCase(not asked["cleared"].all()) if len(asked) else None,
     )
+
+
+def _refused_sends(t: Tables, own: pd.DataFrame) -> Publishes:
+    sent = whole(t, "sends").having("stream", own["stream"][own["command"] == "SEND"])
+    sent = sent[sent["refusal"] >= 0]
+    return Publishes.of(
+        t, outcomes(t, sent.rows[np.isin(t.commands["serial"].to_numpy()[sent["refusal"]], own["serial"])])
+    )
+
+
+def _granted_meanwhile(t: Tables, own: pd.DataFrame) -> pd.DataFrame:
+    granted = grants(t)
+    alike = granted["server"].isin(own["server"]) & granted["command"].isin(own["command"])
+    return granted[alike & granted["time_ns"].between(own["time_ns"].min(), own["time_ns"].max())]
+
+
+def _closes(t: Tables, own: pd.DataFrame) -> Slice:
+    """Those that follow a refusal at once. That a refused CONNECT ends its connection goes without saying."""
+    refused_ns = own["time_ns"][own["command"] != "CONNECT"].groupby(own["stream"]).max()
+    closes = whole(t, first_closes).having("stream", refused_ns.index)
+    return closes[np.abs(closes["time_ns"] - refused_ns[closes["stream"]].to_numpy()) <= _CLOSES_NS]
+
+
+def _sequels(t: Tables, own: pd.DataFrame, closes: Slice) -> Iterator[Evidence]:
+    for row in own.dropna(subset="served_ns").head(1).itertuples():
+        note = f"On another connection, {row.server} has served that topic all along."
+        yield cite_packet(t, row.served_stream, row.served_serial, row.served_ns, note)
+    for close in closes[:1]:
+        yield cite(t, close, f"The {'client' if close.from_client else 'server'} then closes the connection.")

@@ -30,7 +30,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.absences import broker_absences
+from pcapflow.analysis.absences import absences
 from pcapflow.analysis.lookups import lookups
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.publishes import publishes
@@ -139,7 +139,7 @@ def check(t: Tables, case: Case) -> Results:
     dials = dials[t.connections["opened"] & ~t.connections["established"] & (dials["service"] == "pulsar")]
     # A broker that has died is dialled in vain, or taken over from. Most captures show neither.
     moments = np.sort(np.concatenate([dials["time_ns"], recovery_reads(t)["time_ns"]]))
-    if len(moments) == 0 or (closes := broker_absences(t, _CLOSING_S, _LEAST_AWAY_S)).empty:
+    if len(moments) == 0 or (closes := absences(t, "pulsar", _CLOSING_S, _LEAST_AWAY_S)).empty:
         return
     first, last = moments.searchsorted(closes["time_ns"]), moments.searchsorted(ids(closes["back_ns"]), "right")
     for _, own in closes[first < last].groupby(["server", "gone_ns"]):

@@ -1,0 +1,48 @@
+"""What the text of a refusal says. One code stands for many troubles, and one trouble comes under several codes."""
+
+import re
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    OTHER = ""
+    PROXY_LOOKUPS = "proxy's lookups"
+    BROKER_LOOKUPS = "broker's lookups"
+    CONNECTIONS = "connections"
+    PRODUCERS = "producers"
+    CONSUMERS = "consumers"
+    SUBSCRIPTIONS = "subscriptions"
+    MESSAGE_SIZE = "message size"
+    NO_BOOKIES = "no bookies"
+    NO_TRANSACTIONS = "no transactions"
+    BAD_TARGET = "bad target"
+    EXPIRED = "expired"
+    NOT_SERVED = "not served"
+    UNLOADING = "unloading"
+
+
+# Pulsar's own words, in lower case. The first that fits decides. No pattern may match a name or other free text.
+_WORDS = {
+    Reason.PROXY_LOOKUPS: "too many concurrent lookup",
+    Reason.BROKER_LOOKUPS: "too many pending lookup",
+    Reason.CONNECTIONS: "maximum number of connections",
+    Reason.PRODUCERS: "max producers limit",
+    Reason.CONSUMERS: "max consumers limit",
+    Reason.SUBSCRIPTIONS: "maximum number of subscriptions",
+    Reason.MESSAGE_SIZE: "exceed maximum message size",
+    Reason.NO_BOOKIES: "not enough non-faulty bookies",
+    Reason.NO_TRANSACTIONS: "transactions are not enabled",
+    Reason.BAD_TARGET: "target broker cannot be validated",
+    Reason.EXPIRED: "jwt expired",
+    Reason.NOT_SERVED: "not served by this instance",
+    Reason.UNLOADING: "unload|fenced|temporarily unavailable|already closed|is closed",
+}
+# These pass once a topic has moved.
+MOVING = (Reason.NOT_SERVED, Reason.UNLOADING)
+
+
+def reason_of(text: str) -> tuple[Reason, str]:
+    """With the words that tell it."""
+    lower = text.lower()
+    found = ((reason, match[0]) for reason, words in _WORDS.items() if (match := re.search(words, lower)))
+    return next(found, (Reason.OTHER, ""))
