@@ -21,7 +21,7 @@ class Reason(StrEnum):
     UNLOADING = "unloading"
 
 
-# Pulsar's own words, in lower case. The first that fits decides. No pattern may match a name or other free text.
+# Pulsar's own words, in lower case. The first that fits decides. Anonymising keeps the match, so use no wildcard.
 _WORDS = {
     Reason.PROXY_LOOKUPS: "too many concurrent lookup",
     Reason.BROKER_LOOKUPS: "too many pending lookup",

@@ -14,7 +14,7 @@ from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.slices import AnyRows, Slice, among, as_slice, by_key, reduced, together, whole
 from pcapflow.analysis.storage import keyed_sends
 from pcapflow.model.arrays import Array, mix
-from pcapflow.model.merging import Mergeable, Names
+from pcapflow.model.merging import Mergeable, Names, merged_value
 from pcapflow.model.metrics import Largest, Metric, Total
 from pcapflow.model.text import printable
 from pcapflow.model.words import clock, count, joined, listing, seconds
@@ -123,8 +123,15 @@ class Publishes(Mergeable):
         return cls(
             {name: once[name] for name in every} | {"doubled": doubled},
             Names.merged([part.stored_on for part in parts], overlapping),
-            Total.merged([part.published for part in parts], overlapping=True),
+            # The parts of one capture point share its total, which may be kept for thousands of connections.
+            merged_value(list({id(part.published): part.published for part in parts}.values()), overlapping=True),
         )
+
+    def covers(self, other: Self) -> bool:
+        """Whether merging would add nothing."""
+        figures = self.metrics()
+        no_larger = all(name in figures and own.value <= figures[name].value for name, own in other.metrics().items())
+        return no_larger and bool(among(other.entries["identity"], self.entries["identity"]).all())
 
     @property
     def _lost(self) -> Slice:

@@ -4,7 +4,6 @@ import pytest
 
 from pcapflow.rules.harm import harm_on
 from tests.support import bookkeeper, pulsar
-from tests.support.bookies import IO_ERROR
 from tests.support.network import causes, only
 from tests.support.publishing import BOOKIES, BROKER, LEDGER, Cluster
 
@@ -100,15 +99,16 @@ def test_a_cause_costs_all_that_its_symptom_does():
     pulsar.create_producer(cluster.app, "second", producer_id=1)
     cluster.send(0, pulsar.entry())
     cluster.app.client.send(pulsar.send(1, producer_id=1))
-    cluster.bookies[0].exchange(bookkeeper.add(LEDGER, 0, pulsar.entry()), bookkeeper.added(LEDGER, 0, IO_ERROR))
+    cluster.bookies[0].client.send(bookkeeper.add(LEDGER, 0, pulsar.entry()), lost=True)
+    cluster.bookies[0].client.repeat(7)
     cluster.network.wait(40)
     cluster.app.exchange(pulsar.PING, pulsar.PONG)
-    alone = only(cluster.network.diagnose(select=["bookie-errors"]), "bookie-errors")
-    report = cluster.network.diagnose(select=["bookie-errors", "slow-publish"])
-    assert causes(report) == ["bookie-errors"]
-    assert alone.metrics.get("unconfirmed_messages", 0) < 2
-    assert only(report, "bookie-errors").metrics["unconfirmed_messages"] == 2
-    assert "2 of the 2 messages" in only(report, "bookie-errors").harm
+    alone = only(cluster.network.diagnose(select=["peer-unreachable"]), "peer-unreachable")
+    report = cluster.network.diagnose(select=["peer-unreachable", "slow-publish"])
+    assert causes(report) == ["peer-unreachable"]
+    assert alone.metrics["unconfirmed_messages"] == 1
+    assert only(report, "peer-unreachable").metrics["unconfirmed_messages"] == 2
+    assert "2 of the 2 messages" in only(report, "peer-unreachable").harm
 
 
 def test_another_clusters_entries_are_not_taken_for_ours():

@@ -37,6 +37,7 @@ from pcapflow.analysis.refusals import WISH, grants, holder, is_refusal
 from pcapflow.analysis.requests import requests
 from pcapflow.analysis.slices import Slice, whole
 from pcapflow.analysis.tcp_events import first_closes
+from pcapflow.model.arrays import Array
 from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity, Table
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import InAnyCase, Names
@@ -64,6 +65,7 @@ _JAVA_PACKAGE = re.compile(r"\b(?:org|java|io|com)\.(?:[a-z0-9]+\.)+(?=[A-Z])")
 _MAX_HOLDERS = 8
 # A close that a refusal causes follows it at once.
 _CLOSES_NS = 10**9 // 2
+_LOOKUPS = frozenset(("LOOKUP", "PARTITIONED_METADATA"))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -91,7 +93,7 @@ class ServerErrors(Result):
         return len({own.reason for own in results if isinstance(own, cls)}) == 1
 
     def title(self) -> str:
-        lookups = set(self.commands) <= {"LOOKUP", "PARTITIONED_METADATA"}
+        lookups = _LOOKUPS.issuperset(self.commands)
         what = self.wishes[0] if len(self.wishes) == 1 else "lookups" if lookups else "requests"
         because = "several brokers share that address" if self.shared_address else meaning(self.reason)
         refused = f"{listing(self.brokers, 2)} refused {what} from {listing(self.hosts, 2)} {self.refusals} times"
@@ -126,7 +128,8 @@ class ServerErrors(Result):
             if self.holders:
                 return f"The {place} is already held from {self.holders}."
             return f"The capture does not show who holds the {place}. `pulsar-admin topics stats` does."
-        if self.closed_connections and self.closer == "client" and "ServiceNotReady" in self.errors:
+        by_clients = self.closed_connections and self.closer == "client"
+        if by_clients and "ServiceNotReady" in self.errors and not _LOOKUPS.isdisjoint(self.commands):
             return "A Java client closes its connection when a lookup gets ServiceNotReady, whatever the text says."
         if self.still_refused and self.others_are_served:
             return "Other hosts were granted the same meanwhile, so look at what differs for these clients."
@@ -234,7 +237,8 @@ def _closes(t: Tables, own: pd.DataFrame) -> Slice:
     """Those that follow a refusal at once. That a refused CONNECT ends its connection goes without saying."""
     refused_ns = own["time_ns"][own["command"] != "CONNECT"].groupby(own["stream"]).max()
     closes = whole(t, first_closes).having("stream", refused_ns.index)
-    return closes[np.abs(closes["time_ns"] - refused_ns[closes["stream"]].to_numpy()) <= _CLOSES_NS]
+    at_once: Array = np.abs(closes["time_ns"] - refused_ns[closes["stream"]].to_numpy()) <= _CLOSES_NS
+    return closes[at_once]
 
 
 def _sequels(t: Tables, own: pd.DataFrame, closes: Slice) -> Iterator[Evidence]:
