@@ -5,15 +5,16 @@ import pandas as pd
 
 from pcapflow.analysis.bouts import with_bouts
 from pcapflow.analysis.lookups import lookups
-from pcapflow.analysis.reasons import MOVING, Reason
-from pcapflow.analysis.refusals import WISH, refusals
+from pcapflow.analysis.reasons import MOVING, Reason, reason_of
+from pcapflow.analysis.refusals import WISH, is_refusal, refusals
 from pcapflow.analysis.sessions import consumer_sessions, producer_sessions
+from pcapflow.analysis.slices import Slice
 from pcapflow.model.timers import BACKOFF_S, REQUEST_TIMEOUT_S
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.clients._errors import BUSY
 
 # Once or twice is an application finding something out.
-MIN_REFUSALS = 3
+_MIN_REFUSALS = 3
 # A client that keeps trying is back by then.
 _MAX_GAP_S = BACKOFF_S + 10
 # After a reconnect the broker takes 5 s to evict the client's own old connection.
@@ -25,6 +26,23 @@ _MIN_OCCASIONS, _OCCASION_S, _RECURS_S = 5, 1, 600
 # The codes of a topic or a transaction coordinator that moves, whatever the text.
 _MOVING_CODES = ("ConsumerNotFound", "TransactionCoordinatorNotFound")
 _PASSING_CODES = ("ServiceNotReady", "TooManyRequests")
+
+
+def may_be_faulty(t: Tables) -> bool:
+    """A quick screen, which a healthy cluster's questions and short unloads do not pass."""
+    if np.count_nonzero(is_refusal(t)) < _MIN_REFUSALS:
+        return False
+    said = Slice(t.commands[is_refusal(t)])
+    said = said[said["command"] != "GET_SCHEMA_RESPONSE"]
+    kinds = {text: reason_of(text or "")[0] for text in set(said["reason"])}
+    kind = np.array([kinds[text] for text in said["reason"]], object)
+    moving = (np.isin(kind, MOVING) | np.isin(said["error"], _MOVING_CODES)) & (said["error"] != "ProducerFenced")
+    passing = moving | np.isin(said["error"], _PASSING_CODES)
+    if max(np.count_nonzero(~passing), np.count_nonzero(kind == Reason.NOT_SERVED)) >= _MIN_REFUSALS:
+        return True
+    times_ns, gap_s = np.sort(said["time_ns"]), _MAX_GAP_S if moving.all() else _RECURS_S
+    runs = np.split(times_ns, np.flatnonzero(np.diff(times_ns) > gap_s * 10**9) + 1)
+    return any(len(run) >= _MIN_REFUSALS and run[-1] - run[0] >= _UNLOAD_S * 10**9 for run in runs)
 
 
 def faulty_refusals(t: Tables) -> pd.DataFrame:
@@ -45,9 +63,9 @@ def faulty_refusals(t: Tables) -> pd.DataFrame:
     r = with_bouts(r.assign(trouble=r["kind"].mask(r["kind"] == "", r["error"])), [*WISH, "error", "run"], _MAX_GAP_S)
     r["cleared"] = (r["granted_ns"].notna() & r["paired"]).groupby(r["bout"]).transform("last")
     needed_s = (r["cleared"] * _CLEARS_S).mask(r["passing"], _UNLOAD_S)
-    lasting = (r["times"] >= MIN_REFUSALS) & (r["span_s"] >= needed_s)
+    lasting = (r["times"] >= _MIN_REFUSALS) & (r["span_s"] >= needed_s)
     r = r.join(_served_elsewhere(t, r[r["kind"] == Reason.NOT_SERVED]))
-    belied = r["served_ns"].groupby([r["server"], r["kind"]]).transform("count") >= MIN_REFUSALS
+    belied = r["served_ns"].groupby([r["server"], r["kind"]]).transform("count") >= _MIN_REFUSALS
     r["served_ns"] = r["served_ns"].where(belied)
     return r[lasting | belied | _recurring(r)]
 
@@ -90,7 +108,7 @@ def _served_elsewhere(t: Tables, disowned: pd.DataFrame) -> pd.DataFrame:
     A broker that gives a topic up closes its sessions. A Pulsar proxy rightly has several brokers behind its address.
     """
     found = pd.DataFrame(columns=["served_stream", "served_serial", "served_ns"], dtype="Int64")
-    if len(disowned) < MIN_REFUSALS:
+    if len(disowned) < _MIN_REFUSALS:
         return found
     told = lookups(t)
     relayed = t.commands["stream"][t.commands["proxy_target"].notna()]

@@ -33,7 +33,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.reasons import Reason
-from pcapflow.analysis.refusals import WISH, grants, holder, is_refusal
+from pcapflow.analysis.refusals import WISH, grants, holder
 from pcapflow.analysis.requests import requests
 from pcapflow.analysis.slices import Slice, whole
 from pcapflow.analysis.tcp_events import first_closes
@@ -47,7 +47,7 @@ from pcapflow.model.words import duration, joined, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.clients._errors import BUSY, advice, is_the_servers, meaning
-from pcapflow.rules.clients._refused import MIN_REFUSALS, faulty_refusals
+from pcapflow.rules.clients._refused import faulty_refusals, may_be_faulty
 from pcapflow.rules.links import CUTS, a_connection, a_topic, during
 from pcapflow.rules.outcomes import Publishes, outcomes
 from pcapflow.rules.parts import cite, cite_packet, connection_count, endpoints, first_row, last_row, scope, total
@@ -160,7 +160,7 @@ class ServerErrors(Result):
 
 def check(t: Tables, case: Case) -> Results:
     yield from blind.unreadable(t, "pulsar")
-    if np.count_nonzero(is_refusal(t)) >= MIN_REFUSALS:
+    if may_be_faulty(t):
         yield from (_result(t, own) for _, own in faulty_refusals(t).groupby("trouble"))
 
 
