@@ -9,15 +9,18 @@ import pandas as pd
 
 from pcapflow.analysis.clusters import UNKNOWN, clusters
 from pcapflow.analysis.derived import derived
+from pcapflow.analysis.holes import drops_packets
 from pcapflow.analysis.requests import bookie_calls
 from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.slices import AnyRows, Slice, among, as_slice, by_key, reduced, together, whole
 from pcapflow.analysis.storage import keyed_sends
+from pcapflow.analysis.waits import with_known_fate
 from pcapflow.model.arrays import Array, mix
 from pcapflow.model.merging import Mergeable, Names, merged_value
 from pcapflow.model.metrics import Largest, Metric, Total
+from pcapflow.model.schema import WRITTEN_OFF
 from pcapflow.model.text import printable
-from pcapflow.model.words import clock, count, joined, listing, seconds
+from pcapflow.model.words import clock, count, joined, listing, seconds, sentence
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.parts import first_row, total
 
@@ -46,7 +49,11 @@ def outcomes(t: Tables, rows: Any) -> Slice:
     identity, of_copy = (_identity(own) + cluster[own["stream"]] for own in (hit, copies))
     firsts = np.sort(np.unique(identity, return_index=True)[1])
     hit, identity = hit[firsts], identity[firsts]
-    known, first_ns = reduced(np.fmin, of_copy, (copies["time_ns"] - t.start_ns) + copies["wait_s"] * 1e9)
+    wait_s = copies["wait_s"]
+    if drops_packets(t):
+        # A resend whose receipt the capture may have missed ends the wait.
+        wait_s = np.where(among(copies.rows, np.append(with_known_fate(t, copies).rows, hit.rows)), wait_s, 0)
+    known, first_ns = reduced(np.fmin, of_copy, (copies["time_ns"] - t.start_ns) + wait_s * 1e9)
     at, producers = known.searchsorted(identity), whole(t, producer_sessions)[hit["session"]]
     unconfirmed = np.isnan(first_ns[at])
     until_ns = np.where(unconfirmed, producers["end_ns"] - t.start_ns, first_ns[at])
@@ -81,6 +88,11 @@ def _doubled(t: Tables, copies: Slice) -> Array:
 
 
 @derived
+def _has_written_off(t: Tables) -> bool:
+    return bool((t.sends["reply"].to_numpy() == WRITTEN_OFF).any())
+
+
+@derived
 def _published(t: Tables) -> Total:
     return total(t, t.sends, "messages")
 
@@ -92,6 +104,7 @@ class Publishes(Mergeable):
     entries: dict[str, Array]  # columns, with nulls as in a `Slice`
     stored_on: Names[str]  # the bookies that took entries which got no receipt
     published: Total  # all messages, held up or not
+    written_off: bool  # more were open than pcapflow keeps
 
     @classmethod
     def of(cls, t: Tables, hit: AnyRows) -> Self:
@@ -109,7 +122,7 @@ class Publishes(Mergeable):
             kept, bookies = among(checksum, known), Names(stored["bookie"].tolist())
             for name in ("ledger", "entry"):
                 entries[name][kept] = stored[firsts[known.searchsorted(checksum[kept])]][name]
-        return cls(entries, bookies, _published(t))
+        return cls(entries, bookies, _published(t), _has_written_off(t))
 
     @classmethod
     def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
@@ -125,6 +138,7 @@ class Publishes(Mergeable):
             Names.merged([part.stored_on for part in parts], overlapping),
             # The parts of one capture point share its total, which may be kept for thousands of connections.
             merged_value(list({id(part.published): part.published for part in parts}.values()), overlapping=True),
+            any(part.written_off for part in parts),
         )
 
     def covers(self, other: Self) -> bool:
@@ -144,7 +158,7 @@ class Publishes(Mergeable):
     @property
     def unconfirmed(self) -> Metric:
         """The messages that never got a receipt."""
-        return Largest(int(self._lost["messages"].sum()))
+        return Largest(int(self._lost["messages"].sum()), at_least=self.written_off and len(self._lost) > 0)
 
     @property
     def delayed(self) -> Metric:
@@ -170,7 +184,7 @@ class Publishes(Mergeable):
         if not len(lost := self._lost):
             return
         yield (
-            f"{self.unconfirmed} of the {self.published.of('message')} captured got no receipt, from "
+            f"{sentence(str(self.unconfirmed))} of the {self.published.of('message')} captured got no receipt, from "
             f"{clock(lost['time_ns'].min())} UTC on."
         )
         yield from _by_topic(lost)

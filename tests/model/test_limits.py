@@ -19,7 +19,7 @@ from pcapflow.pipeline import blocks
 from pcapflow.protocols.tls.records import Side
 from tests.support import bookkeeper, pulsar
 from tests.support.folding import HARD, folded_network
-from tests.support.network import START_NS, Network, pcap
+from tests.support.network import START_NS, Network, diagnose, only, pcap
 from tests.support.tls import Peers
 
 
@@ -289,3 +289,12 @@ def test_whole_records_that_are_let_go_count_though_their_side_says_no_more():
     side.take(0, b"\x17\x03\x03\x00\x40" + bytes(64) + b"\x17\x03\x03\x00\x40", False, 1, 0)
     side.let_go()
     assert side.dropped_bytes == 64
+
+
+def test_sends_that_are_written_off_make_the_count_a_lower_bound(network, talk, lower):
+    lower("MAX_OPEN_DEBTS", 100)
+    pulsar.create_producer(talk)
+    for n in range(300):
+        talk.client.send(pulsar.send(n))
+        network.wait(0.2)
+    assert only(diagnose(folded_network(network)), "slow-publish").harm.startswith("At least ")

@@ -89,3 +89,18 @@ def test_a_connection_that_is_read_slowly(step, throttled):
     finding = only(report, "slow-publish")
     assert ("throttled 10.1.0.100" in finding.title, "all 2 producers" in finding.why) == (throttled, throttled)
     assert causes(report) == ["slow-publish"] or step == "bookie"
+
+
+@pytest.mark.parametrize(("missed", "found"), [(True, 0), (False, 1)])
+def test_a_resend_whose_receipt_the_capture_missed_was_not_lost(missed, found):
+    cluster = Cluster()
+    cluster.app.client.send(pulsar.send(0), lost=True)
+    cluster.app.client.repeat(1)
+    cluster.reconnect()
+    cluster.send(0)
+    if missed:
+        cluster.confirm(0)
+        del cluster.network.packets[-2]
+    cluster.network.wait(20)
+    cluster.app.exchange(pulsar.PING, pulsar.PONG)
+    assert len(cluster.network.diagnose(select="slow-publish").findings) == found
