@@ -40,7 +40,7 @@ def _identity(sent: Slice) -> Array:
 def outcomes(t: Tables, rows: Any) -> Slice:
     """Those rows of `publishes`, but each entry once, however often it was sent.
 
-    `waited_s` runs to its first receipt, or its producer's end.
+    `waited_s` runs to its first receipt, or the end of the last producer that sent it.
     """
     sent, cluster = keyed_sends(t), clusters(t)
     hit = sent[np.asarray(rows)]
@@ -56,11 +56,14 @@ def outcomes(t: Tables, rows: Any) -> Slice:
     known, first_ns = reduced(np.fmin, of_copy, (copies["time_ns"] - t.start_ns) + wait_s * 1e9)
     at, producers = known.searchsorted(identity), whole(t, producer_sessions)[hit["session"]]
     unconfirmed = np.isnan(first_ns[at])
-    until_ns = np.where(unconfirmed, producers["end_ns"] - t.start_ns, first_ns[at])
+    senders = whole(t, producer_sessions)[copies["session"]]
+    end_ns = reduced(np.maximum, of_copy, senders["end_ns"])[1][at]
+    until_ns = np.where(unconfirmed, end_ns - t.start_ns, first_ns[at])
     times = np.bincount(known.searchsorted(of_copy))[at]
     doubled = among(identity, _doubled(t, copies.assign(key=of_copy))) if (times > 1).any() else times > 1
     return hit.assign(
-        **{name: producers[name] for name in ("topic", "label", "ended")},
+        **{name: producers[name] for name in ("topic", "label")},
+        ended=reduced(np.minimum, of_copy, senders["ended"])[1][at],
         identity=_identity(hit),
         copies=times,
         doubled=doubled,
