@@ -20,7 +20,7 @@ from pcapflow.pipeline.tables import Tables
 # Their values come from pcapflow or from the protocols' schemas. Any other column is replaced, known or not.
 OUR_WORDS = frozenset(
     {"answer", "breaker", "closed_by", "codec", "command", "error", "key_shared_mode", "kind", "operation"}
-    | {"protocol", "response", "status", "subscription_type", "tls"}
+    | {"field", "protocol", "response", "status", "subscription_type", "tls"}
 )
 _SUBSCRIPTION_TYPES = ("Exclusive", "Shared", "Failover", "Key_Shared")
 # For a selection that matches nothing. Neither is ever given out.

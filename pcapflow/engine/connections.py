@@ -6,7 +6,7 @@ from mypy_extensions import i64
 
 from pcapflow.binary.numbers import NULL
 from pcapflow.engine.books.books import Books
-from pcapflow.engine.framing.conversation import Conversation
+from pcapflow.engine.framing.conversation import Conversation, Direction
 from pcapflow.engine.framing.framer import Framer
 from pcapflow.engine.rows.columns import column
 from pcapflow.engine.rows.table import Table, Texts
@@ -16,6 +16,7 @@ from pcapflow.engine.tcp.half import ORIGIN
 from pcapflow.engine.tcp.tracker import Tracker
 from pcapflow.model.tcp_tables import CONNECTIONS
 from pcapflow.model.tls import Tls
+from pcapflow.protocols.dialect import SIGNATURE_BYTES
 
 # Twice the time for which Linux keeps a closed connection, and twice that again for those that linger.
 _RETIRED_AFTER_NS: Final = 240 * 10**9
@@ -141,3 +142,19 @@ def _framing(row: _Row, talk: Conversation, client_side: i64) -> None:
     row.put("large_frames", talk.large_frames)
     row.put("skipped_bytes", (0 if was_lost else talk.skipped_bytes) + unread + dropped)
     row.put("dropped_tls_bytes", dropped)
+    _direction(row, "client", talk.direction(client_side))
+    _direction(row, "server", talk.direction(1 - client_side))
+
+
+def _direction(row: _Row, role: str, own: Direction) -> None:
+    # Up to that size, a figure may only be how many bytes it takes to read a frame's length.
+    if own.largest > SIGNATURE_BYTES:
+        row.put(f"{role}_largest_bytes", own.largest)
+        row.put(f"{role}_largest_serial", own.largest_serial)
+        row.put(f"{role}_largest_ns", own.largest_ns)
+    if own.in_step and own.kept and own.needed > SIGNATURE_BYTES:
+        row.put(f"{role}_unfinished_bytes", own.needed)
+    if alert := own.fatal_alert():
+        row.put(f"{role}_alert", alert.number)
+        row.put(f"{role}_alert_serial", alert.serial)
+        row.put(f"{role}_alert_ns", alert.time_ns)

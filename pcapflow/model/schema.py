@@ -69,4 +69,5 @@ FLAWS = table(
     FROM_CLIENT,
     Column("kind", Flaw, "What is wrong."),
     Column("command", "text", "The frame's command, if that much is clear."),
+    Column("field", "text", "For MISSING_FIELD: the schema's names for what it lacks."),
 )

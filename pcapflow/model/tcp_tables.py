@@ -50,8 +50,9 @@ class Close(IntEnum):
     RST = auto()
 
 
-def _each_side(name: str, dtype: str, doc: str) -> tuple[Column, ...]:
-    return tuple(Column(f"{side}_{name}", dtype, doc.format(side=side)) for side in ("client", "server"))
+def _each_side(name: str, dtype: str, doc: str, internal: bool = False) -> tuple[Column, ...]:
+    sides = ("client", "server")
+    return tuple(Column(f"{side}_{name}", dtype, doc.format(side=side), internal=internal) for side in sides)
 
 
 CONNECTIONS = table(
@@ -92,6 +93,13 @@ CONNECTIONS = table(
     Column("large_frames", "int64", "Frames past pcapflow's limit of size. Their bytes count as skipped."),
     Column("dropped_tls_bytes", "int64", "Bytes of TLS records that pcapflow had no room for. They count as skipped."),
     Column("skipped_bytes", "int64", "Bytes passed over in search of the next frame, after the first was found."),
+    *_each_side("largest_bytes", "Int32", "The size of the {side}'s largest frame, finished or not. Null up to 64."),
+    *_each_side("largest_serial", "Int64", "The packet that began it.", internal=True),
+    *_each_side("largest_ns", "Int64", "The time of that packet.", internal=True),
+    *_each_side("unfinished_bytes", "Int32", "The size of a frame that the {side} began last, and never finished."),
+    *_each_side("alert", "Int16", "The number of a fatal TLS alert from the {side}, in clear or decrypted."),
+    *_each_side("alert_serial", "Int64", "Its packet.", internal=True),
+    *_each_side("alert_ns", "Int64", "The time of that packet.", internal=True),
 )
 
 EVENTS = table(

@@ -48,6 +48,11 @@ def its_client_is_down(symptom: Reach, cause: Reach) -> bool:
     return a_connection(symptom, cause) or (is_its_server and (at_its_end or not symptom.sufferers))
 
 
+def behind_its_server(symptom: Reach, cause: Reach) -> bool:
+    """The symptom's server is a proxy, and the cause lies on its way to another server."""
+    return symptom.server_hosts <= cause.client_hosts and symptom.servers.isdisjoint(cause.servers)
+
+
 def a_topic(symptom: Reach, cause: Reach) -> bool:
     """Where a late start hides the topics' names, the producers' connections stand in."""
     return bool(symptom.topics & cause.topics) or a_connection(symptom, cause) or a_sufferer(symptom, cause)

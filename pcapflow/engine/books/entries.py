@@ -22,7 +22,7 @@ def begin_entry(journal: Journal, row: Table, session: Session, frame: RawFrame,
     if entry.has_wrong_checksum():
         journal.flaw_in(frame, Flaw.CHECKSUM, command)
     if entry.flaw != NULL:
-        journal.flaw_in(frame, entry.flaw, command)
+        journal.flaw_in(frame, entry.flaw, command, entry.lacking())
     metadata, messages, key_hash = entry.metadata, entry.messages(), entry.key_hash()
     is_batch, is_delayed = metadata.has(BATCH_SIZE), metadata.number(DELIVER_AT) > 0
     begin_row(row, session, frame)

@@ -12,6 +12,7 @@ from pcapflow.engine.framing.conversation import RawFrame
 from pcapflow.engine.rows.columns import (
     CITED,
     COMMAND,
+    FIELD,
     FROM_CLIENT,
     KIND,
     LIKENESS,
@@ -72,8 +73,10 @@ class Journal:
         row.put(ODD, 1)
         row.put(LIKENESS, kind << 32 ^ row.get(COMMAND))
 
-    def flaw_in(self, frame: RawFrame, kind: i64, command: str | None) -> None:
+    def flaw_in(self, frame: RawFrame, kind: i64, command: str | None, field: str = "") -> None:
         self.flaw(frame.stream, frame.side, frame.serial, frame.time_ns, kind, command)
+        if field:
+            self._flaws.put(FIELD, self.texts.code_of_ours(field))
 
     def owe(self, debts: Debts, key: i64) -> None:
         """The last row of its table awaits an answer."""

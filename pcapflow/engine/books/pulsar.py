@@ -89,7 +89,8 @@ class PulsarBook:
             account.losses += 1
         if not said.is_sound:
             if said.flaw != NULL:
-                self._journal.flaw_in(frame, said.flaw, command_name(kind) if kind else None)
+                name = command_name(kind) if kind else None
+                self._journal.flaw_in(frame, said.flaw, name, said.lacking(frame.start))
         elif kind == SEND:
             self.session = self.publishing.send(account, frame, said)
         elif kind == SEND_RECEIPT:

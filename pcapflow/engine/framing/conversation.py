@@ -11,6 +11,7 @@ from pcapflow.protocols.bookkeeper.dialect import BOOKKEEPER
 from pcapflow.protocols.dialect import Dialect
 from pcapflow.protocols.proxy_header import ProxyHeader
 from pcapflow.protocols.pulsar.dialect import PULSAR
+from pcapflow.protocols.tls.alerts import Alert
 from pcapflow.protocols.tls.opening import Opening
 from pcapflow.protocols.tls.records import Side
 from pcapflow.protocols.tls.session import Session
@@ -44,6 +45,13 @@ class Direction:
         self.header: ProxyHeader | None = None
         self.header_end: i64 = NULL  # the offset that follows it
         self.large: Stretch | None = None  # what claims to be a frame past the limit
+        self.largest: i64 = 0  # the size of its largest frame, finished or not, and the packet that began it
+        self.largest_serial: i64 = NULL
+        self.largest_ns: i64 = NULL
+        self.alert: Alert | None = None  # a fatal one of TLS, in clear
+
+    def fatal_alert(self) -> Alert | None:
+        return self.alert or (self.sealed.alert if self.sealed else None)
 
 
 @final

@@ -103,6 +103,8 @@ class Cutter:
             if not own.in_step or dialect is None:
                 break
             own.needed = dialect.size_at(data, at, end)
+            if own.needed > own.largest:
+                own.largest, own.largest_serial, own.largest_ns = own.needed, own.serial, own.time_ns
             if own.needed > end - at:
                 break
             if own.needed:

@@ -14,6 +14,7 @@ from pcapflow.engine.tcp.reassembly import Span
 from pcapflow.engine.tcp.tracker import Listener
 from pcapflow.model.limits import MAX_UNFINISHED_RECORD_BYTES
 from pcapflow.model.room import Room
+from pcapflow.protocols.tls.alerts import Alert, last_in_clear
 from pcapflow.protocols.tls.records import Side
 from pcapflow.protocols.tls.session import Secrets, Session
 
@@ -49,6 +50,10 @@ class Framer(Listener):
         sealed = span if own.sealed else self._split(talk, own, span)
         if sealed and own.sealed and talk.tls:
             self._decrypt(talk, talk.tls, own.sealed, sealed)
+        if (talk.tls is not None or talk.dialect is None) and own.alert is None:
+            number: i64 = last_in_clear(span.data, span.at, span.until)
+            if number != NULL:
+                own.alert = Alert(number, span.serial, span.time_ns)
         if self.on_wire is not None:
             self.on_wire(talk, side, span)
         if self._cutter.is_full():

@@ -32,6 +32,7 @@ SPAN_NS: Final[i64] = column("span_ns")
 FROM_CLIENT: Final[i64] = column("from_client")
 KIND: Final[i64] = column("kind")
 COMMAND: Final[i64] = column("command")
+FIELD: Final[i64] = column("field")
 
 SESSION: Final[i64] = column("session")
 REPLY: Final[i64] = column("reply")

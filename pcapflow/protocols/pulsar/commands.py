@@ -1,5 +1,6 @@
 """The command types, and the names in them."""
 
+import re
 from typing import Any
 
 from google.protobuf.unknown_fields import UnknownFieldSet
@@ -58,6 +59,12 @@ def is_complete(message: Any) -> bool:
             if not all(map(is_complete, value if field.is_repeated else [value])):
                 return False
     return True
+
+
+def missing_fields(message: Any, prefix: str = "") -> str:
+    """`message_id.ledgerId, message_id.entryId`. Each is named once, in however many repeats it lacks."""
+    paths = () if message is None else message.FindInitializationErrors()
+    return ", ".join(dict.fromkeys(prefix + re.sub(r"\[\d+]", "", path) for path in paths))
 
 
 def full_topic(name: str) -> str:

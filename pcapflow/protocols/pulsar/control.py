@@ -42,6 +42,7 @@ _COLUMNS = {
     "client_version": "version",
     "server_version": "version",
     "protocol_version": "protocol_version",
+    "max_message_size": "max_message_size",
     "error": "error",
     "error_code": "error",
     "message": "reason",
@@ -73,8 +74,11 @@ def command_columns(body: Any) -> dict[str, Any]:
             row["transaction"] = transaction_id(body.txnid_most_bits, value)
     if "topic" in row:
         row["topic"] = full_topic(row["topic"])
-    if isinstance(body, CommandConnect) and (body.client_version == _OLD_PROXY or body.original_principal):
-        row.setdefault("proxy_version", _OLD_PROXY)
+    if isinstance(body, CommandConnect):
+        row["credentials"] = int(wire_text(body.auth_method_name) not in ("", "none"))
+        row["auth_refresh"] = int(body.feature_flags.supports_auth_refresh)
+        if body.client_version == _OLD_PROXY or body.original_principal:
+            row.setdefault("proxy_version", _OLD_PROXY)
     if "reason" in row:
         row["reason"] = without_secrets(row["reason"])
     return row

@@ -12,6 +12,7 @@ from pcapflow.model.schema import Flaw
 from pcapflow.model.text import wire_text
 from pcapflow.protocols.checksum import PREFIX_BYTES, after_broker_metadata, checksum_at
 from pcapflow.protocols.pulsar.batches import is_too_large
+from pcapflow.protocols.pulsar.commands import missing_fields
 from pcapflow.protocols.pulsar.keys import RecentKeys
 from pcapflow.protocols.pulsar.pulsar_pb2 import MessageMetadata
 from pcapflow.protocols.tree import parse
@@ -68,6 +69,10 @@ class Entry:
                 self.flaw = Flaw.UNPARSABLE if self.payload <= end else Flaw.LENGTH
         elif not (self.metadata.has(SEQUENCE_ID) and self.metadata.has(PUBLISH_TIME)):
             self.flaw = Flaw.MISSING_FIELD
+
+    def lacking(self) -> str:
+        """The required fields that its metadata lacks."""
+        return missing_fields(self.parsed(), "metadata.") if self.flaw == Flaw.MISSING_FIELD else ""
 
     def has_wrong_checksum(self) -> bool:
         if self.checksum == NULL or not self._is_whole:

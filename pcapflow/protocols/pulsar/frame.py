@@ -8,7 +8,7 @@ from pcapflow.binary.fields import SIZED, Cursor, Fields, field, tag
 from pcapflow.binary.numbers import NULL, or_else, u8, u32
 from pcapflow.model.schema import Flaw
 from pcapflow.protocols.pulsar import pulsar_pb2 as pb
-from pcapflow.protocols.pulsar.commands import BODIES, is_complete, unacknowledged
+from pcapflow.protocols.pulsar.commands import BODIES, is_complete, missing_fields, unacknowledged
 from pcapflow.protocols.pulsar.entry import Entry
 from pcapflow.protocols.tree import parse
 
@@ -117,6 +117,14 @@ class PulsarFrame:
             self.body = None if command is None else getattr(command, BODIES[self.kind])
             self.is_sound = command is not None and is_complete(self.body)
             self.flaw = self._judge(command is not None, self.is_sound)
+
+    def lacking(self, start: i64) -> str:
+        """The required fields that the command lacks. Its frame began at `start`."""
+        if self.flaw != Flaw.MISSING_FIELD:
+            return ""
+        at: i64 = start + COMMAND_AT
+        command = parse(pb.BaseCommand, self._data[at : at + u32(self._data, start + 4)])
+        return "" if command is None else missing_fields(getattr(command, BODIES[self.kind]))
 
     def rewind_ids(self) -> None:
         """For an ACK or a request for redelivery: make `next_id` start with the first."""

@@ -4,12 +4,14 @@ import re
 from collections import deque
 from typing import TYPE_CHECKING, final
 
+from pcapflow.binary.numbers import NULL
+from pcapflow.protocols.tls.alerts import Alert, fatal_number
 from pcapflow.protocols.tls.hello import Hello, first_hello
 
 if TYPE_CHECKING:
     from pcapflow.protocols.tls.keyring import Keyring
 
-_CHANGE_CIPHER, _HANDSHAKE, _DATA = 20, 22, 23
+_CHANGE_CIPHER, _ALERT, _HANDSHAKE, _DATA = 20, 21, 22, 23
 _HEADER_BYTES = 5
 _ANY_HEADER = re.compile(rb"[\x14-\x18]\x03[\x00-\x04][\x00-\x48]")
 _DATA_HEADER = re.compile(rb"\x17\x03\x03[\x00-\x48]")
@@ -41,6 +43,7 @@ class Side:
         self.start = start
         self.hello: Hello | None = None
         self.keys: Keyring | None = None
+        self.alert: Alert | None = None  # a fatal one that was decrypted
         self.has_hole = self.has_data = False
         self.failures = 0  # in a row
         self.unread_bytes = 0  # of records that were captured and did not open
@@ -125,4 +128,6 @@ class Side:
             if content[0] == _DATA and content[1]:
                 opened.append(Plaintext(self._plain_end, content[1], record))
                 self._plain_end += len(content[1])
+            elif content[0] == _ALERT and len(content[1]) == 2 and fatal_number(content[1][0], content[1][1]) != NULL:
+                self.alert = Alert(content[1][1], record.serial, record.time_ns)
         return opened

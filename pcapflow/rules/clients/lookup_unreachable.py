@@ -38,11 +38,11 @@ from pcapflow.model.text import printable
 from pcapflow.model.words import duration, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.clients._unseen import unseen_lookups
-from pcapflow.rules.links import a_server, whenever
+from pcapflow.rules.links import a_server, behind_its_server, during, whenever
 from pcapflow.rules.parts import cite, endpoints, first_row, last_row, scope, total
 from pcapflow.rules.result import Case, Result, Results
 
-EXPLAINS = whenever(a_server, "peer-unreachable")
+EXPLAINS = whenever(a_server, "peer-unreachable") | during(behind_its_server, "server-errors")
 TIMELESS = True
 
 # A SYN has been repeated by then, and an unload is over.

@@ -2,7 +2,7 @@
 
 ## What was seen
 A frame failed its CRC32C, did not parse, lacked a required field, or was not followed by another where its length says.
-Bytes that the capture cut off or missed are never counted.
+The finding names its command, and the field. Bytes that the capture cut off or missed are never counted.
 
 ## Why it matters
 A broker refuses a SEND with a bad checksum, and a consumer discards such a message. A frame that cannot be parsed
@@ -22,25 +22,36 @@ send completes. Otherwise test the proxies and network cards on the path.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from pcapflow.analysis.paths import with_path
 from pcapflow.analysis.quality import sight
+from pcapflow.analysis.sessions import versions
 from pcapflow.model.finding import Confidence, Remedy, Severity
 from pcapflow.model.ids import Endpoint
 from pcapflow.model.merging import Names
 from pcapflow.model.metrics import Distinct, Total
+from pcapflow.model.text import printable
 from pcapflow.model.words import joined, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
+from pcapflow.rules.harm import Harm, harm_on
+from pcapflow.rules.links import a_connection, during
 from pcapflow.rules.parts import cite, connection_count, endpoints, first_row, scope, total
 from pcapflow.rules.result import Case, Result, Results
 
+# A receiver that closes on a frame has not taken it, so what it acknowledged or carried comes again.
+EXPLAINS = during(
+    a_connection, "redelivery-loop", "consumer-churn", "connection-churn", "ack-hole", "duplicate-messages"
+)
 TIMELESS = True
 
 # A receiver that chokes on a frame closes at once.
 _REACTS_S = 1
+# Random damage is of many kinds, and a few show that.
+_MAX_CITED = 5
 _WORDS = {
     "LENGTH": "a wrong length",
     "UNPARSABLE": "bytes that do not parse",
@@ -58,18 +69,31 @@ class MalformedFrames(Result):
     sender: Endpoint
     receivers: Names[Endpoint]
     flaws: Names[str]
+    commands: Names[str]
+    lacking: Names[str]  # required fields
+    libraries: Names[str]
+    cost: Harm | None  # of the closes
     passed_on: bool
 
+    @property
+    def _is_written_so(self) -> bool:
+        """Damage on the way does not leave a frame that parses, and only lacks a field."""
+        return self.flaws == ("MISSING_FIELD",)
+
     def title(self) -> str:
-        return f"{self.frames.of('frame')} from {self.sender} had {listing(_WORDS[flaw] for flaw in self.flaws)}."
+        frames = self.frames.of(f"{self.commands[0]} frame".strip() if len(self.commands) == 1 else "frame")
+        if self._is_written_so and self.lacking:
+            noun = "fields" if len(self.lacking) > 1 else "field"
+            return f"{frames} from {self.sender} lacked the required {noun} {self.lacking}."
+        return f"{frames} from {self.sender} had {listing(_WORDS[flaw] for flaw in self.flaws)}."
 
     def harm(self) -> str:
         effects = joined(
             f"The broker refused {self.refused_sends.of('SEND')} for it." if self.refused_sends else "",
             f"{self.closed_connections.of('connection')} closed right afterwards." if self.closed_connections else "",
         )
-        sent = f"From {self.onset}, {self.frames.of('damaged frame')} went to {self.receivers}."
-        return f"{sent} {effects or 'No reaction to that shows.'}"
+        sent = f"From {self.onset}, {self.frames.of('malformed frame')} went to {self.receivers}."
+        return joined(f"{sent} {effects or 'No reaction to that shows.'}", str(self.cost or ""), by="\n")
 
     def why(self) -> str:
         return (
@@ -79,15 +103,26 @@ class MalformedFrames(Result):
         )
 
     def remedy(self) -> Remedy:
+        test = "A new capture at the receiver should hold no such frame."
+        if self._is_written_so:
+            library = f" ({printable(listing(self.libraries, 2))})" if self.libraries else ""
+            return Remedy(
+                now=f"Find what on {self.sender} sends these. Look for an empty or zero value that the application "
+                "hands its library, such as a message id.",
+                for_good=f"Upgrade the sender's library{library}, or report the bug: it should never send such a "
+                "frame.",
+                test=test,
+            )
         return Remedy(
             now="Capture at both ends, to learn whether the frames leave damaged or are damaged on the way.",
             for_good="If they leave damaged, upgrade the sender's library, and check that no buffer is reused before "
             "its send completes. Otherwise test the proxies and network cards on the path.",
-            test="A new capture at the receiver should hold no such frame.",
+            test=test,
         )
 
     def doubt(self) -> str:
-        return "" if self.refused_sends else "The capture alone may be damaged. The receiver's log would tell."
+        is_real = self.refused_sends or (self._is_written_so and self.closed_connections)
+        return "" if is_real else "The capture alone may be damaged. The receiver's log would tell."
 
 
 def check(t: Tables, case: Case) -> Results:
@@ -104,25 +139,39 @@ def check(t: Tables, case: Case) -> Results:
     passed_on = (flaws["command"] == "MESSAGE") & (flaws["kind"] == "BATCH")
     flaws["sender"] = flaws["client_host"].where(flaws["from_client"], flaws["server"])
     for (_, stored), own in flaws.groupby(["sender", passed_on]):
-        yield _result(t, own, bool(stored))
+        yield _result(t, case, own, bool(stored))
 
 
-def _result(t: Tables, own: pd.DataFrame, passed_on: bool) -> MalformedFrames:
+def _result(t: Tables, case: Case, own: pd.DataFrame, passed_on: bool) -> MalformedFrames:
     first, commands = first_row(own), t.commands
     refused = commands[(commands["error"] == "ChecksumError") & commands["stream"].isin(own["stream"])]
-    closed, kinds, sender = own["stream"][own["fatal"]], own.drop_duplicates("kind"), Endpoint.parse(first.sender)
+    closed, kinds, sender = (
+        own["stream"][own["fatal"]],
+        own.drop_duplicates(["kind", "command", "field"]),
+        Endpoint.parse(first.sender),
+    )
+    told = versions(t)["client" if first.from_client else "server"][own["stream"]]
     return MalformedFrames(
         severity=Severity.WARNING,
         confidence=Confidence.CERTAIN if len(refused) else Confidence.LIKELY if len(closed) else Confidence.POSSIBLE,
         variant="passed on" if passed_on else "sent",
         subjects=Names([sender]),
         scope=scope(t, own["time_ns"].min(), own["time_ns"].max(), own["stream"]),
-        evidence=tuple(cite(t, row, f"A frame with {_WORDS[row.kind]}.") for row in kinds.itertuples()),
+        evidence=tuple(cite(t, row, _described(row)) for row in kinds.head(_MAX_CITED).itertuples()),
         frames=total(t, own),
         refused_sends=total(t, refused),
         closed_connections=connection_count(t, closed),
         sender=sender,
         receivers=endpoints(own["server"].where(own["from_client"], own["client_host"])),
         flaws=Names(kinds["kind"]),
+        commands=Names(name if isinstance(name, str) else "" for name in kinds["command"]),
+        lacking=Names(name for names in kinds["field"].dropna() for name in names.split(", ")),
+        libraries=Names(told.dropna()),
+        cost=harm_on(t, closed, own["time_ns"][own["fatal"]], case.others) if len(closed) else None,
         passed_on=passed_on,
     )
+
+
+def _described(flaw: Any) -> str:
+    frame = f"This {flaw.command}" if isinstance(flaw.command, str) else "This frame"
+    return f"{frame} lacks {flaw.field}." if isinstance(flaw.field, str) else f"{frame} has {_WORDS[flaw.kind]}."

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.slices import AnyRows, Slice, as_slice, reduced
+from pcapflow.model.finding import Remedy
 from pcapflow.model.ids import Endpoint, Subject
 from pcapflow.model.merging import Names, Record
 from pcapflow.model.words import listing
@@ -14,6 +15,13 @@ from pcapflow.rules.parts import endpoints
 
 # What the client and the server of each service are called.
 _ROLES = {"bookkeeper": ("broker", "bookie"), "pulsar": ("client", "broker")}
+
+# For a fault that would otherwise be the path's.
+ON_ONE_HOST = Remedy(
+    now="This is loopback traffic, so look at the host itself: a sidecar or port forwarder, a frozen process or "
+    "container, memory pressure, and its own packet rules.\n  ss -tnpi; nft list ruleset; tc qdisc show dev lo",
+    test="Capture again, until tcpdump ends with no packets dropped. Each packet should be acknowledged at once.",
+)
 
 
 def by_shared_hosts(table: AnyRows) -> list[Slice]:
@@ -62,6 +70,12 @@ class Ends(Record):
         return Names((*self.client_hosts, *self.server_ports))
 
     @property
+    def is_local(self) -> bool:
+        """Whether the packets never leave one host, so that no device can be on their path."""
+        hosts = {end.machine for end in (*self.client_hosts, *self.server_ports)}
+        return len({host.host for host in hosts}) == 1 or all(host.is_loopback for host in hosts)
+
+    @property
     def clients(self) -> str:
         """`broker 10.1.0.10`."""
         return _hosts(self.client_roles, self.client_hosts)
@@ -74,6 +88,11 @@ class Ends(Record):
     @property
     def between(self) -> str:
         return f"between {self.clients} and {self.servers}"
+
+    @property
+    def place(self) -> str:
+        """Of something on the path."""
+        return f"on the host {self.server_ports[0].machine} itself" if self.is_local else self.between
 
     @property
     def senders(self) -> str:

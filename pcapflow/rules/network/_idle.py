@@ -19,6 +19,7 @@ from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.network._life import living_streams, signs_of_life, streams_on_the_path
 from pcapflow.rules.network._nat import remapped
 from pcapflow.rules.network._resets import judged_resets
+from pcapflow.rules.network._vanished import vanished
 
 # The shortest timers met in practice are some tens of seconds. Below this, a death after silence is a coincidence.
 MIN_IDLE_S = 8
@@ -45,6 +46,9 @@ def wakeups(t: Tables, others: tuple[Tables, ...]) -> pd.DataFrame:
     """
     s = t.silences
     s = s[(of_the_cluster(t) & ~sight(t)["one_way"]).to_numpy()[s["stream"]]]
+    if len(gone := vanished(t)):
+        # Silence did not kill these.
+        s = s[~among(s["stream"].to_numpy(), gone["stream"])]
     rsts = judged_resets(t, others)
     rst_serial = np.where(s["breaker"] == "RST", s["serial"], ids(s["answer_serial"]))
     forged = np.isin(rst_serial, rsts["serial"][rsts["forged"]])
@@ -80,10 +84,10 @@ def _last_heard_ns(t: Tables, silences: pd.DataFrame) -> pd.Series:
 
 @derived
 def hung_up_on(t: Tables) -> Array:
-    """For each stream, whether an end may close it: its ping went unanswered, or Pulsar's handshake never began."""
+    """For each stream, whether an end may close it: its ping went unanswered, or Pulsar's handshake never ended."""
     asked = requests(t)
     reason: Array = t.connections["client_bytes"].to_numpy() == 0
-    reason[asked["stream"][(asked["command"] == "PING") & (asked["reply"] < 0)]] = True
+    reason[asked["stream"][asked["command"].isin(("PING", "CONNECT")) & (asked["reply"] < 0)]] = True
     return reason
 
 

@@ -3,15 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from pcapflow.analysis.paths import paths, slice_with_path
+from pcapflow.analysis.endings import resumed
+from pcapflow.analysis.paths import slice_with_path
 from pcapflow.analysis.slices import Slice
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.network._idle import MIN_IDLE_S, Timer, hung_up_on, wakeups
 
 # Timers tick coarsely, so one timer's closes differ by this share.
 _TIMER_SLACK = 0.03
-# A client numbers its requests in order. A new one starts again, or from a random number.
-_MAX_REQUESTS_BETWEEN = 100_000
 
 
 def closing_timers(t: Tables, others: tuple[Tables, ...]) -> list[Timer]:
@@ -22,7 +21,7 @@ def closing_timers(t: Tables, others: tuple[Tables, ...]) -> list[Timer]:
     closing &= every["fate"].isin(("closed", "alive", "open")) & ~hung_up_on(t)[every["stream"]]
     if (closing & every["from_client"]).any():
         # Any application may leave after a pause. One that wanted to stay comes back.
-        closing &= ~every["from_client"] | every["stream"].isin(_resumed(t))
+        closing &= ~every["from_client"] | every["stream"].isin(resumed(t))
     if closing.sum() < 2:
         return []
     s = _without_payload(every.assign(closing=closing)[every["path"].isin(every["path"][closing])])
@@ -41,15 +40,6 @@ def _without_payload(silences: pd.DataFrame) -> pd.DataFrame:
     """Silences as a proxy counts them: TCP's keep-alive probes do not end one."""
     since_ns = silences["time_ns"] - (silences["unused_s"] * 1e9).astype("int64")
     return silences.assign(since_ns=since_ns, idle_s=silences["unused_s"], exact=silences["unused_serial"].notna())
-
-
-def _resumed(t: Tables) -> pd.Series:
-    """Streams whose producers or consumers the same client object asked for again, on another connection."""
-    asked = t.commands[t.commands["command"].isin(("PRODUCER", "SUBSCRIBE"))].join(paths(t)["client_host"], on="stream")
-    who = ["client_host", "producer_id", "consumer_id", "topic", "subscription"]
-    following = asked.groupby(who, dropna=False, observed=True)[["stream", "request_id"]].shift(-1)
-    later = (following["request_id"] - asked["request_id"]).between(1, _MAX_REQUESTS_BETWEEN).fillna(False)
-    return asked["stream"][later & (following["stream"] != asked["stream"])]
 
 
 def _on_one_timer(closes: Slice) -> Slice:

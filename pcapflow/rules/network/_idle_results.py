@@ -12,7 +12,7 @@ from pcapflow.model.metrics import Distinct, Largest, Metric, Smallest, longest
 from pcapflow.model.timers import PING_S
 from pcapflow.model.words import duration, joined, listing, seconds
 from pcapflow.rules.harm import Harm
-from pcapflow.rules.network._ends import Ends
+from pcapflow.rules.network._ends import ON_ONE_HOST, Ends
 from pcapflow.rules.network._idle import LONGEST_COMMON_TIMER_S, SHORTEST_COMMON_TIMER_S, one_timer_fits
 from pcapflow.rules.network._keepalive import KeepAlive, interval_s
 from pcapflow.rules.network._nat import Nat
@@ -118,20 +118,22 @@ class IdleDrop(IdleTimeout):
             return (
                 f"One connection {self.ends.between} {fate} after {self.metrics()['idle_s'].roughly} of silence{gone}."
             )
-        when = _timeout_words(*self.bracket)
+        when, place = _timeout_words(*self.bracket), self.ends.place
         if self.silently:
-            return f"Something {self.ends.between} drops connections {when}, and does not tell the sender{gone}."
+            return f"Something {place} drops connections {when}, and does not tell the sender{gone}."
         if self.at_the_timeout and self.killed_idle_s:
             when = f"after {self.killed_idle_s.roughly} of silence"
-        return f"Something {self.ends.between} resets connections {when}{gone}."
+        return f"Something {place} resets connections {when}{gone}."
 
     def table(self) -> Table | None:
         return None if self.is_lone else super().table()
 
     def why(self) -> str:
-        return joined(str(self.nat or ""), "" if self.is_lone else str(self.keepalive))
+        return joined(str(self.nat or ""), "" if self.is_lone or self.ends.is_local else str(self.keepalive))
 
     def remedy(self) -> Remedy:
+        if self.ends.is_local:
+            return ON_ONE_HOST
         brokers = "brokers, which clears their" if len(self.ends.client_hosts) > 1 else "broker, which clears its"
         now = joined(
             f"Check that {listing(self.ends.server_ports)} can still be reached." if self.peer_may_be_gone else "",
@@ -148,6 +150,8 @@ class IdleDrop(IdleTimeout):
         return self.keepalive.remedy(max(low or 0, SHORTEST_COMMON_TIMER_S), LONGEST_COMMON_TIMER_S, now)
 
     def doubt(self) -> str:
+        if self.ends.is_local:
+            return ""
         return joined(*self._doubts())
 
     def _doubts(self) -> Iterator[str]:

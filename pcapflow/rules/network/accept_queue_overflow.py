@@ -74,6 +74,8 @@ class AcceptQueueOverflow(Result):
         )
 
     def doubt(self) -> str:
+        if self.ends.is_local:
+            return ""
         where = "on that host" if self.taken_at_the_server else "on the way or on that host"
         return f"A firewall {where} that limits new connections looks the same. The counter decides."
 

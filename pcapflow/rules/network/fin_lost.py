@@ -1,7 +1,9 @@
-"""A FIN is repeated and never acknowledged, or leaves one capture point and misses the other.
+"""One side has closed a connection, and the other never learns of it.
 
 ## What was seen
-One side closed a connection, repeated its FIN at growing intervals, and got neither an acknowledgement nor a RST.
+One side closed a connection, repeated its FIN at growing intervals, and got neither an acknowledgement nor a RST. Or,
+seen from the broker, clients that were done are gone without a close: they closed their producers and consumers, or ran
+as long as that host's other runs, and then did not acknowledge the broker's next PING.
 
 ## Why it matters
 The other side does not learn of the close. A broker keeps the connection, and any producer or consumer that was still
@@ -10,7 +12,7 @@ keeps the socket for good.
 
 ## What else looks the same
 From one end, a FIN that arrives and whose acknowledgement is lost. Where the whole connection is dead, the lost FIN is
-a symptom, and is listed under its cause.
+a symptom, and is listed under its cause. From the broker, a pod whose network is removed before its process has closed.
 
 ## How to confirm it
 Capture at both ends, and give both files to `analyze`. On the far host, `ss -tn` shows the connection as established.
@@ -30,13 +32,14 @@ from pcapflow.analysis.slices import Slice, whole
 from pcapflow.analysis.tcp_events import closes, events, halves
 from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
 from pcapflow.model.metrics import Distinct
-from pcapflow.model.words import seconds
+from pcapflow.model.words import seconds, sentence
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.links import during, most_connections
-from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
+from pcapflow.rules.network._ends import ON_ONE_HOST, Ends, by_shared_hosts, client_port
 from pcapflow.rules.network._life import signs_of_life
-from pcapflow.rules.parts import cite, cite_packet, connection_count, first_row, scope
+from pcapflow.rules.network._vanished import vanished
+from pcapflow.rules.parts import cite, cite_packet, connection_count, first_row, last_row, scope
 from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(most_connections, "idle-drop", "peer-unreachable", "packet-loss")
@@ -51,8 +54,14 @@ class FinLost(Result):
     ends: Ends
     receiver: str
     to_a_bookie: bool
+    inferred: bool = False  # from the server's side, where no FIN shows
 
     def title(self) -> str:
+        if self.inferred:
+            return sentence(
+                f"{self.ends.senders} left {self.connections.of('connection')} without a close: no FIN or RST reached "
+                f"{self.ends.receivers}."
+            )
         witnessed = self.confidence is Confidence.CERTAIN
         fate = "never arrived" if witnessed else "got no answer, so those sockets may still be open there"
         return f"{self.connections.of('close')} from {self.ends.senders} to {self.ends.receivers} {fate}."
@@ -62,9 +71,15 @@ class FinLost(Result):
             kept = "A bookie never closes an idle connection, so it may hold these sockets until it restarts."
         else:
             kept = "A Pulsar peer holds such a connection until its next pings fail, 30 to 60 s later."
-        return f"From {self.onset}, {self.connections.of('connection')} may have stayed open at the other end. {kept}"
+        stayed = "stayed open with nobody" if self.inferred else "may have stayed open"
+        return f"From {self.onset}, {self.connections.of('connection')} {stayed} at the other end. {kept}"
+
+    def why(self) -> str:
+        return "These clients were done before they fell silent, so it is no idle timeout." if self.inferred else ""
 
     def remedy(self) -> Remedy:
+        if self.ends.is_local:
+            return ON_ONE_HOST
         return Remedy(
             for_good="Have the network team find what drops FINs on this path: a stateful firewall that sees only one "
             "direction, a NAT that has forgotten the flow, or a rule on TCP flags.",
@@ -72,6 +87,13 @@ class FinLost(Result):
         )
 
     def doubt(self) -> str:
+        if self.ends.is_local:
+            return ""
+        if self.inferred:
+            return (
+                "The FINs may be dropped on the way, or never be sent, as when a pod's network is removed first. A "
+                f"capture on {self.ends.client_hosts[0]} would tell."
+            )
         return {
             Confidence.CERTAIN: "",
             Confidence.LIKELY: "The FINs may arrive and their acknowledgements be lost. A capture on "
@@ -82,6 +104,8 @@ class FinLost(Result):
 
 def check(t: Tables, case: Case) -> Results:
     yield from blind.one_way(t)
+    if len(gone := vanished(t)):
+        yield from (_inferred(t, rows) for rows in by_shared_hosts(gone))
     if not halves(events(t, "FIN")).duplicated().any():
         return
     fins = closes(t)
@@ -112,6 +136,36 @@ def _result(t: Tables, case: Case, lost: Slice) -> FinLost:
         ends=ends,
         receiver=first.receiver,
         to_a_bookie=((lost["service"] == "bookkeeper") & lost["from_client"]).any(),
+    )
+
+
+def _inferred(t: Tables, gone: Slice) -> FinLost:
+    first, ends = first_row(gone), Ends.of(gone.assign(from_client=~gone["from_client"]))
+    evidence = [
+        replace(
+            cite(t, first, f"{first.server_host} sends a PING, which gets no TCP ACK.", follow=True), answered=False
+        )
+    ]
+    if first.heard_serial >= 0:
+        note = (
+            f"The last frame from {first.client_host} (client port {client_port(first)}): {first.heard}. No FIN "
+            "follows."
+        )
+        evidence.insert(0, cite_packet(t, first.stream, first.heard_serial, first.heard_ns, note))
+    if len(gone) > 1:
+        evidence.append(cite(t, last_row(gone), f"The same on connection {len(gone):,}."))
+    return FinLost(
+        # One client that is switched off is no fault of the network.
+        severity=Severity.WARNING if len(gone) > 1 else Severity.INFO,
+        confidence=Confidence.POSSIBLE,
+        subjects=ends.subjects,
+        scope=scope(t, gone["left_ns"].min(), whole(t, "connections")[gone["stream"]]["last_ns"].max(), gone["stream"]),
+        evidence=tuple(evidence),
+        connections=connection_count(t, gone["stream"]),
+        ends=ends,
+        receiver=first.server_host,
+        to_a_bookie=False,
+        inferred=True,
     )
 
 

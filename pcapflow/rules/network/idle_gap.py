@@ -27,6 +27,7 @@ from pcapflow.analysis.paths import of_the_cluster, paths, with_path
 from pcapflow.analysis.slices import Slice, distinct
 from pcapflow.model.finding import CAPTURE_TIME, Chart, Confidence, Mark, Remedy, Severity
 from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.ids import Endpoint
 from pcapflow.model.metrics import Distinct, Largest, Total, longest
 from pcapflow.model.words import duration, seconds
 from pcapflow.pipeline.tables import Tables
@@ -104,6 +105,9 @@ def check(t: Tables, case: Case) -> Results:
         yield from blind.one_way(t)
         silences = wakeups(t, case.others)
         gaps = with_path(t, silences[silences["idle_s"] > timeout_s].drop(columns="path"))
+        # Loopback crosses nothing.
+        far = {own for own in gaps["server"].unique() if not Endpoint.parse(own).is_loopback}
+        gaps = gaps[gaps["server"].isin(far) & (gaps["client_host"] != gaps["server_host"])]
         # Where only some paths cross a router, the firewall is on those.
         if (paths(t)["routers"] > 0).any():
             gaps = gaps[(gaps["routers"] != 0).fillna(True) | gaps["fate"].isin(("dropped", "reset"))]

@@ -37,7 +37,7 @@ from pcapflow.rules import blind
 from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.network._black_holes import black_holes
 from pcapflow.rules.network._delivery import Vanished, judged_resends, whereabouts
-from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
+from pcapflow.rules.network._ends import ON_ONE_HOST, Ends, by_shared_hosts, client_port
 from pcapflow.rules.network._life import segments_on_the_path, streams_on_the_path
 from pcapflow.rules.parts import cite, first_row, scope, series, total
 from pcapflow.rules.result import Case, Result, Results
@@ -67,7 +67,8 @@ class RandomLoss(Result):
     def title(self) -> str:
         peaked = self.peak_loss_percent.value > _PEAKED * self.loss_percent.value
         amount = f"up to about {self.peak_loss_percent}" if peaked else self.loss_percent
-        return f"The network {self.ends.between} loses {amount} of the segments."
+        where = "Loopback" if self.ends.is_local else "The network"
+        return f"{where} {self.ends.between} loses {amount} of the segments."
 
     def harm(self) -> str:
         return self.cost.after(
@@ -79,6 +80,8 @@ class RandomLoss(Result):
         return str(self.place or "")
 
     def remedy(self) -> Remedy:
+        if self.ends.is_local:
+            return ON_ONE_HOST
         return Remedy(
             now="Compare the drop and error counters on both hosts and on each device between them:\n  ip -s link",
             for_good="Repair or relieve the link that drops. No setting of Pulsar makes up for it.",
@@ -86,6 +89,8 @@ class RandomLoss(Result):
         )
 
     def doubt(self) -> str:
+        if self.ends.is_local:
+            return ""
         return "" if self.place else "The receiving host may drop them itself. Captures at both ends would tell."
 
 

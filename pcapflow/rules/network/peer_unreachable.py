@@ -38,7 +38,7 @@ from pcapflow.rules.advice import broker_setting
 from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.links import during, most_connections
 from pcapflow.rules.network._delivery import MIN_STUCK_S, MIN_TRIES, Vanished, judged_resends, whereabouts
-from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
+from pcapflow.rules.network._ends import ON_ONE_HOST, Ends, by_shared_hosts, client_port
 from pcapflow.rules.network._idle import MIN_IDLE_S
 from pcapflow.rules.network._listeners import ignored_syns, overflows
 from pcapflow.rules.parts import cite, connection_count, endpoints, first_row, last_row, scope, total
@@ -82,6 +82,8 @@ class PeerUnreachable(Result):
         return str(self.place or "")
 
     def remedy(self) -> Remedy:
+        if self.ends.is_local:
+            return ON_ONE_HOST
         sooner = broker_setting("bookkeeper_clientTcpUserTimeoutMillis", _USER_TIMEOUT_MS, "From Pulsar 2.11.")
         server = next((server for server in self.ends.server_ports if server.host == self.receiver), None)
         return Remedy(
@@ -92,6 +94,8 @@ class PeerUnreachable(Result):
         )
 
     def doubt(self) -> str:
+        if self.ends.is_local:
+            return ""
         if self.confidence is Confidence.CERTAIN:
             return ""
         if self.confidence is Confidence.LIKELY:

@@ -31,7 +31,7 @@ from pcapflow.model.words import clock, count, joined, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.links import during, most_connections
-from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
+from pcapflow.rules.network._ends import ON_ONE_HOST, Ends, by_shared_hosts, client_port
 from pcapflow.rules.network._life import signs_of_life
 from pcapflow.rules.network._resets import judged_resets, signs_of_forgery
 from pcapflow.rules.parts import cite, connection_count, first_row, scope
@@ -56,13 +56,13 @@ class ResetInjected(Result):
     routers_nearer: int  # than the peer's own packets start. 0 if the TTLs do not say
 
     def title(self) -> str:
-        return f"Something {self.ends.between} reset {self.connections.of('connection')} in the peer's name."
+        return f"Something {self.ends.place} reset {self.connections.of('connection')} in the peer's name."
 
     def harm(self) -> str:
         return str(self.cost) or f"{self.connections.of('connection')} ended, with no request seen waiting."
 
     def why(self) -> str:
-        if not self.routers_nearer:
+        if not self.routers_nearer or self.ends.is_local:
             return ""
         return (
             f"By their TTL, the resets start {count(self.routers_nearer, 'router')} nearer than the peer's own packets "
@@ -70,6 +70,8 @@ class ResetInjected(Result):
         )
 
     def remedy(self) -> Remedy:
+        if self.ends.is_local:
+            return ON_ONE_HOST
         gone = (
             f"Check that {self.supposed_sender} still exists: it is not heard again, and a node answers so for a "
             "deleted pod."
@@ -87,6 +89,8 @@ class ResetInjected(Result):
         )
 
     def doubt(self) -> str:
+        if self.ends.is_local:
+            return ""
         if self.confidence is Confidence.CERTAIN:
             return ""
         return (

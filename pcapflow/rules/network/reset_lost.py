@@ -32,7 +32,7 @@ from pcapflow.rules import blind
 from pcapflow.rules.harm import Harm, harm_on
 from pcapflow.rules.links import Reach, during, most_connections
 from pcapflow.rules.network._delivery import MIN_STUCK_S
-from pcapflow.rules.network._ends import Ends, by_shared_hosts, client_port
+from pcapflow.rules.network._ends import ON_ONE_HOST, Ends, by_shared_hosts, client_port
 from pcapflow.rules.network._resets import heedless, judged_resets
 from pcapflow.rules.parts import cite, connection_count, first_row, last_row, scope
 from pcapflow.rules.result import Case, Result, Results
@@ -71,6 +71,8 @@ class ResetLost(Result):
         return self.cost.after(joined(ended, wasted if self.used_connections else ""))
 
     def remedy(self) -> Remedy:
+        if self.ends.is_local:
+            return ON_ONE_HOST
         return Remedy(
             now="Restart the broker, which clears its dead connections." if self.from_a_bookie else "",
             for_good="Have the network team let RSTs through on this path. Look for a rule on TCP flags, or a firewall "
@@ -79,6 +81,8 @@ class ResetLost(Result):
         )
 
     def doubt(self) -> str:
+        if self.ends.is_local:
+            return ""
         if self.confidence is Confidence.CERTAIN:
             return ""
         return (

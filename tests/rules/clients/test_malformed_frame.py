@@ -1,6 +1,6 @@
 from tests.support import pulsar
 from tests.support.clients import HOST
-from tests.support.network import Network
+from tests.support.network import Network, causes, only
 from tests.support.pulsar import command
 
 
@@ -23,3 +23,20 @@ def test_the_receivers_reaction_decides_how_sure_damage_is():
 
 def test_a_frame_that_the_capture_cut_is_not_damaged():
     assert damaged(pulsar.send(0, pulsar.entry(bytes(500))), snap=200) == []
+
+
+def test_a_missing_field_is_named_and_the_redeliveries_stand_under_it():
+    network = Network()
+    for _ in range(12):
+        connection = pulsar.connect(network, HOST)
+        pulsar.subscribe(connection, "worker")
+        connection.server.send(pulsar.message(7, 0))
+        connection.client.send(command("ACK", consumer_id=0, ack_type="Individual", message_id=[{"entryId": 0}] * 2))
+        connection.server.fin()
+        connection.client.fin()
+        network.wait(4)
+    report = network.diagnose()
+    finding = only(report, "malformed-frame")
+    assert causes(report) == ["malformed-frame"]
+    assert finding.title == f"12 ACK frames from {HOST} lacked the required field message_id.ledgerId."
+    assert only(report, "redelivery-loop").caused_by == finding.id

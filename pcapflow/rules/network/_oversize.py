@@ -1,0 +1,81 @@
+"""Connections that ended on a frame larger than any that their closer takes."""
+
+import numpy as np
+
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.endings import endings, of_side, rounds, with_ends
+from pcapflow.analysis.paths import paths
+from pcapflow.analysis.slices import Slice, among, by_key, whole
+from pcapflow.model.arrays import Array
+from pcapflow.pipeline.tables import Tables
+
+# BookKeeper's default nettyMaxFrameSizeBytes, and Pulsar's maxMessageSize. Pulsar allows its headers so much more.
+DEFAULT_BYTES, PADDING_BYTES = 5 * 2**20, 10 * 2**10
+# A receiver closes on reading the length. One that is busy, or first skips the frame, takes a little longer.
+_REACTS_NS = 3 * 10**9
+# Nobody sets a limit below this, and a frame this large is rare enough to stand out.
+_LEAST_LIMIT_BYTES = 64 * 2**10
+# Without a known limit, only repetition shows that the size is to blame.
+_MIN_TIMES = 3
+
+
+@derived
+def oversized(t: Tables) -> Slice:
+    """Rows of `endings`, with the frame's `size`, `frame_serial` and `frame_ns`, the `limit` that the closer announced
+    (or -1), and the largest frame that it `took` on other connections."""
+    rows = endings(t)
+    rows = rows.assign(size=of_side(t, rows["stream"], ~rows["from_client"], "largest_bytes"))
+    rows = rows[rows["size"] >= _LEAST_LIMIT_BYTES]
+    if not len(rows):
+        return rows
+    frame = {
+        f"frame_{name}": of_side(t, rows["stream"], ~rows["from_client"], f"largest_{name}")
+        for name in ("serial", "ns")
+    }
+    rows = with_ends(t, rows.assign(**frame))
+    rows = rows[(rows["frame_ns"] <= rows["time_ns"]) & (rows["time_ns"] - rows["frame_ns"] <= _REACTS_NS)]
+    rows = rows[~_was_taken(t, rows)]
+    if not len(rows):
+        return rows
+    rows = rows.assign(closer=np.where(rows["from_client"], rows["client_host"], rows["server"]))
+    rows = rows.assign(limit=_announced(t, rows), took=_largest_taken(t, rows))
+    rows = rows[(rows["size"] > rows["took"]) & (rows["size"] > rows["limit"])]
+    # Even a frame over the default may be within a raised limit, so it takes a second.
+    needed = np.where(rows["limit"] > 0, 1, np.where(rows["size"] > DEFAULT_BYTES, 2, _MIN_TIMES))
+    tries = {own["closer"][0]: rounds(own) for own in rows.groups(rows["closer"])}
+    return rows[np.array([tries[closer] for closer in rows["closer"]], int) >= needed]
+
+
+def _was_taken(t: Tables, rows: Slice) -> Array:
+    """A server that answered the frame read it. A client may have read all that came whole, and then simply left."""
+    taken: Array = rows["from_client"] & (whole(t, "connections")[rows["stream"]]["server_unfinished_bytes"] < 0)
+    for table in ("sends", "bookie_requests"):
+        own = whole(t, table).having("stream", rows["stream"])
+        answered = own[own["reply"] >= 0]
+        taken |= among(
+            rows["stream"].astype(np.int64) << 32 | rows["size"],
+            answered["stream"].astype(np.int64) << 32 | answered["size"] // answered["weight"],
+        )
+    return taken
+
+
+def _announced(t: Tables, rows: Slice) -> Array:
+    """The limit in the server's CONNECTED holds both ways. That of a proxy is its broker's."""
+    said = whole(t, "commands")
+    said = said[said["max_message_size"] > 0]
+    sizes = said["max_message_size"] + PADDING_BYTES
+    own = dict(zip(said["stream"].tolist(), sizes.tolist(), strict=True))
+    by_server = dict(zip(whole(t, paths)[said["stream"]]["server"], sizes.tolist(), strict=True))
+    return np.array([own.get(row.stream, by_server.get(row.server, -1)) for row in rows], np.int64)
+
+
+def _largest_taken(t: Tables, rows: Slice) -> Array:
+    c, p = whole(t, "connections"), whole(t, paths)
+    # Of a frame that is not finished, or whose connection ended at once, nothing says that it would have been taken.
+    took = {}
+    for sender, closer in (("client", p["server"]), ("server", p["client_host"])):
+        size = c[f"{sender}_largest_bytes"]
+        lived = c["last_ns"] - c[f"{sender}_largest_ns"] > _REACTS_NS
+        fine = lived & (size != c[f"{sender}_unfinished_bytes"]) & ~among(c.rows, rows["stream"])
+        took |= by_key(np.maximum, closer[fine], size[fine])
+    return np.array([took.get(closer, -1) for closer in rows["closer"]], np.int64)
