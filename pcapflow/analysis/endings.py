@@ -72,6 +72,7 @@ def _is_beyond_doubt(t: Tables, rows: Slice) -> Array:
     misordered = fin[peer] & ~acked[own] & ~reset[own]
     holes, hole_ns = whole(t, events, "HOLE"), np.zeros(len(t.connections), np.int64)
     np.maximum.at(hole_ns, holes["stream"], holes["time_ns"])
+    misordered |= of_side(t, streams, ~rows["from_client"], "fin_missed")
     sure: Array = heard & ~misordered & (hole_ns[streams] < rows["time_ns"] - _NEAR_NS)
     return sure
 

@@ -121,6 +121,7 @@ def _half(row: _Row, role: str, connection: Connection, side: i64) -> None:
     row.put(f"{role}_segments", half.segments)
     row.put(f"{role}_seq", half.base)
     row.put(f"{role}_bytes", max(half.data_end(half.high) - ORIGIN, 0))
+    row.put(f"{role}_fin_missed", i64(not half.has_closed() and half.bytes.next == half.high - 1))
     row.put(f"{role}_ttl", half.ttl)
     row.put(f"{role}_last_ns", half.last_ns)
     row.put(f"{role}_rtt_s", half.rtt_ns)

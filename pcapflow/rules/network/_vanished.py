@@ -29,7 +29,7 @@ def vanished(t: Tables) -> Slice:
     own = c[pings["stream"]]
     unheard = (own["client_last_ns"] < pings["time_ns"] - _EXIT_NS) & (own["client_last_ns"] > 0)
     unheard &= (own["last_ns"] - pings["time_ns"] >= _MIN_UNHEARD_NS) | (own["closed_ns"] >= pings["time_ns"])
-    pings = pings[unheard]
+    pings = pings[unheard & ~own["client_fin_missed"]]
     if not len(pings):
         return pings
     streams = pings["stream"]

@@ -75,7 +75,8 @@ def _owing_a_reason(t: Tables) -> Slice:
     elsewhere = (c["client_alert"] >= 0) | (c["server_alert"] >= 0) | among(rows["stream"], oversized(t)["stream"])
     is_tls = c["protocol"] == "tls"
     mute = c["opened"] & (c["server_bytes"] == 0) & (is_tls | (c["protocol"] == "pulsar"))
-    rows = rows.assign(mute=mute)[~elsewhere & (mute | (c["frames"] > 0))]
+    is_read = (c["frames"] > 0) | (c["client_unfinished_bytes"] > 0)
+    rows = rows.assign(mute=mute)[~elsewhere & (mute | is_read)]
     path = whole(t, paths)[rows["stream"]]["path"]
     # A client's closes count only where they recur on one path.
     rows = rows[~rows["from_client"] | (np.bincount(path, rows["from_client"])[path] >= _MIN_ROUNDS)]

@@ -104,7 +104,9 @@ def check(t: Tables, case: Case) -> Results:
     closed_ns = np.minimum(first_ns(t, "FIN")[holder, streams], first_ns(t, "RST").min(axis=0)[streams])
     acked_ns = first_ns(t, "FIN_ACKED")[holder, streams]
     open_s = (np.minimum(closed_ns, watched_until(t, fins["time_ns"])) - fins["time_ns"]) / 1e9
-    fins = fins.assign(held=closed_ns == NEVER, open_s=open_s, acked_ns=acked_ns)
+    held = (closed_ns == NEVER) & ~of_side(t, streams, ~fins["from_client"], "fin_missed")
+    open_s[~held & (closed_ns == NEVER)] = 0
+    fins = fins.assign(held=held, open_s=open_s, acked_ns=acked_ns)
     fins = fins[judgeable(t)[streams] & (fins["kind"] == "FIN") & (~fins["held"] | (acked_ns < NEVER))]
     if (fins["held"] & (fins["open_s"] >= _MIN_OPEN_S)).sum() < _MIN_SOCKETS:
         return

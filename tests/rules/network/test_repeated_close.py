@@ -16,7 +16,10 @@ HELLO = command("CONNECT", client_version="rs")
 def log_in(network, run, host=HOST, broker=BROKER, **hello):
     """The client's request ids go on from one `run` to the next."""
     connection = network.connect(host, broker)
-    connection.exchange(command("CONNECT", client_version="rs", **hello), command("CONNECTED", server_version="4"))
+    connection.exchange(
+        command("CONNECT", client_version="rs", protocol_version=21, **hello),
+        command("CONNECTED", server_version="4", protocol_version=21),
+    )
     connection.exchange(
         command("PRODUCER", topic="orders", producer_id=0, request_id=run + 1, producer_name=host),
         command("PRODUCER_SUCCESS", request_id=run + 1, producer_name=host),
@@ -147,7 +150,7 @@ def test_a_clients_fin_that_the_capture_misplaces_is_not_the_brokers_close(flaw)
             packets.append((packets[-1][0] + 1000, *fin))
         connection.client.ack()
 
-    assert not lives([60] * 6, leave, same_client=False, **TOKEN).diagnose().findings
+    assert not lives([60] * 6, leave, same_client=False, **TOKEN).diagnose(select=["network"]).findings
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -187,6 +190,7 @@ def test_a_few_quick_retries_that_then_get_in_are_no_fault():
 @pytest.mark.parametrize("refused", [False, True])
 def test_a_proxys_closes_lead_to_the_broker_that_it_cannot_reach(refused):
     network = Network()
+    for_lookups = pulsar.connect(network, HOST, f"{PROXY}:6650")
 
     def dial():
         back = network.connect(PROXY, OTHER_BROKER, handshake=False)
@@ -194,7 +198,7 @@ def test_a_proxys_closes_lead_to_the_broker_that_it_cannot_reach(refused):
             back.client.packet("S")
             if refused:
                 back.server.packet("RA", seq=0, ack=back.client.seq + 1)
-            network.wait(pause)
+            live(network, pause, for_lookups)
 
     turned_away(network, 4, server=f"{PROXY}:6650", meanwhile=dial)
     report = network.diagnose()

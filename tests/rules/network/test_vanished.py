@@ -44,7 +44,7 @@ def test_one_is_only_noted():
 @pytest.mark.parametrize("goodbye", [True, False])
 @pytest.mark.parametrize(("host", "server"), [("127.0.0.1", "127.0.0.2"), ("10.1.0.10", "10.1.0.10")])
 def test_nothing_on_a_path_is_blamed_on_loopback(goodbye, host, server):
-    report = jobs([False] * 3, goodbye, host, f"{server}:6650").diagnose(firewall_timeout=10)
+    report = jobs([False] * 3, goodbye, host, f"{server}:6650").diagnose(firewall_timeout_s=10)
     assert report.findings
     for finding in report.findings:
         words = f"{finding.title} {finding.why} {finding.remedy} {finding.doubt}"
