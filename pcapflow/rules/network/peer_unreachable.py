@@ -25,10 +25,12 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.bouts import sliced_bouts
+from pcapflow.analysis.derived import derived
 from pcapflow.analysis.last_heard import Voices
 from pcapflow.analysis.paths import paths
 from pcapflow.analysis.slices import Slice, distinct, together, whole
 from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.ids import Connection
 from pcapflow.model.merging import Earliest
 from pcapflow.model.metrics import Distinct, Largest, Total, longest
 from pcapflow.model.words import seconds, sentence
@@ -41,7 +43,7 @@ from pcapflow.rules.network._delivery import MIN_STUCK_S, MIN_TRIES, Vanished, j
 from pcapflow.rules.network._ends import ON_ONE_HOST, Ends, by_shared_hosts, client_port
 from pcapflow.rules.network._idle import MIN_IDLE_S
 from pcapflow.rules.network._listeners import ignored_syns, overflows
-from pcapflow.rules.parts import cite, connection_count, endpoints, first_row, last_row, scope, total
+from pcapflow.rules.parts import cite, connection_count, connections, endpoints, first_row, last_row, scope, total
 from pcapflow.rules.result import Case, Result, Results
 
 EXPLAINED_BY = during(most_connections, "reset-lost", "idle-drop")
@@ -154,6 +156,22 @@ def _counts(t: Tables, tries: Slice) -> bool:
     return bool(tries["busy"].any() or tried_anew or (tries["recovered_ns"] >= 0).any())
 
 
+def _kept_waiting(t: Tables, tries: Slice) -> tuple[Connection, ...]:
+    """A proxy answers a client's CONNECT only once its own dial to the broker has been answered."""
+    dials = tries[(tries["kind"] == "SYN") & (tries["service"] == "pulsar")]
+    if not len(dials):
+        return ()
+    c = _never_answered(t)
+    meanwhile = (c["last_ns"] >= dials["time_ns"].min()) & (c["time_ns"] <= dials["time_ns"].max())
+    return connections(t, c["stream"][meanwhile & (c["server_host"] == dials["client_host"][0])])
+
+
+@derived
+def _never_answered(t: Tables) -> Slice:
+    c = whole(t, "connections")
+    return c[c["opened"] & (c["client_bytes"] > 0) & (c["server_bytes"] == 0)]
+
+
 def _result(t: Tables, case: Case, tries: Slice) -> PeerUnreachable:
     first, last = first_row(tries), last_row(tries)
     start_ns, end_ns = max(tries["since_ns"].min(), tries["heard_ns"].min()), tries["back_ns"].max()
@@ -167,11 +185,12 @@ def _result(t: Tables, case: Case, tries: Slice) -> PeerUnreachable:
     what = "A SYN" if first.kind == "SYN" else "A resend"
     to_bookie = (tries["service"] == "bookkeeper").any()
     unsure = Confidence.LIKELY if tries["busy"].any() else Confidence.POSSIBLE
+    sufferers = (*harm.sufferers, *_kept_waiting(t, tries))
     return PeerUnreachable(
         severity=Severity.CRITICAL if harm.publishes.unconfirmed or (to_bookie and not over) else Severity.WARNING,
         confidence=Confidence.CERTAIN if place else unsure,
         subjects=ends.subjects if place else endpoints(silent),
-        scope=scope(t, onset_ns, max(end_ns, harm.end_ns), tries["stream"], harm.topics, sufferers=harm.sufferers),
+        scope=scope(t, onset_ns, max(end_ns, harm.end_ns), tries["stream"], harm.topics, sufferers=sufferers),
         evidence=(
             cite(
                 t, first, f"{what} to {first.receiver} gets no answer (client port {client_port(first)}).", follow=True

@@ -190,17 +190,16 @@ def test_a_few_quick_retries_that_then_get_in_are_no_fault():
 @pytest.mark.parametrize("refused", [False, True])
 def test_a_proxys_closes_lead_to_the_broker_that_it_cannot_reach(refused):
     network = Network()
-    for_lookups = pulsar.connect(network, HOST, f"{PROXY}:6650")
 
     def dial():
         back = network.connect(PROXY, OTHER_BROKER, handshake=False)
-        for pause in (30,) if refused else (1, 2, 4, 8, 15):
+        for pause in (0,) if refused else (1, 2, 4, 8, 15):
             back.client.packet("S")
             if refused:
                 back.server.packet("RA", seq=0, ack=back.client.seq + 1)
-            live(network, pause, for_lookups)
+            network.wait(pause)
 
-    turned_away(network, 4, server=f"{PROXY}:6650", meanwhile=dial)
+    turned_away(network, 8 if refused else 4, server=f"{PROXY}:6650", meanwhile=dial)
     report = network.diagnose()
     assert causes(report) == ["repeated-close" if refused else "peer-unreachable"]
     assert OTHER_BROKER in report.findings[0].subjects
