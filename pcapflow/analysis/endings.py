@@ -54,12 +54,14 @@ def endings(t: Tables) -> Slice:
     """
     rows = whole(t, first_closes)
     c = whole(t, "connections")[rows["stream"]]
-    rows = rows[judgeable(t)[rows["stream"]] & (c["client_bytes"] + c["server_bytes"] > 0)]
+    used: Array = judgeable(t)[rows["stream"]] & (c["client_bytes"] + c["server_bytes"] > 0)
+    rows = rows[used]
     if len(rows):
         rows = rows[_is_beyond_doubt(t, rows)]
     c = whole(t, "connections")[rows["stream"]]
     age_s = np.where(c["opened"], (rows["time_ns"] - c["time_ns"]) / 1e9, np.nan)
-    return rows.assign(opened_ns=c["time_ns"], age_s=age_s)
+    ended: Slice = rows.assign(opened_ns=c["time_ns"], age_s=age_s)
+    return ended
 
 
 def _is_beyond_doubt(t: Tables, rows: Slice) -> Array:

@@ -72,7 +72,7 @@ def _announced(t: Tables, rows: Slice) -> Array:
 def _largest_taken(t: Tables, rows: Slice) -> Array:
     c, p = whole(t, "connections"), whole(t, paths)
     # Of a frame that is not finished, or whose connection ended at once, nothing says that it would have been taken.
-    took = {}
+    took: dict[str, int] = {}
     for sender, closer in (("client", p["server"]), ("server", p["client_host"])):
         size = c[f"{sender}_largest_bytes"]
         lived = c["last_ns"] - c[f"{sender}_largest_ns"] > _REACTS_NS

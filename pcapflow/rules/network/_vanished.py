@@ -22,14 +22,14 @@ _GOODBYES = ("CLOSE_PRODUCER", "CLOSE_CONSUMER", "UNSUBSCRIBE")
 
 @derived
 def vanished(t: Tables) -> Slice:
-    """Rows of `commands`: the server's PING that each such client no longer took, with `left_ns`, the last `heard`
-    frame, and whether that was a `goodbye`."""
+    """Rows of `commands`: the server's PING that each such client no longer took, with `left_ns` and the last
+    `heard` frame."""
     c, said = whole(t, "connections"), whole(t, "commands")
     pings = said[np.isnan(said["tcp_ack_s"]) & ~said["from_client"]]
     own = c[pings["stream"]]
     unheard = (own["client_last_ns"] < pings["time_ns"] - _EXIT_NS) & (own["client_last_ns"] > 0)
     unheard &= (own["last_ns"] - pings["time_ns"] >= _MIN_UNHEARD_NS) | (own["closed_ns"] >= pings["time_ns"])
-    pings = pings[unheard & ~own["client_fin_missed"]]
+    pings = pings[unheard]
     if not len(pings):
         return pings
     streams = pings["stream"]
@@ -39,8 +39,10 @@ def vanished(t: Tables) -> Slice:
     pings = with_last_frame(t, pings, "heard", np.ones(len(pings), bool))
     pings = pings.assign(left_ns=c[pings["stream"]]["client_last_ns"])
     pings = pings[pings["left_ns"] - pings["heard_ns"] <= _EXIT_NS]
-    goodbye = _said_goodbye(t, pings)
-    return pings.assign(goodbye=goodbye)[goodbye | _lived_like_those_that_left(t, pings)]
+    # A later packet's number may show that a FIN went before it.
+    done: Array = c[pings["stream"]]["client_fin_missed"] | _said_goodbye(t, pings)
+    done |= _lived_like_those_that_left(t, pings)
+    return pings[done]
 
 
 def _said_goodbye(t: Tables, pings: Slice) -> Array:

@@ -81,7 +81,7 @@ def _owing_a_reason(t: Tables) -> Slice:
     # A client's closes count only where they recur on one path.
     rows = rows[~rows["from_client"] | (np.bincount(path, rows["from_client"])[path] >= _MIN_ROUNDS)]
     if len(rows) < 2:
-        return rows[:0]
+        return endings(t)[:0]
     rows = with_oldest_debt(t, rows)
     said = whole(t, "commands")
     errors = said[t.commands["error"].array.codes >= 0]
@@ -252,7 +252,8 @@ def _expired(t: Tables, rows: Slice) -> list[Slice]:
 @derived
 def _answered_by(t: Tables, server: str) -> Slice:
     c = whole(t, "connections").assign(spoke_ns=both_spoke_ns(t))
-    return c[(t.connections["server"] == server).to_numpy() & (c["server_bytes"] > 0)]
+    answered: Slice = c[(t.connections["server"] == server).to_numpy() & (c["server_bytes"] > 0)]
+    return answered
 
 
 def spared(t: Tables, rows: Slice) -> Slice:
@@ -260,7 +261,8 @@ def spared(t: Tables, rows: Slice) -> Slice:
     middle = rows.row(len(rows) // 2)
     others = _answered_by(t, middle.server)
     others = others[(others["time_ns"] < middle.time_ns) & (others["spoke_ns"] > middle.time_ns + 4 * _REACTS_NS)]
-    return others[~among(others["stream"], rows["stream"])]
+    lived: Slice = others[~among(others["stream"], rows["stream"])]
+    return lived
 
 
 def got_in(t: Tables, rows: Slice) -> Array:

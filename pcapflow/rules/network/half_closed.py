@@ -128,7 +128,7 @@ def _pile(t: Tables, fins: Slice) -> Slice:
     if due["leaked"].sum() < _MIN_SOCKETS:
         return fins[:0]
     # A RST that the capture dropped leaves no trace. That befalls a few connections, and never most of one kind.
-    is_lossless = due["used"].any() and not whole(t, "connections")["missed_bytes"].any()
+    is_lossless = bool(due["used"].any()) and not whole(t, "connections")["missed_bytes"].any()
     kinds = [own for own in due.groups(2 * due["path"] + due["used"]) if _leaks(own, is_lossless)]
     proven = together([due[:0], *kinds])
     proven = proven[proven["leaked"]]

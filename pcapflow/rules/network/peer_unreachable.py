@@ -169,7 +169,8 @@ def _kept_waiting(t: Tables, tries: Slice) -> tuple[Connection, ...]:
 @derived
 def _never_answered(t: Tables) -> Slice:
     c = whole(t, "connections")
-    return c[c["opened"] & (c["client_bytes"] > 0) & (c["server_bytes"] == 0)]
+    mute: Slice = c[c["opened"] & (c["client_bytes"] > 0) & (c["server_bytes"] == 0)]
+    return mute
 
 
 def _result(t: Tables, case: Case, tries: Slice) -> PeerUnreachable:

@@ -146,13 +146,14 @@ def _subjects(way: Way, ends: Ends, dials: Slice) -> Names[Subject]:
 def _dials_in_vain(t: Tables) -> Slice:
     c, p = whole(t, "connections"), whole(t, paths)
     never = np.bincount(p["path"], c["established"])[p["path"]] == 0
-    return c[never & c["opened"] & (p["service"] == "pulsar")]
+    dials: Slice = c[never & c["opened"] & (p["service"] == "pulsar")]
+    return dials
 
 
 def _failed_dials(t: Tables, rows: Slice) -> Slice:
     """The closer's own attempts to reach a broker, if it makes one in vain for most of these connections."""
-    dials = _dials_in_vain(t)
-    dials = dials[(dials["client_host"] == rows["server_host"][0]) & (dials["server"] != rows["server"][0])]
+    every = _dials_in_vain(t)
+    dials: Slice = every[(every["client_host"] == rows["server_host"][0]) & (every["server"] != rows["server"][0])]
     times_ns = np.sort(dials["time_ns"])
     dialled = times_ns.searchsorted(rows["opened_ns"]) < times_ns.searchsorted(rows["time_ns"], "right")
     return dials if 2 * dialled.sum() > len(rows) else dials[:0]
