@@ -91,7 +91,8 @@ class PulsarBook:
             account.requests_of(1 - frame.side).note_loss()
         if not said.is_sound:
             if said.flaw != NULL:
-                self._journal.flaw_in(frame, said.flaw, command_name(kind) if kind else None)
+                name = command_name(kind) if kind else None
+                self._journal.flaw_in(frame, said.flaw, name, said.lacking(frame.start))
         elif kind == SEND:
             self.session = self.publishing.send(account, frame, said)
         elif kind == SEND_RECEIPT:
