@@ -3,7 +3,7 @@
 import pandas as pd
 
 from pcapflow.analysis.listings.percentiles import percentiles_ms
-from pcapflow.analysis.narrow import selected_by_ledger
+from pcapflow.analysis.narrow import selected, selected_by_ledger
 from pcapflow.analysis.quality import sight
 from pcapflow.analysis.recoveries import DENIALS, recovery_reads
 from pcapflow.analysis.requests import bookie_calls
@@ -25,9 +25,23 @@ def bookies(t: Tables) -> pd.DataFrame:
         }
     )
     table = counts.mul(calls["weight"].astype("int64"), axis=0).groupby(calls["bookie"], observed=True).sum()
+    table = _with_cut_off_adds(t, table)
     replies_hidden = sight(t)["one_way"].to_numpy()[calls["stream"]]
     known = (calls["pairable"] & ~replies_hidden).groupby(calls["bookie"], observed=True).all()
+    known = known.reindex(table.index, fill_value=True)
     table = table.assign(**{name: table[name].astype("Int64").where(known) for name in ("unanswered", "errors")})
     return table.assign(
         **percentiles_ms("add", calls["wait_s"][adds], calls["weight"][adds], calls["bookie"][adds])
     ).reset_index()
+
+
+def _with_cut_off_adds(t: Tables, table: pd.DataFrame) -> pd.DataFrame:
+    """A request that its connection's end cut short has no row. Only an add is long enough for that."""
+    c = t.connections
+    cut = c[(c["protocol"] == "bookkeeper") & c["client_unfinished_bytes"].notna() & c["closed_ns"].notna()]
+    if cut.empty or t.selection.topics:  # Their ledgers are not known.
+        return table
+    cut = cut[selected(t, cut.assign(time_ns=cut["closed_ns"].astype("int64")))]
+    adds = cut.groupby(cut["server"].rename("bookie"), observed=True).size()
+    more = pd.DataFrame({"adds": adds, "reads": 0, "unanswered": adds, "errors": 0})
+    return table.add(more, fill_value=0).astype("int64")

@@ -44,14 +44,20 @@ from pcapflow.model.words import duration, joined, listing, seconds, sentence
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.harm import Harm, harm_on
-from pcapflow.rules.links import OUTAGES, Link, Reach, a_connection, a_server, a_sufferer, during, whenever
+from pcapflow.rules.links import (
+    OUTAGES,
+    Link,
+    Reach,
+    a_connection,
+    a_server,
+    a_sufferer,
+    behind_its_server,
+    during,
+    whenever,
+)
 from pcapflow.rules.parts import cite, connection_count, connections, endpoints, scope, series, total
 from pcapflow.rules.result import Case, Result, Results
 from pcapflow.rules.rows import Rows
-
-
-def _behind_its_server(symptom: Reach, cause: Reach) -> bool:
-    return bool(symptom.server_hosts & cause.client_hosts)
 
 
 def _held_up_by(symptom: Reach, cause: Reach) -> bool:
@@ -64,7 +70,7 @@ def _held_up_or_down(symptom: Reach, cause: Reach) -> bool:
 
 
 _OF_STORAGE = ("metadata-session-lost", "bookie-errors", "slow-bookie", "ledger-recovery")
-EXPLAINED_BY = during(_behind_its_server, *OUTAGES, "lookup-unreachable", *_OF_STORAGE, "no-reply")
+EXPLAINED_BY = during(behind_its_server, *OUTAGES, "lookup-unreachable", "bookie-died", *_OF_STORAGE, "no-reply")
 EXPLAINS = during(a_sufferer, "slow-publish", "zero-window", "reconnect-loop") | during(
     a_server, "ensemble-change", "read-failover"
 )
@@ -184,8 +190,10 @@ class NoReply(Result):
 
     def charged_to(self) -> dict[str, Link]:
         """These rules report the same requests, and say more of them."""
-        links = during(_held_up_by, *OUTAGES) | whenever(a_connection, "malformed-frame", "wrong-protocol")
-        links |= during(a_connection, "fin-lost", "accept-queue-overflow", "broker-died", *_OF_STORAGE)
+        links = during(_held_up_by, *OUTAGES) | whenever(
+            a_connection, "malformed-frame", "wrong-protocol", "frame-too-large"
+        )
+        links |= during(a_connection, "fin-lost", "accept-queue-overflow", "broker-died", "bookie-died", *_OF_STORAGE)
         if self.kind is _Kind.CLIENT:
             links |= during(_held_up_or_down, *OUTAGES)
             return links | during(a_connection, "stuck-consumer", "zero-window")

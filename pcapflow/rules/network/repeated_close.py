@@ -67,6 +67,7 @@ def _here_or_behind(symptom: Reach, cause: Reach) -> bool:
 EXPLAINED_BY = (
     whenever(a_connection, "malformed-frame", "version-skew", "wrong-protocol", "server-errors", "idle-drop")
     | during(_here_or_behind, "lookup-unreachable", "peer-unreachable", "broker-died", "accept-queue-overflow")
+    | during(most_connections, "bookie-died", "no-reply")
     | during(most_connections, *(rule for rule in OUTAGES if rule not in ("idle-drop", "peer-unreachable")))
     | during(most_connections, "zero-window", "metadata-session-lost", "half-closed")
     | during(behind_its_server, "tls-alert", "repeated-close")

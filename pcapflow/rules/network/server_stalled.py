@@ -41,13 +41,13 @@ from pcapflow.model.words import joined, seconds, sentence
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import blind
 from pcapflow.rules.harm import Harm, harm_on
-from pcapflow.rules.links import CUTS, a_sufferer, during
+from pcapflow.rules.links import CUTS, a_sufferer, behind_its_server, during
 from pcapflow.rules.network._delivery import judged_resends
 from pcapflow.rules.network._ends import Ends
 from pcapflow.rules.parts import cite, first_row, scope, series, total
 from pcapflow.rules.result import Case, Result, Results
 
-EXPLAINED_BY = during(a_sufferer, *CUTS, "metadata-session-lost")
+EXPLAINED_BY = during(a_sufferer, *CUTS, "metadata-session-lost") | during(behind_its_server, "lookup-unreachable")
 
 # A collection or a slow disk write takes up to a second or two; `slow-bookie` judges those.
 _MIN_SILENCE_S = 3

@@ -29,3 +29,14 @@ def test_the_denial_that_ends_a_recovery_is_no_error():
     broker = Broker()
     broker.recover(A, B)
     assert list(broker.load().bookies["errors"]) == [0, 0]
+
+
+def test_an_add_that_a_reset_cuts_off_is_unanswered():
+    network = two_adds_and_one_reply()
+    for bookie in (A, B, A):
+        talk = network.connect("10.1.0.10", bookie)
+        talk.client.send(bookkeeper.add(7, 2, bytes(5000))[:1400])
+        talk.server.rst()
+    # The capture's end cuts this one, and the bookie may yet get it whole.
+    network.connect("10.1.0.10", B).client.send(bookkeeper.add(7, 3, bytes(5000))[:1400])
+    assert network.load().bookies[["bookie", "adds", "unanswered"]].to_numpy().tolist() == [[A, 4, 3], [B, 1, 1]]
