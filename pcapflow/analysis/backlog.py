@@ -19,10 +19,12 @@ _DISPATCH_NS = 100_000_000
 
 
 @derived
-def _due(t: Tables) -> Array:
+def due_at_once(t: Tables) -> Array:
     """The rows of `publishes` that were stored for delivery at once."""
     p = publishes(t)
-    return np.flatnonzero((p["ledger"] >= 0).to_numpy(bool, na_value=False) & ~p["delayed"] & ~p["transactional"])
+    return np.flatnonzero(
+        (p["ledger"] >= 0).to_numpy(bool, na_value=False) & ~(p["delayed"] | p["transactional"] | p["marker"])
+    )
 
 
 def _ledger_ends(table: pd.DataFrame, rows: Array) -> pd.DataFrame:
@@ -40,7 +42,7 @@ def feeds(t: Tables) -> pd.DataFrame:
     """
     s, p = peers(t), producer_sessions(t)
     got = _ledger_ends(t.deliveries, np.arange(len(t.deliveries))).join(s[["lane", "broker"]], on="session")
-    put = _ledger_ends(publishes(t), _due(t)).join(p[["topic", "broker"]], on="session")
+    put = _ledger_ends(publishes(t), due_at_once(t)).join(p[["topic", "broker"]], on="session")
     place = positions(*(np.append(got[column], put[column]) for column in ("ledger", "entry")))
     put = put.rename(columns={"session": "producer"}).assign(place=place[len(got) :])
     links = pd.concat(
@@ -55,7 +57,9 @@ def stored(t: Tables, lane: int, sent: pd.DataFrame) -> pd.DataFrame:
     """The lane's rows of `publishes`, with `stored_ns`, and `passed_ns`: when that entry or a later one was first among
     the deliveries `sent`, or else the capture's end. So entries that a filter or a key holds back are no backlog."""
     p, links = publishes(t), feeds(t)
-    p = p.iloc[_due(t)[np.isin(p["session"].to_numpy()[_due(t)], links["producer"][links["lane"] == lane])]]
+    p = p.iloc[
+        due_at_once(t)[np.isin(p["session"].to_numpy()[due_at_once(t)], links["producer"][links["lane"] == lane])]
+    ]
     place = positions(*(np.append(sent[column], p[column].to_numpy(np.int64)) for column in ("ledger", "entry")))
     reached, own = np.maximum.accumulate(place[: len(sent)]), place[len(sent) :]
     passing = np.searchsorted(reached, own)

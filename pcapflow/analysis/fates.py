@@ -21,7 +21,7 @@ _KEPT = ("serial", "time_ns", "stream", "session", "weight", "span_ns")
 
 class Fate(IntEnum):
     ACKED = 0
-    RETURNED = auto()  # the consumer asked for redelivery, or the entry was delivered again
+    RETURNED = auto()  # the consumer asked for redelivery or discarded it, or the entry was delivered again
     ABANDONED = auto()  # its session ended first
     OPEN = auto()  # the capture ended first
 
@@ -46,6 +46,9 @@ def fates(t: Tables) -> pd.DataFrame:
     for outcome, moment_ns in ((Fate.RETURNED, again_ns), (Fate.RETURNED, times[request]), (Fate.ACKED, acked_ns)):
         fate[moment_ns <= settled_ns] = outcome
         np.minimum(settled_ns, moment_ns, out=settled_ns)
+    # The client discards a stale entry unread.
+    stale = d["stale"].to_numpy()
+    fate[stale], settled_ns[stale] = Fate.RETURNED, sent_ns[stale]
     request[times[request] != settled_ns] = -1
 
     overtaken_ns = (

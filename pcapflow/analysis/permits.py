@@ -5,6 +5,7 @@ import pandas as pd
 
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.peers import by_session, peers
+from pcapflow.analysis.slices import whole
 from pcapflow.analysis.spans import NEVER, Axis
 from pcapflow.model.arrays import Array, changes
 from pcapflow.pipeline.tables import Tables
@@ -73,3 +74,31 @@ def turns(t: Tables) -> pd.DataFrame:
     due, got = room * np.diff(dealt, append=0), np.roll(delivered, -1)
     columns = {"member": by_session(t, b, "member"), "due": due, "got": got}
     return pd.DataFrame({name: b[name] for name in ("time_ns", "until_ns")} | columns, copy=False)
+
+
+@derived
+def first_waits(t: Tables) -> pd.DataFrame:
+    """For each `session`: from the answer to its SUBSCRIBE until its first row of `balances`, when it had no permits.
+
+    That is no time at all where the capture lacks either frame.
+    """
+    b, c, openings = whole(t, balances), whole(t, "commands"), t.consumer_ids["opening"].to_numpy()
+    until_ns, s = b["time_ns"][changes(b["session"])], whole(t, peers)
+    answers = np.append(c["reply"], -1)[openings.clip(min=-1)].clip(min=-1)
+    time_ns = np.where(s["announced"], np.minimum(np.append(c["time_ns"], NEVER)[answers], until_ns), until_ns)
+    return pd.DataFrame({"session": s.rows, "time_ns": time_ns, "until_ns": until_ns}, copy=False)
+
+
+@derived
+def since_last_grant(t: Tables) -> tuple[Array, Array]:
+    """For each session, the permits that it spent after its last FLOW, and its largest grant or 0.
+
+    A client grants once it has earned a fixed number. So a FLOW is overdue once it has finished as many as it ever
+    granted, whatever its balance.
+    """
+    b, f = whole(t, balances), whole(t, "flows")
+    granted, largest = np.zeros((2, len(peers(t))), np.int64)
+    last = len(f) - 1 - np.unique(f["session"][::-1], return_index=True)[1]
+    granted[f["session"][last]] = f["balance"][last]
+    np.maximum.at(largest, f["session"], f["permits"] // f["weight"])
+    return granted - b["counted"][np.diff(b["session"], append=-1) != 0], largest

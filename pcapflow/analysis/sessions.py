@@ -10,6 +10,8 @@ from pcapflow.model.arrays import Array
 from pcapflow.model.partitions import whole_names
 from pcapflow.pipeline.tables import Tables
 
+# A frame that follows the broker's close by less than this may have crossed it, on the wire or in the client.
+CROSSING_NS = 5 * 10**9
 _SUBSCRIBE_COLUMNS = [
     *("subscription", "subscription_type", "priority", "durable", "read_compacted"),
     *("key_shared_mode", "out_of_order"),
@@ -94,10 +96,19 @@ def _sessions(t: Tables, sessions: pd.DataFrame, role: str, closers: list[str]) 
     return _with_ends(t, sessions, role, closers)
 
 
+def _unless_it_goes_on(t: Tables, sessions: pd.DataFrame, closed_ns: pd.Series) -> pd.Series:
+    """A producer that ignores the broker's close lasts until its id is next used on that connection, if ever."""
+    sent_ns = t.sends["time_ns"].groupby(t.sends["session"]).max().reindex(sessions.index, fill_value=0)
+    next_ns = sessions["time_ns"].astype("Int64").groupby([sessions["stream"], sessions["producer_id"]]).shift(-1)
+    return closed_ns.mask((sent_ns - closed_ns >= CROSSING_NS).fillna(False), next_ns)
+
+
 def _with_ends(t: Tables, sessions: pd.DataFrame, role: str, closers: list[str]) -> pd.DataFrame:
     """With `ended` and `end_ns`: at the first of a command that closes it, a reconnect, and its connection's close."""
     closes = t.commands[t.commands["command"].isin(closers)]
     closed_ns = closes["time_ns"].groupby(closes[role]).min().astype("Int64")
+    if role == "producer" and not closes["from_client"].all():
+        closed_ns = _unless_it_goes_on(t, sessions, closed_ns.reindex(sessions.index))
     # A client keeps its ids when it reconnects, which ends a session whose connection died unseen.
     same = sessions.groupby(["host", f"{role}_id", "label", "topic"], dropna=False)
     reused = sessions["time_ns"].astype("Int64").groupby(same.ngroup()).shift(-1)

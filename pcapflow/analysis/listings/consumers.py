@@ -8,7 +8,7 @@ from pcapflow.analysis.groups import groups
 from pcapflow.analysis.listings.percentiles import percentiles_ms
 from pcapflow.analysis.narrow import in_time, selected_sessions, until_ns
 from pcapflow.analysis.peers import by_session, peers
-from pcapflow.analysis.permits import balances
+from pcapflow.analysis.permits import balances, first_waits
 from pcapflow.analysis.quality import seen_whole
 from pcapflow.analysis.starvation import reasons
 from pcapflow.analysis.weights import counts
@@ -94,8 +94,9 @@ def _sessions(t: Tables) -> pd.DataFrame:
     entry = mix(by_session(t, d, "lane"), d["ledger"], d["entry"])
     again = (d["redelivery_count"] > 0) | (pd.Index(entry).duplicated() & ~by_session(t, d, "fleeting"))
     b = balances(t)
-    lasted_ns = b["until_ns"].clip(upper=end_ns) - b["time_ns"].clip(lower=t.selection.since_ns)
-    dry_s = (lasted_ns.clip(lower=0) / 1e9).where(~b["room"], 0).groupby(b["session"]).sum()
+    dry = pd.concat([b.loc[~b["room"], first_waits(t).columns], first_waits(t)], ignore_index=True)
+    lasted_ns = dry["until_ns"].clip(upper=end_ns) - dry["time_ns"].clip(lower=t.selection.since_ns)
+    dry_s = (lasted_ns.clip(lower=0) / 1e9).groupby(dry["session"]).sum()
     ranges = "[" + t.hash_ranges["start"].astype("str") + ", " + t.hash_ranges["end"].astype("str") + "]"
     return s.assign(
         entries=counts(d["session"][during], d[["weight"]][during], len(s)),

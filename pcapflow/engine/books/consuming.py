@@ -55,6 +55,7 @@ class Consuming:
         row.put(columns.PERMITS, permits)
         row.put(columns.BALANCE, session.balance)
         row.put(columns.REDELIVERY_COUNT, or_else(said.redelivery_count, 0))
+        row.put(columns.STALE, i64(0 <= said.epoch < session.epoch))
         self._screen(session, frame, said)
         self._journal.owe(session.debts, mix(said.ledger, said.entry_id))
         return session
@@ -79,6 +80,8 @@ class Consuming:
         if session is None and kind == _REDELIVER:
             session = self.consumers.use(account, said.owner, frame)
             self._enter(session, frame, said.owner, _REDELIVER_ALL, -1, -1, 0)
+        if session and said.epoch != NULL:
+            session.epoch = said.epoch
         if session and said.request_id != NULL:
             account.ack_requests = account.ack_requests or Debts(self._acks, account.connection, CLUSTER)
             self._journal.owe(account.ack_requests, said.request_id)
@@ -91,7 +94,8 @@ class Consuming:
         row, trouble = self._deliveries, self._journal.trouble
         key_hash, published_ms = row.get(columns.KEY_HASH), said.entry.metadata.number(PUBLISH_TIME)
         goes_back = said.ledger < session.ledger or (said.ledger == session.ledger and said.entry_id < session.entry)
-        is_odd = goes_back or said.redelivery_count > 0 or self._repeats_itself(session, published_ms)
+        is_stale = row.get(columns.STALE) != 0
+        is_odd = goes_back or is_stale or said.redelivery_count > 0 or self._repeats_itself(session, published_ms)
         may_be_keyed = session.is_keyed or not (session.is_sole or session.is_shared)
         is_hot = may_be_keyed and session.is_hot(key_hash) and (key_hash != NULL or session.is_keyed)
         is_mixed = (
@@ -101,7 +105,7 @@ class Consuming:
         session.least_age_ms = min(session.least_age_ms, age_ms)
         if is_odd or is_hot or is_mixed or age_ms - LATE_NS // _MILLISECOND_NS >= session.least_age_ms:
             trouble.note(session.debts.subject, frame.time_ns)
-        traits: i64 = row.get(columns.LIKENESS) | i64(said.redelivery_count > 0) << 6 | i64(is_mixed) << 7
+        traits: i64 = row.get(columns.LIKENESS) | i64(is_stale or said.redelivery_count > 0) << 6 | i64(is_mixed) << 7
         row.put(
             columns.LIKENESS, mix(said.ledger, traits | (key_hash + 1 << 8 if is_hot and key_hash != NULL else i64(0)))
         )

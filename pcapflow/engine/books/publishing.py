@@ -13,7 +13,14 @@ from pcapflow.engine.framing.conversation import RawFrame
 from pcapflow.engine.rows import columns
 from pcapflow.model.pulsar_tables import RECEIPTS, REPLICATED, SENDS, Codec
 from pcapflow.protocols.pulsar.commands import transaction_id
-from pcapflow.protocols.pulsar.entry import COMPRESSION, REPLICATED_FROM, Entry, source_position
+from pcapflow.protocols.pulsar.entry import (
+    COMPRESSION,
+    MARKER_TYPE,
+    REPLICATE_TO,
+    REPLICATED_FROM,
+    Entry,
+    source_position,
+)
 from pcapflow.protocols.pulsar.frame import PulsarFrame
 
 _LAST_CODEC: Final[i64] = max([codec.value for codec in Codec])
@@ -46,6 +53,11 @@ class Publishing:
         row.put(columns.SEQUENCE_ID, said.sequence_id)
         row.put(columns.MESSAGES, or_else(row.get(columns.MESSAGES), said.messages))
         row.put(columns.CODEC, codec if entry.is_known and 0 <= codec <= _LAST_CODEC else NULL)
+        is_marker, is_restricted = entry.metadata.has(MARKER_TYPE), entry.metadata.has(REPLICATE_TO)
+        row.put(columns.MARKER, i64(is_marker))
+        row.put(columns.RESTRICTED, i64(is_restricted))
+        if is_marker or is_restricted:
+            row.put(columns.LIKENESS, mix(row.get(columns.LIKENESS), 1 + i64(is_marker)))
         row.put(columns.TRANSACTIONAL, i64(said.transaction != NULL))
         if said.transaction != NULL:
             row.put(columns.TRANSACTION, transaction_id(or_else(said.coordinator, 0), said.transaction))

@@ -36,6 +36,7 @@ class Session:
         self.is_shared = False
         self.is_keyed = False
         self.balance: i64 = 0
+        self.epoch: i64 = NULL  # that of its last request for redelivery
         self.losses: i64 = NULL  # those of its connection when it subscribed; NULL once its balance is uncertain
         self.last_ns: i64 = time_ns  # of its last entry
         self.ledger: i64 = NULL

@@ -39,6 +39,7 @@ _MESSAGE_CONSUMER: Final[i64] = field(pb.CommandMessage, "consumer_id")
 _MESSAGE_ID: Final[i64] = field(pb.CommandMessage, "message_id")
 _MESSAGE_REDELIVERIES: Final[i64] = field(pb.CommandMessage, "redelivery_count")
 _MESSAGE_ACK_SET: Final[i64] = field(pb.CommandMessage, "ack_set")
+_MESSAGE_EPOCH: Final[i64] = field(pb.CommandMessage, "consumer_epoch")
 _FLOW_CONSUMER: Final[i64] = field(pb.CommandFlow, "consumer_id")
 _FLOW_PERMITS: Final[i64] = field(pb.CommandFlow, "messagePermits")
 _ACK_CONSUMER: Final[i64] = field(pb.CommandAck, "consumer_id")
@@ -48,6 +49,7 @@ _ACK_COORDINATOR: Final[i64] = field(pb.CommandAck, "txnid_most_bits")
 _ACK_TRANSACTION: Final[i64] = field(pb.CommandAck, "txnid_least_bits")
 _ACK_IDS_TAG: Final[i64] = tag(pb.CommandAck, "message_id")
 _REDELIVER_CONSUMER: Final[i64] = field(pb.CommandRedeliverUnacknowledgedMessages, "consumer_id")
+_REDELIVER_EPOCH: Final[i64] = field(pb.CommandRedeliverUnacknowledgedMessages, "consumer_epoch")
 _REDELIVER_IDS_TAG: Final[i64] = tag(pb.CommandRedeliverUnacknowledgedMessages, "message_ids")
 _LEDGER: Final[i64] = field(pb.MessageIdData, "ledgerId")
 _ENTRY: Final[i64] = field(pb.MessageIdData, "entryId")
@@ -83,6 +85,7 @@ class PulsarFrame:
         self.coordinator: i64 = NULL
         self.transaction: i64 = NULL
         self.redelivery_count: i64 = NULL
+        self.epoch: i64 = NULL  # a consumer's
         self.permits: i64 = NULL
         self.is_cumulative = False
         self.entry = Entry()
@@ -174,6 +177,7 @@ class PulsarFrame:
             own = self._message
             parses = own.read(data, start, end) and self._message_id(own, _MESSAGE_ID)
             self.owner, self.redelivery_count = own.number(_MESSAGE_CONSUMER), own.number(_MESSAGE_REDELIVERIES)
+            self.epoch = own.number(_MESSAGE_EPOCH)
             self.remaining = self._ack_set(pb.CommandMessage, start, end) if own.has(_MESSAGE_ACK_SET) else NULL
             return self._judge(parses, own.is_complete() and self._id.is_complete())
         if kind == FLOW:
@@ -191,6 +195,7 @@ class PulsarFrame:
         self.request_id = own.number(_ACK_REQUEST) if is_ack else NULL
         self.coordinator = own.number(_ACK_COORDINATOR) if is_ack else NULL
         self.transaction = own.number(_ACK_TRANSACTION) if is_ack else NULL
+        self.epoch = NULL if is_ack else own.number(_REDELIVER_EPOCH)
         self.is_cumulative = is_ack and own.number(_ACK_TYPE) == _CUMULATIVE
         self.flaw = self._judge(parses, own.is_complete())
         # A broker refuses the whole command for one bad id.

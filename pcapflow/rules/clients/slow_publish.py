@@ -28,6 +28,7 @@ from pcapflow.analysis.bouts import bouts
 from pcapflow.analysis.paths import paths, with_path
 from pcapflow.analysis.publishes import publishes
 from pcapflow.analysis.requests import ids
+from pcapflow.analysis.sessions import producer_sessions
 from pcapflow.analysis.tcp_events import events
 from pcapflow.analysis.waits import long_waits
 from pcapflow.analysis.weights import last_ns, number
@@ -126,6 +127,7 @@ def _delivered(slow: pd.DataFrame) -> bool:
 def _sent_away(t: Tables, slow: pd.DataFrame) -> pd.Series:
     """Unanswered because the broker closed their producer at about that time."""
     closes = t.commands[(t.commands["command"] == "CLOSE_PRODUCER") & ~t.commands["from_client"]]
+    ended = producer_sessions(t)["ended"].to_numpy()[slow["session"]]  # Not if it ignored the close.
     ours, theirs = (
         rows[["time_ns"]].assign(key=mix(rows["stream"], ids(rows["producer_id"]))).sort_values("time_ns")
         for rows in (slow, closes)
@@ -133,7 +135,7 @@ def _sent_away(t: Tables, slow: pd.DataFrame) -> pd.Series:
     near = pd.merge_asof(
         ours, theirs.assign(closed=1), on="time_ns", by="key", direction="nearest", tolerance=_LONG_S * 10**9
     )
-    return near["closed"].notna().set_axis(ours.index).reindex(slow.index) & slow["wait_s"].isna()
+    return near["closed"].notna().set_axis(ours.index).reindex(slow.index) & slow["wait_s"].isna() & ended
 
 
 def _result(t: Tables, slow: pd.DataFrame) -> SlowPublish:

@@ -8,8 +8,9 @@ from typing import Self
 from pcapflow.model.finding import Confidence
 from pcapflow.model.ids import Consumer, SubscriptionId
 from pcapflow.model.merging import InAnyCase, Names, Record
-from pcapflow.model.metrics import Largest
+from pcapflow.model.metrics import Largest, Metric
 from pcapflow.model.words import joined, listing
+from pcapflow.rules.outage import Outage
 from pcapflow.rules.result import Result
 
 
@@ -99,6 +100,7 @@ class Place(Record):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SubscriptionResult(Result):
     place: Place
+    outage: Outage = field(default_factory=lambda: Outage({}))
 
     def __post_init__(self) -> None:
         # A subscription's members and type may be a guess, and then so is whatever a rule makes of them.
@@ -107,7 +109,10 @@ class SubscriptionResult(Result):
 
     @abstractmethod
     def cost(self) -> str:
-        """`harm`, without the place."""
+        """`harm`, without the outage and the place."""
 
     def harm(self) -> str:
-        return joined(self.cost(), str(self.place), by="\n")
+        return joined(self.cost(), str(self.outage), str(self.place), by="\n")
+
+    def metrics(self) -> dict[str, Metric]:
+        return super().metrics() | self.outage.metrics()

@@ -21,6 +21,8 @@ _KEYS_STAY, _KEYS_MOVE = 0.98, 0.7
 # Where no more than this share of the entries have a key, keys cannot be what deals them.
 _MOSTLY_KEYED = 0.5
 
+_SYSTEM_TOPICS = r"/__[^/]*$|://pulsar/|/healthcheck$"
+
 _NO_CONSUMERS = Gap("no-consumers", Effect.NOTHING_TO_JUDGE, "no consumers in this capture")
 _NO_IDS = Gap("no-message-ids", Effect.NOTHING_TO_JUDGE, "topics that are not persistent have no message ids to follow")
 _TOO_SHORT = Gap(
@@ -72,6 +74,13 @@ def legible(t: Tables) -> pd.Series:
     lost = c["missed_bytes"] + c["cut_bytes"] + c["skipped_bytes"]
     clear = ~sight(t)["one_way"] & (lost <= _MOST_MISSED * (c["client_bytes"] + c["server_bytes"]))
     return (~s["fleeting"] & clear.to_numpy()[s["stream"]]).groupby(s["group"]).all()
+
+
+@derived
+def is_the_brokers_own(t: Tables) -> Array:
+    """For each session, whether it reads a system topic."""
+    own: Array = peers(t)["whole_topic"].str.contains(_SYSTEM_TOPICS, na=False).to_numpy(bool)
+    return own
 
 
 @derived

@@ -24,10 +24,10 @@ class Stalled(SubscriptionResult):
         return f"The broker sent {self.consumers} nothing for {self.stalled_s.roughly}, despite permits and a backlog."
 
     def cost(self) -> str:
-        return (
-            f"From {clock(self.scope.start_ns)} to {clock(self.scope.end_ns)} UTC, the undelivered backlog grew to "
-            f"{self.messages.of('message')}. The oldest had waited for {self.oldest_s.roughly}."
-        )
+        period = f"From {clock(self.scope.start_ns)} to {clock(self.scope.end_ns)} UTC"
+        if self.outage.held_up:
+            return f"{period}, the backlog grew."
+        return f"{period}, the backlog grew to {self.messages.of('message')}."
 
     def why(self) -> str:
         return "The consumers had asked for more, so the delay is on the broker's side."

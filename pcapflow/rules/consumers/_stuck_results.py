@@ -1,6 +1,6 @@
-"""What `stuck-consumer` finds: a consumer that stops during the capture, or one that had stopped before it."""
+"""What `stuck-consumer` finds: a consumer that stops during the capture or before it, or only stops acknowledging."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pcapflow.model.finding import Remedy
 from pcapflow.model.metrics import Distinct, Largest, Metric, Total
@@ -87,4 +87,35 @@ class StuckBefore(Stuck):
             "This rests on the stats; the packets show only its silence. One very long task, a pause on purpose, or "
             f"work on another broker's partitions would look the same. A thread dump or the log of {self.stuck} would "
             "tell."
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NotAcknowledging(Stuck):
+    own_pace: bool  # whether `usual_s` is its own, or that of its peers
+
+    def title(self) -> str:
+        return (
+            f"{self.stuck.who} went on taking messages but acknowledged none for {self.silent_s.roughly}, and held "
+            f"{self.messages.of('message')}."
+        )
+
+    def cost(self) -> str:
+        return (
+            f"From {self.onset}, {self.messages.of('message')} stayed in the backlog, and will come again after a "
+            f"reconnect. {'It' if self.own_pace else 'A peer'} usually answers within {seconds(self.usual_s)}."
+        )
+
+    def remedy(self) -> Remedy:
+        return replace(
+            super().remedy(),
+            now=f"Look for errors in the log of {self.stuck}. A restart has its messages redelivered.",
+            for_good="Make every path through the handler, exceptions included, end in an acknowledgement or a "
+            "negative one. If it hands messages to a pool of threads, bound that pool's queue.",
+        )
+
+    def doubt(self) -> str:
+        return (
+            "A handler that fails on every message would look the same for the 60 to 80 s that a client holds a "
+            f"negative acknowledgement by default. The log of {self.stuck} would tell."
         )

@@ -13,7 +13,7 @@ from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import groups, idle, members
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.sessions import producer_sessions
-from pcapflow.analysis.slices import AnyRows, SameRows, Slice, reduced, whole
+from pcapflow.analysis.slices import AnyRows, SameRows, Slice, distinct, reduced, whole
 from pcapflow.analysis.spans import TICK_NS, Axis, best_run
 from pcapflow.analysis.usage import usage
 from pcapflow.analysis.weights import last_ns, number, quantile, spread, weights, within
@@ -26,6 +26,7 @@ from pcapflow.model.words import count, listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.consumers._result import Consumers, Place
+from pcapflow.rules.outage import Outage
 
 Source = str | Callable[[Tables], pd.DataFrame]  # a table, or a derived one, that has a `session`
 
@@ -238,6 +239,10 @@ class Subscription:
 
     def scope(self, start_ns: int, end_ns: int) -> Scope:
         return parts.scope(self.t, start_ns, end_ns, self._sessions["stream"], self._sessions["topic"], [self.id])
+
+    def outage(self, start_ns: int, end_ns: int, lanes: Iterable[int] = ()) -> Outage:
+        """On those partitions, or on all."""
+        return Outage.of(self.t, distinct(list(lanes) or self._sessions["lane"]).tolist(), start_ns, end_ns)
 
     def messages(self, rows: AnyRows, at_least: bool = False) -> Total:
         return parts.total(self.t, rows, "messages", at_least=at_least)

@@ -43,6 +43,7 @@ from pcapflow.rules.consumers._charts import tally_chart
 from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
 from pcapflow.rules.consumers._sight import not_checked, owing
 from pcapflow.rules.consumers._subscription import Subscription, entry_id, in_order
+from pcapflow.rules.consumers._thresholds import NACK_HELD_S
 from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
 from pcapflow.rules.result import Case, Results
 
@@ -50,8 +51,6 @@ EXPLAINED_BY = whenever(a_subscription, *HELD_BACK)
 
 # Work done side by side finishes out of order, but seldom by this much.
 _LEAST_S = 30
-# By default a client holds a negative acknowledgement for 60 s, and up to a tick of 20 s more.
-_NACK_HELD_S = 80
 # It must also be far beyond the usual time to settle a message, and well beyond the longest.
 _TIMES_USUAL, _TIMES_LONGEST = 10, 2
 # Fewer later acknowledgements say too little of the consumer's habits.
@@ -191,7 +190,7 @@ def _result(sub: Subscription, holes: Slice, later: Slice, took_s: tuple[float, 
     later = later[later["settled_ns"] <= first.settled_ns]
     later, answers = later.sorted_by(later["settled_ns"]), whole(t, "acks")
     # That delay starts when the handler fails, which may be as late as any other message was settled.
-    may_be_nack = age_s <= _NACK_HELD_S + min(took_s[1], _LEAST_S)
+    may_be_nack = age_s <= NACK_HELD_S + min(took_s[1], _LEAST_S)
     return AckHole(
         severity=Severity.WARNING,
         confidence=Confidence.POSSIBLE if may_be_nack and not compacted else Confidence.LIKELY,
@@ -205,6 +204,7 @@ def _result(sub: Subscription, holes: Slice, later: Slice, took_s: tuple[float, 
         ),
         charts=(tally_chart(t, f"Acknowledged behind {name}", "Entries", {"Not trimmed": later}, "settled_ns"),),
         place=sub.place,
+        outage=sub.outage(first.time_ns, holes["settled_ns"].max()),
         entries=parts.total(t, holes),
         age_s=longest(age_s, at_least=lasting),
         later_messages=sub.messages(later),

@@ -86,7 +86,9 @@ class HashRangeGap(SubscriptionResult):
         )
 
     def cost(self) -> str:
-        if self.messages and self.keys:
+        if self.keys and self.outage:
+            harm = sentence(f"{self.keys.of('key')} fell into it.")
+        elif self.messages and self.keys:
             end = f"; {self.stuck_messages} still waited at the end" if self.stuck_messages else " and waited"
             harm = sentence(f"{self.messages.of('message')} of {self.keys.of('key')} fell into the gap{end}.")
         elif self.passed_over_entries:
@@ -205,6 +207,7 @@ def _result(sub: Subscription, found: list[_Stretch]) -> HashRangeGap:
         if len(waiting)
         else (),
         place=sub.place,
+        outage=sub.outage(min(one.start_ns for one in found), max(one.end_ns for one in found)),
         messages=sub.messages(waiting, at_least=True) if len(waiting) else None,
         stuck_messages=sub.messages(left) if len(waiting) else None,
         keys=Distinct.among(waiting["key_hash"]) if len(waiting) else None,

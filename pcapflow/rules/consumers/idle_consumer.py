@@ -8,7 +8,7 @@ key that was published, asked for nothing, or there was nothing left for it. The
 It does no harm, but it is often taken for a fault.
 
 ## What else looks the same
-A consumer that is blocked behind another, or whose peers hoard messages, has a finding of its own.
+A consumer that is blocked behind another, never asks, or whose peers hoard messages, has a finding of its own.
 `pcapflow consumers` gives the reason for every consumer that got nothing, and says so where the capture cannot tell.
 
 ## How to confirm it
@@ -34,8 +34,8 @@ from pcapflow.model.words import listing
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules import parts
 from pcapflow.rules.consumers._hoards import hoards
-from pcapflow.rules.consumers._sight import late_start, not_checked
-from pcapflow.rules.consumers._thresholds import ONE_TURN
+from pcapflow.rules.consumers._sight import is_the_brokers_own, late_start, not_checked
+from pcapflow.rules.consumers._thresholds import ONE_TURN, UNASKED_S
 from pcapflow.rules.result import CLUSTER, Case, Result, Results
 
 _HARMLESS = (
@@ -48,7 +48,6 @@ _HARMLESS = (
     Reason.ONLY_DELAYED,
     Reason.NOTHING_PUBLISHED,
 )
-_SYSTEM_TOPICS = r"/__[^/]*$|://pulsar/|/healthcheck$"
 # Nobody wonders about a consumer that was there for less.
 _LEAST_S = 1
 
@@ -76,9 +75,9 @@ class IdleConsumers(Result):
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t)
     yield from late_start(t)
-    s = peers(t).assign(reason=reasons(t))
+    s = peers(t).assign(reason=reasons(t), is_system=is_the_brokers_own(t))
     s = s[s["reason"].isin(_HARMLESS).groupby(s["member"]).transform("all")]
-    s = s[~s["whole_topic"].str.contains(_SYSTEM_TOPICS, na=True) & (s["end_ns"] - s["time_ns"] >= _LEAST_S * 1e9)]
+    s = s[s["whole_topic"].notna() & ~s["is_system"] & (s["end_ns"] - s["time_ns"] >= _LEAST_S * 1e9)]
     if len(s):
         s = s[~_deprived(t, s)]
     if s.empty:
@@ -102,7 +101,7 @@ def check(t: Tables, case: Case) -> Results:
 
 
 def _deprived(t: Tables, s: pd.DataFrame) -> pd.Series:
-    """Sessions whose reason is true but not harmless, because messages were hoarded or not routed by their own keys."""
+    """Sessions whose reason is true but not harmless: it lasts, or messages were hoarded or misrouted."""
     group, g = fates(t)["group"].to_numpy(), groups(t)
     mixed = t.batch_keys["delivery"][t.batch_keys["delivery"].duplicated()]
     no_key = t.deliveries["key_hash"].isna()
@@ -111,4 +110,7 @@ def _deprived(t: Tables, s: pd.DataFrame) -> pd.Series:
     turn = ONE_TURN * (g["members"] - 1) * g["partitions"]
     misrouted = s["group"].isin(group[mixed]) | s["group"].isin(g.index[keyless > turn])
     passed_over = s["group"].isin([*g.index[entries > turn], *(sub.group for sub, _ in hoards(t))])
-    return ((s["reason"] == Reason.NO_KEY) & misrouted) | ((s["reason"] == Reason.PEERS_TOOK_ALL) & passed_over)
+    unasking = (s["reason"] == Reason.NO_PERMITS) & ~s["ended"] & (s["end_ns"] - s["time_ns"] >= UNASKED_S * 1e9)
+    return (
+        unasking | ((s["reason"] == Reason.NO_KEY) & misrouted) | ((s["reason"] == Reason.PEERS_TOOK_ALL) & passed_over)
+    )

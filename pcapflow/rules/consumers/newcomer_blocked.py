@@ -42,8 +42,8 @@ from pcapflow.rules.consumers._charts import permits_charts, shares_chart
 from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
 from pcapflow.rules.consumers._sight import late_start, not_checked, sharing
 from pcapflow.rules.consumers._subscription import Subscription, entry_id, in_order, lasts_to_the_end
-from pcapflow.rules.consumers._thresholds import WAITED_NS
 from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
+from pcapflow.rules.outage import WAITED_NS
 from pcapflow.rules.result import Case, Results
 from pcapflow.rules.rows import Rows
 
@@ -84,16 +84,18 @@ class NewcomerBlocked(SubscriptionResult):
 
     def title(self) -> str:
         lack = "no new message" if self.held_keys is None else f"nothing of {count(self.held_keys, 'key')}"
+        waited = f"; {self.outage.held_up.of('message')} waited" if self.outage.held_up else ""
         return (
             f"{self.newcomers[0]} joined with permits and got {lack} for {self.blocked_s.roughly}, because "
-            f"{self.holder} had not acknowledged an older message."
+            f"{self.holder} had not acknowledged an older message{waited}."
         )
 
     def cost(self) -> str:
         until = "to the end of the capture" if self.blocked_s.at_least else f"until {clock(self.scope.end_ns)}"
+        passed = self.entries.of("entry", "entries")
         ack = "it was acknowledged only then" if self.was_acknowledged else "no acknowledgement of it was seen"
         return joined(
-            sentence(f"{self.entries.of('entry', 'entries')} went to nobody, {until}."),
+            f"The hold lasted {until}." if self.outage.held_up else sentence(f"{passed} went to nobody, {until}."),
             f"{self.holder} had been sent entry {self.entry} before {self.newcomers[0]} joined, and {ack}.",
             f"The same happened to {Consumers(self.newcomers[1:])}." if len(self.newcomers) > 1 else "",
         )
@@ -225,6 +227,7 @@ def _result(sub: Subscription, holds: list[_Hold]) -> NewcomerBlocked:
             ),
         ),
         place=sub.place,
+        outage=sub.outage(min(h.newcomer.time_ns for h in holds), max(h.end_ns for h in holds), by_lane["lane"]),
         entries=parts.total(sub.t, by_lane.drop_duplicates("lane"), "entries", at_least=True),
         blocked_s=longest(new.held_s, at_least=lasting),
         consumers=Distinct.among(newcomers),

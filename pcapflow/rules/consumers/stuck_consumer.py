@@ -1,8 +1,9 @@
-"""A consumer holds messages, and has stopped acknowledging and granting permits.
+"""A consumer holds messages, and has stopped acknowledging.
 
 ## What was seen
 A connected consumer was sent messages and then gave no sign for far longer than it, or else its peers, usually take.
-One that stopped before the capture began shows only with `--stats`.
+Or it went on taking messages and granting permits, and acknowledged none for as long. One that stopped before
+the capture began shows only with `--stats`.
 
 ## Why it matters
 The broker has no timer for acknowledgements. What the consumer holds goes to nobody else until it disconnects, and the
@@ -21,6 +22,7 @@ Restart the consumer to free the messages. Then put a time limit on whatever its
 exception cannot end its receive loop.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,7 +38,6 @@ from pcapflow.analysis.slices import Slice, among, by_key, together, whole
 from pcapflow.analysis.spans import TICK_NS
 from pcapflow.analysis.weights import last_ns, number, within
 from pcapflow.model.finding import Confidence, Evidence, Severity
-from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.metrics import Latest, longest
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.consumers._charts import held_chart, permits_charts
@@ -44,6 +45,8 @@ from pcapflow.rules.consumers._sight import late_start, not_checked, owing
 from pcapflow.rules.consumers._stuck_before import stuck_before
 from pcapflow.rules.consumers._stuck_results import StuckDuring
 from pcapflow.rules.consumers._subscription import Subscription, in_order, lasts_to_the_end
+from pcapflow.rules.consumers._thresholds import LEAST_HELD, LONG_S, TIMES_HABIT, TIMES_USUAL
+from pcapflow.rules.consumers._unacknowledged import unacknowledged
 from pcapflow.rules.links import a_connection, a_subscription, during, whenever
 from pcapflow.rules.result import Case, Results
 from pcapflow.rules.rows import Rows
@@ -52,25 +55,12 @@ EXPLAINED_BY = during(a_connection, "idle-drop", "reset-lost", "peer-unreachable
     a_subscription, "cumulative-ack-on-shared"
 )
 
-# Longer than a garbage collection. It takes this long where the consumer is also out of permits and never comes back...
+# Longer than a garbage collection. It is enough where the consumer is also out of permits and never comes back.
 _SILENT_S = 10
-# ...and this long otherwise.
-_LONG_S = 20
-# Tasks vary, but seldom tenfold. And a pause is a habit if two others were a third as long.
-_TIMES_USUAL, _TIMES_HABIT = 10, 3
-# With permits to spare, fewer than this may be the last messages of a quiet topic, failed and awaiting their retry.
-_LEAST_HELD = 5
 # Retransmissions that stay unanswered for this long show a dead path or host, which is another fault.
 _UNHEARD_S = 3
 # Enough to name the consumers at fault, and a bound on the time spent on one subscription.
 _MOST_STALLS = 50
-
-_NO_PACE = Gap(
-    "no-acknowledgements",
-    Effect.HIDES,
-    "a subscription acknowledged nothing, so a stall cannot be told from a long task",
-    "Capture for longer than one task takes.",
-)
 
 
 @dataclass(frozen=True)
@@ -85,22 +75,28 @@ class _Stall:
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t, _SILENT_S)
     yield from late_start(t, stats_will_do=True)
-    yield from stuck_before(t, _LONG_S, _TIMES_USUAL)
+    yield from stuck_before(t, LONG_S, TIMES_USUAL)
+    stopped: set[int] = set()
+    for sub, stalls in _stalls(t):
+        stopped |= {stall.pause.member for stall in stalls}
+        yield _result(sub, stalls)
+    yield from unacknowledged(t, stopped)
+
+
+def _stalls(t: Tables) -> Iterator[tuple[Subscription, list[_Stall]]]:
     every = pauses(t)
     if not (every["seconds"] >= _SILENT_S).any():
         return
     every = every.assign(group=members(t)["group"].to_numpy()[every["member"]])
     long = every[(every["seconds"] >= _SILENT_S) & owing(t)[every["group"]]]
-    long = long[long["seconds"] >= _TIMES_HABIT * _third_longest_s(every, long["member"])]
+    long = long[long["seconds"] >= TIMES_HABIT * _third_longest_s(every, long["member"])]
     paceless = ~long["group"].isin(fates(t)["group"][fates(t)["fate"] == Fate.ACKED].unique())
-    if (paceless & ~long["resumed"]).any():
-        yield _NO_PACE
     suspects, all_paced = Slice(long[~paceless].sort_values("seconds", ascending=False, kind="stable")), Slice(every)
     for own in suspects.groups(suspects["group"]):
         sub, paced = Subscription(t, own.row(0).group), all_paced.having("group", own["group"])
         judged = (_judge(sub, pause, paced) for pause in sub.first(_MOST_STALLS, own))
         if stalls := [stall for stall in judged if stall]:
-            yield _result(sub, sorted(stalls, key=lambda stall: stall.pause.resumed))
+            yield sub, sorted(stalls, key=lambda stall: stall.pause.resumed)
 
 
 def _third_longest_s(every: pd.DataFrame, of_members: pd.Series) -> Any:
@@ -115,13 +111,13 @@ def _judge(sub: Subscription, pause: Any, paced: Slice) -> _Stall | None:
     acked = own[own["fate"] == Fate.ACKED]
     worked_before = (acked["settled_ns"] <= pause.start_ns + TICK_NS).any()
     # A slow first task is no stall, and messages that are handed back were failed, not forgotten.
-    if not len(held) or (pause.resumed and not worked_before) or (held["fate"] == Fate.RETURNED).all():
+    if not held["messages"].any() or (pause.resumed and not worked_before) or (held["fate"] == Fate.RETURNED).all():
         return None
     usual_s, (dry, blocked) = _usual_s(sub, pause, paced, acked), _out_of_permits(sub, pause, held)
-    least_s = _SILENT_S if blocked and worked_before and not pause.resumed else _LONG_S
-    if not pause.seconds >= _TIMES_USUAL * usual_s or pause.seconds < least_s:
+    least_s = _SILENT_S if blocked and worked_before and not pause.resumed else LONG_S
+    if not pause.seconds >= TIMES_USUAL * usual_s or pause.seconds < least_s:
         return None
-    if (not blocked and number(held) < _LEAST_HELD) or _tcp_explains(sub.t, pause, held, blocked):
+    if (not blocked and number(held) < LEAST_HELD) or _tcp_explains(sub.t, pause, held, blocked):
         return None
     return _Stall(pause, held, usual_s, bool(len(acked)), dry)
 
@@ -145,7 +141,7 @@ def _out_of_permits(sub: Subscription, pause: Any, held: Slice) -> tuple[bool, b
     if not last["room"].all():
         return True, True
     # Where the balance is unknown, being passed over shows the same, unless keys decide who is served.
-    passed_over = number(sub.during(held["time_ns"].max(), pause.end_ns)) > _LEAST_HELD * len(sub.member_ids)
+    passed_over = number(sub.during(held["time_ns"].max(), pause.end_ns)) > LEAST_HELD * len(sub.member_ids)
     keyed = whole(sub.t, "deliveries")[held.rows].known("key_hash").any()
     return False, bool(passed_over and not last.known("balance").all() and not keyed)
 
@@ -182,6 +178,7 @@ def _result(sub: Subscription, stalls: list[_Stall]) -> StuckDuring:
         rows=Rows.of(("Consumer", "Host", "Messages meanwhile", "Stuck", "Last ack, UTC"), rows, key_columns=2),
         charts=(held_chart(sub, stuck), *permits_charts(sub, stuck)),
         place=sub.place,
+        outage=sub.outage(min(s.pause.start_ns for s in stalls), max(s.pause.end_ns for s in stalls)),
         messages=sub.messages(held),
         silent_s=longest(pause.seconds, at_least=lasting),
         stuck=sub.consumers(stuck),

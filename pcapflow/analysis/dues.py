@@ -1,0 +1,136 @@
+"""The entries that a lane was owed, and when it was sent each."""
+
+from enum import IntEnum, auto
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.backlog import due_at_once, feeds
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.dispatch import sees_all_clients
+from pcapflow.analysis.peers import peers, positions
+from pcapflow.analysis.permits import first_waits
+from pcapflow.analysis.publishes import publishes
+from pcapflow.analysis.samples import stands_for
+from pcapflow.analysis.slices import Slice, among, whole
+from pcapflow.analysis.spans import NEVER
+from pcapflow.analysis.weights import last_ns
+from pcapflow.model.arrays import Array, mix
+from pcapflow.model.pulsar_tables import SOLE_TYPES
+from pcapflow.pipeline.tables import Tables
+
+# A producer's clock may be this far behind the capture's.
+_SKEW_NS = 5 * 10**9
+_KEPT = ("stream", "serial", "time_ns", "ledger", "entry", "weight", "messages")
+
+
+class Sign(IntEnum):
+    """What shows that an entry was stored. Its row cites that frame."""
+
+    RECEIPT = 0  # cites the SEND
+    OTHER_SUBSCRIPTION = auto()
+    # The lane was sent ids on both sides of it, and the row cites the later. It may be a marker, or be delayed.
+    GAP = auto()
+
+
+@derived
+def dues(t: Tables, lane: int) -> Slice:
+    """What was stored for delivery at once while the lane had begun, in order of the ids.
+
+    Each row has its `sign`, `stored_ns`, and `sent_ns` or NEVER. One that was never sent is `skipped` if a later one
+    was. Where rows were folded, only some of the skipped show.
+    """
+    got, start_ns = deliveries_of(t, lane), whole(t, first_waits)[sessions_of(t, lane).rows]["time_ns"].min()
+    put = _published(t).having("session", whole(t, feeds).having("lane", [lane])["producer"] if len(t.receipts) else ())
+    put = put[put["time_ns"] >= start_ns]
+    sources = [put] if len(put) or not len(got) else [_sent_to_others(t, got, start_ns), _gaps(got)]
+    names = (*_KEPT, "sign", "stored_ns", "traceable")
+    rows = Slice({name: np.concatenate([own[name] for own in sources]) for name in names})
+    place = positions(*(np.append(got[column], rows[column]) for column in ("ledger", "entry")))
+    known, firsts = np.unique(place[: len(got)], return_index=True)
+    own, first_ns = place[len(got) :], got["time_ns"][firsts]
+    at = known.searchsorted(own)
+    found, passed = np.append(known, -1)[at] == own, at < len(known)
+    skipped = passed & ~found & rows["traceable"]
+    # A delivery that was folded away came after that of the entry before it.
+    sent_ns = np.where(found, np.append(first_ns, NEVER)[at], np.append(0, first_ns)[at])
+    sent_ns = np.where(skipped | ~passed, NEVER, sent_ns)
+    # Of a folded row, only the first entry is known to be skipped.
+    share = np.where(skipped & (rows["sign"] != Sign.GAP), rows["weight"], 1)
+    amounts = {name: np.maximum(rows[name], 0) // share for name in ("weight", "messages")}
+    return rows.assign(sent_ns=sent_ns, skipped=skipped, **amounts).sorted_by(own)
+
+
+def sessions_of(t: Tables, lane: int) -> Slice:
+    return whole(t, peers).having("lane", [lane])
+
+
+def deliveries_of(t: Tables, lane: int) -> Slice:
+    """Without those that the client discards."""
+    got = whole(t, "deliveries").having("session", sessions_of(t, lane).rows)
+    return got[~got["stale"]]
+
+
+def shows_every_consumer(t: Tables, lane: int) -> bool:
+    """Whether no consumer outside the capture can be getting the lane's entries, as far as can be told."""
+    sessions = sessions_of(t, lane)
+    if stands_by(t, lane):
+        return False
+    return sessions["subscription_type"][0] in SOLE_TYPES or bool(_at_its_broker(t)[sessions.rows].all())
+
+
+def stands_by(t: Tables, lane: int) -> bool:
+    """Whether the broker last told each consumer that it told anything that it is not the active one."""
+    told = whole(t, "commands").having("consumer", sessions_of(t, lane).rows)
+    told = told[told["active"] >= 0]
+    last = dict(zip(told["consumer"].tolist(), told["active"].tolist(), strict=True))
+    return bool(last) and not any(last.values())
+
+
+@derived
+def _at_its_broker(t: Tables) -> Array:
+    """For each session. A proxy has many clients too, but only some of a subscription's."""
+    c, streams = whole(t, "connections"), whole(t, peers)["stream"]
+    proxies = np.append(whole(t, "commands")["stream"][whole(t, "commands").known("proxy_target")], c["relays"])
+    encrypted = set(c["server_host"][c["protocol"] == "tls"])
+    readable = np.array([host not in encrypted for host in c[streams]["server_host"]], bool)
+    seen: Array = sees_all_clients(t) & readable & ~among(streams, proxies)
+    return seen
+
+
+@derived
+def _published(t: Tables) -> Slice:
+    due = whole(t, publishes)[due_at_once(t)]
+    columns = {name: due[name] for name in (*_KEPT, "session")} | {
+        "sign": np.full(len(due), Sign.RECEIPT),
+        "stored_ns": due["time_ns"] + (due["wait_s"] * 1e9).astype(np.int64),
+        "traceable": stands_for(t, publishes(t), "deliveries")[due.rows] > 0,
+    }
+    return Slice(columns)
+
+
+@derived
+def _first_deliveries(t: Tables) -> Slice:
+    """Of each entry, to anyone."""
+    d = whole(t, "deliveries")
+    d = d[~pd.Index(mix(d["ledger"], d["entry"])).duplicated() & ~d["delayed"]]
+    return Slice({name: d[name] for name in (*_KEPT, "publish_ms")})
+
+
+def _sent_to_others(t: Tables, got: Slice, start_ns: int) -> Slice:
+    """The lane may have acknowledged older entries before the capture, so only those of its own time count."""
+    rows = _first_deliveries(t).having("ledger", got["ledger"])
+    rows = rows[rows["publish_ms"] >= (start_ns - _SKEW_NS) // 10**6]
+    sign = np.full(len(rows), Sign.OTHER_SUBSCRIPTION)
+    return rows.assign(sign=sign, stored_ns=rows["time_ns"], traceable=np.zeros(len(rows), bool))
+
+
+def _gaps(got: Slice) -> Slice:
+    """One row for each run of ids that is missing, after the last delivery that was folded."""
+    folded_until_ns = last_ns(got)[got["weight"] > 1].max(initial=0)
+    got = got.sorted_by(got["ledger"], got["entry"])
+    before, after = got[:-1], got[1:]
+    missing = np.where(before["ledger"] == after["ledger"], after["entry"] - before["entry"] - 1, 0)
+    rows = after.assign(entry=before["entry"] + 1, weight=missing, messages=missing, stored_ns=after["time_ns"])
+    rows = rows[(missing > 0) & (before["time_ns"] > folded_until_ns)]
+    return rows.assign(sign=np.full(len(rows), Sign.GAP), traceable=np.ones(len(rows), bool))

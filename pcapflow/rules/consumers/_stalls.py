@@ -1,0 +1,173 @@
+"""Find the lanes whose backlog stands still or grows, although they have permits."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.backlog import feeds, ready, stored
+from pcapflow.analysis.derived import derived
+from pcapflow.analysis.dispatch import skipped_ids
+from pcapflow.analysis.dues import stands_by
+from pcapflow.analysis.peers import by_session, peers
+from pcapflow.analysis.slices import AnyRows, Slice, whole
+from pcapflow.analysis.spans import Axis, level, reaching
+from pcapflow.analysis.weights import last_ns, number, spread, within
+from pcapflow.model.arrays import Array
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules.consumers._sight import legible
+from pcapflow.rules.consumers._subscription import Subscription
+from pcapflow.rules.outage import WAITED_NS
+
+# Twice the 7 s that a topic may take to load.
+LEAST_S = 15
+# A backlog is worth a finding once its oldest entry has waited for this long.
+_BEHIND_S = 5
+# Fewer may be entries that the broker withholds.
+LEAST_ENTRIES = 10
+# Delivery falls behind below this share of the publish rate, if permits were there for that share of the time.
+_KEEPS_UP, _READY = 0.85, 0.8
+# A lane that gets a smaller share of the entries in its range has consumers that the capture does not show.
+_WHOLE = 0.9
+# A bound on the time spent: the lanes that are looked at closely.
+MOST_LANES = 40
+
+
+@dataclass(frozen=True)
+class Stall:
+    group: int
+    lane: int
+    start_ns: int
+    end_ns: int
+    stopped: bool
+    put: pd.DataFrame  # rows of `stored`
+    sent: pd.DataFrame  # the lane's first deliveries
+
+    @property
+    def delivered(self) -> Slice:
+        return within(Slice(self.sent), self.start_ns + 1, self.end_ns - 1)
+
+    @property
+    def published(self) -> Slice:
+        """By when they were stored."""
+        return within(Slice(self.put.assign(time_ns=self.put["stored_ns"])), self.start_ns, self.end_ns)
+
+    @property
+    def waiting(self) -> pd.DataFrame:
+        return self.put[(self.put["stored_ns"] <= self.end_ns) & (self.put["passed_ns"] >= self.end_ns)]
+
+
+@dataclass(frozen=True)
+class Stalls:
+    found: dict[int, Stall]  # by lane
+    suspects: int
+
+
+@derived
+def stalls(t: Tables) -> Stalls:
+    if t.receipts.empty:
+        return Stalls({}, 0)
+    d, lane_of, suspects = t.deliveries, by_session(t, t.deliveries, "lane"), _suspects(t)
+    found: dict[int, Stall] = {}
+    for group, lanes in suspects.nlargest(MOST_LANES, "ready_s").groupby("group"):
+        sub = Subscription(t, group)
+        judged = (_judge(sub, lane, d[(lane_of == lane) & (d["redelivery_count"] == 0)]) for lane in lanes.index)
+        found |= {stall.lane: stall for stall in judged if stall}
+    return Stalls(found, len(suspects))
+
+
+def _suspects(t: Tables) -> pd.DataFrame:
+    """Lanes that fell silent before their producers did, or whose deliveries' age varies."""
+    d, axis = t.deliveries, Axis(t.start_ns)
+    lanes = peers(t).groupby("lane").agg(group=("group", "first"), start=("time_ns", "min"), end=("end_ns", "max"))
+    age_s = d["time_ns"].to_numpy() / 1e9 - d["publish_ms"].to_numpy(float, na_value=np.nan) / 1e3
+    own = pd.DataFrame({"age_s": age_s, "time_ns": d["time_ns"]}, copy=False).groupby(by_session(t, d, "lane"))
+    lagged = (own["age_s"].max() - own["age_s"].min()).reindex(lanes.index) >= _BEHIND_S
+    latest_ns = np.maximum(own["time_ns"].max().reindex(lanes.index, fill_value=0), lanes["start"])
+    silent = lanes["end"] - latest_ns >= LEAST_S * 1e9
+    lanes = lanes[(lagged | silent) & legible(t).to_numpy(bool)[lanes["group"]]]
+    if len(lanes):
+        ahead = feeds(t).groupby("lane")["ahead"].any()
+        lanes = lanes[lanes.index.isin(ahead.index[ahead | lagged[ahead.index]])]
+    if lanes.empty:
+        return lanes.assign(ready_s=0.0)
+    ready_s = ready(t).seconds_within(*(axis.place(lanes.index, lanes[edge]) for edge in ("start", "end")))
+    return lanes.assign(ready_s=ready_s)[ready_s >= _READY * LEAST_S]
+
+
+def _judge(sub: Subscription, lane: int, sent: pd.DataFrame) -> Stall | None:
+    t, sessions = sub.t, sub.sessions[sub.sessions["lane"] == lane]
+    if not _sees_all(sub, lane, sessions, sent):
+        return None
+    put = stored(t, lane, sent)
+    slow = put[put["passed_ns"] - put["stored_ns"] >= WAITED_NS]
+    spans = reaching(
+        1, slow["stored_ns"].to_numpy(), (slow["passed_ns"] + slow["span_ns"]).clip(upper=t.end_ns).to_numpy()
+    )
+    starts, ends = spans.starts.clip(min=sessions["time_ns"].min()), spans.ends.clip(max=sessions["end_ns"].max())
+    long = ends - starts >= LEAST_S * 1e9
+    backlogs = (
+        Stall(sub.group, lane, int(a), int(b), False, put, sent) for a, b in zip(starts[long], ends[long], strict=True)
+    )
+    stalls = filter(None, (_stop(t, backlog) or _lag(t, backlog) for backlog in backlogs))
+    real = [
+        stall
+        for stall in stalls
+        if number(stall.waiting) >= LEAST_ENTRIES and not held_by_tcp(t, sessions, stall.start_ns, stall.end_ns)
+    ]
+    return max(real, key=lambda stall: number(stall.waiting), default=None)
+
+
+def _ready_s(t: Tables, lane: int, starts_ns: Any, ends_ns: Any) -> Array:
+    axis = Axis(t.start_ns)
+    return ready(t).seconds_within(axis.place(lane, starts_ns), axis.place(lane, ends_ns))
+
+
+def _stop(t: Tables, backlog: Stall) -> Stall | None:
+    """The longest part of it with permits and no delivery, if that is long."""
+    starts = np.maximum.accumulate(np.append(backlog.start_ns, last_ns(backlog.delivered)))
+    ends = np.append(backlog.delivered["time_ns"], backlog.end_ns)
+    silent_s = _ready_s(t, backlog.lane, starts, ends)
+    at = silent_s.argmax()
+    if silent_s[at] < LEAST_S:
+        return None
+    return replace(backlog, start_ns=int(starts[at]), end_ns=int(ends[at]), stopped=True)
+
+
+def _lag(t: Tables, backlog: Stall) -> Stall | None:
+    """The part of it up to its peak, if delivery fell behind in that time although there were permits."""
+    start_ns, came, got = backlog.start_ns, spread(backlog.published, WAITED_NS), spread(backlog.delivered, WAITED_NS)
+    if not len(came) or not len(got):
+        return None
+    steps = np.append(came["weight"], -got["weight"])
+    moments, behind = level(np.append(came["time_ns"], got["time_ns"]), np.full(len(steps), backlog.end_ns + 1), steps)
+    peak_ns = int(moments[behind[:-1].argmax()])
+    rise, length_s = replace(backlog, end_ns=peak_ns), (peak_ns - start_ns) / 1e9
+    lags = (
+        length_s >= LEAST_S
+        and _ready_s(t, backlog.lane, [start_ns], [peak_ns])[0] >= _READY * length_s
+        and number(rise.delivered) + number(got[got["time_ns"] == peak_ns]) <= _KEEPS_UP * number(rise.published)
+        and peak_ns - rise.waiting["stored_ns"].min() >= _BEHIND_S * 1e9
+    )
+    return rise if lags else None
+
+
+def _sees_all(sub: Subscription, lane: int, sessions: pd.DataFrame, sent: pd.DataFrame) -> bool:
+    """Whether no consumer outside the capture can be getting the entries instead."""
+    if stands_by(sub.t, lane):
+        return False
+    if sent.empty:
+        return sub.facts.subscription_type in ("Exclusive", "Shared") and bool((sessions["priority"] == 0).any())
+    ids = sent.groupby("ledger")["entry"]
+    return bool(skipped_ids(sent).sum() <= (1 - _WHOLE) * (ids.max() - ids.min() + 1).sum())
+
+
+def held_by_tcp(t: Tables, sessions: AnyRows, start_ns: int, end_ns: int) -> bool:
+    """Whether deliveries may be missing from the capture, or were held up by TCP and not by the broker."""
+    e = whole(t, "events").having("stream", sessions["stream"])
+    e = e[~e["from_client"] & (last_ns(e) >= start_ns) & (e["time_ns"] <= end_ns)]
+    unheard = (e["kind"] == "RETRANSMISSION") & (e["quiet_s"] >= _BEHIND_S)
+    return bool((unheard | (e["kind"] == "HOLE")).any()) or any(
+        first < end_ns and last > start_ns for first, last in t.unseen
+    )

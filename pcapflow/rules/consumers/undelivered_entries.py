@@ -1,0 +1,308 @@
+"""Stored entries go to nobody, although the subscription's consumers have permits.
+
+## What was seen
+An entry was stored, and for 15 s or more a subscription with permits was not sent it. The broker either went on to
+later entries, or sent nothing more. A receipt shows that it was stored, or its delivery to another subscription. A gap
+in the ids counts only if it opens just as a consumer with permits stops being served.
+
+## Why it matters
+The application never sees those messages, and no error says so. The backlog cannot be trimmed past them.
+
+## What else looks the same
+An entry filter on the broker, messages that expired or were skipped by an operator, and a consumer whose connection
+the capture does not hold. Delayed and transactional messages, markers and compacted topics are not reported. A large
+backlog that stands still is `subscription-stalled`.
+
+## How to confirm it
+In `pulsar-admin topics stats-internal`, the cursor's `markDeletePosition` stays before the entry. If it has moved past,
+the broker dropped the entry on purpose.
+
+## What to change
+`pulsar-admin topics unload` makes the broker read the subscription again from its first unacknowledged entry.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pcapflow.analysis.backlog import feeds, ready
+from pcapflow.analysis.dues import Sign, deliveries_of, dues, sessions_of, shows_every_consumer, stands_by
+from pcapflow.analysis.fates import fates
+from pcapflow.analysis.peers import peers
+from pcapflow.analysis.permits import balances, since_last_grant
+from pcapflow.analysis.quality import seen_whole, touches_a_gap
+from pcapflow.analysis.slices import Slice, among, distinct, whole
+from pcapflow.analysis.spans import NEVER, Axis
+from pcapflow.analysis.transactions import transaction_starts
+from pcapflow.analysis.weights import last_ns, number
+from pcapflow.model.arrays import Array, mix
+from pcapflow.model.finding import Confidence, Remedy, Severity
+from pcapflow.model.gaps import Effect, Gap
+from pcapflow.model.ids import Endpoint
+from pcapflow.model.merging import Names
+from pcapflow.model.metrics import Largest, Total, longest
+from pcapflow.model.pulsar_tables import SOLE_TYPES
+from pcapflow.model.words import joined
+from pcapflow.pipeline.tables import Tables
+from pcapflow.rules import parts
+from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
+from pcapflow.rules.consumers._sight import not_checked
+from pcapflow.rules.consumers._stalls import LEAST_ENTRIES, LEAST_S, held_by_tcp, stalls
+from pcapflow.rules.consumers._subscription import Subscription, in_order, lasts_to_the_end
+from pcapflow.rules.links import HELD_BACK, OUTAGES, a_subscription, a_topic, during, whenever
+from pcapflow.rules.result import Case, Results
+
+EXPLAINED_BY = whenever(a_subscription, *HELD_BACK, "ack-hole", "hash-range-gap", "newcomer-blocked") | during(
+    a_topic, *OUTAGES, "read-failover"
+)
+EXPLAINS = whenever(a_subscription, "uneven-consumers", "hot-key")
+
+# A consumer outside the capture takes more than this share of the entries.
+_A_CONSUMERS_SHARE = 0.1
+
+_ELSEWHERE = Gap(
+    "entries-elsewhere",
+    Effect.HIDES,
+    "stored entries went to none of the consumers in this capture, and may have gone to others or been filtered out",
+    "See whether the subscription's msgBacklog grows in `pulsar-admin topics stats`.",
+)
+
+
+@dataclass(frozen=True)
+class _Debt:
+    lane: int
+    entries: Slice  # rows of `dues`
+    counted: bool  # whether the consumers are known to have had permits
+    unserved: Slice  # rows of `peers`: those that had permits and were sent nothing more
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class UndeliveredEntries(SubscriptionResult):
+    entries: Total
+    waited_s: Largest
+    brokers: Names[Endpoint]
+    consumers: Consumers
+    entry: str  # the first
+    skipped: bool
+    sign: Sign
+    either: bool  # nothing shows whether the consumers have permits
+
+    def title(self) -> str:
+        more = f" and {self.entries.value - 1:,} more" if self.entries.value > 1 else ""
+        if self.either:
+            return (
+                f"Entry {self.entry}{more} waited at {self.brokers} for {self.waited_s.roughly}, while "
+                f"{self.consumers} had nothing to do."
+            )
+        despite = "while it delivered later ones" if self.skipped else f"although {self.consumers} had permits"
+        return f"Broker {self.brokers} sent entry {self.entry}{more} to nobody for {self.waited_s.roughly}, {despite}."
+
+    def cost(self) -> str:
+        if self.sign is Sign.GAP:
+            return f"From {self.onset}, {self.consumers} got nothing, and {self.entries.of('id')} went missing."
+        return f"From {self.onset}, the subscription was owed {self.entries.of('entry', 'entries')} in vain."
+
+    def why(self) -> str:
+        if self.either:
+            return "Either the broker has stopped dispatching, or the client has stopped granting permits."
+        return "The consumers had asked for more, so the entries were held back or lost on the broker's side."
+
+    def remedy(self) -> Remedy:
+        return Remedy(
+            now=joined(
+                "If availablePermits is 0 in `pulsar-admin topics stats`, restart the consumer." if self.either else "",
+                f"Look for {self.entry} in the broker's log. `pulsar-admin topics unload TOPIC` makes it read the "
+                "subscription again from its first unacknowledged entry.",
+            ),
+            for_good="Unless an entry filter or an expiry explains it, keep the output of `pulsar-admin topics "
+            "stats-internal` from before the unload, and upgrade the broker or report it.",
+            test=f"In `pulsar-admin topics stats-internal`, markDeletePosition should move past {self.entry}.",
+        )
+
+    def doubt(self) -> str:
+        return joined(
+            "No producer is in the capture, so those ids may be markers or delayed." if self.sign is Sign.GAP else "",
+            "An entry filter, an expiry, or a consumer whose connection the capture does not hold would look the same. "
+            "markDeletePosition would then be past the entry.",
+        )
+
+
+def check(t: Tables, case: Case) -> Results:
+    yield from not_checked(t, LEAST_S)
+    if peers(t).empty or t.duration_s < LEAST_S:
+        return
+    judged = [_judge(t, lane) for lane in _suspects(t).tolist() if lane not in stalls(t).found]
+    if _ELSEWHERE in [one for one in judged if isinstance(one, Gap)]:
+        yield _ELSEWHERE
+    by_group: dict[int, list[_Debt]] = {}
+    for debt in (one for one in judged if isinstance(one, _Debt)):
+        by_group.setdefault(sessions_of(t, debt.lane).row(0).group, []).append(debt)
+    for group, debts in by_group.items():
+        yield _result(Subscription(t, group), sorted(debts, key=lambda debt: -number(debt.entries)))
+
+
+def _suspects(t: Tables) -> Array:
+    """Lanes whose ids do not follow one another, or stop short of those that are known to be stored."""
+    s, d, r = whole(t, peers), whole(t, "deliveries"), whole(t, "receipts")
+    lane_of, until_ns = s["lane"][d["session"]], t.end_ns - LEAST_S * 10**9
+    ledger, ledgers = pd.factorize(np.append(d["ledger"], r["ledger"]))
+    entry, old = np.append(d["entry"], r["entry"]), np.append(d["time_ns"], r["time_ns"]) <= until_ns
+    run, runs = pd.factorize(lane_of * len(ledgers) + ledger[: len(d)])
+    lanes, of_run = np.divmod(runs, max(len(ledgers), 1))
+    first, last = -_greatest(run, -d["entry"], len(runs)), _greatest(run, d["entry"], len(runs))
+    odd = np.bincount(run, d["weight"], len(runs)) != last - first + 1
+    # One entry that comes twice can make up for one that never comes.
+    unfolded = np.bincount(run, minlength=len(runs)) == last - first + 1
+    odd |= unfolded & (np.bincount(run, d["entry"], len(runs)) != (first + last) * (last - first + 1) / 2)
+    odd |= last < _greatest(ledger[old], entry[old], len(ledgers))[of_run]
+    odd |= first > -_greatest(ledger[len(d) :], -r["entry"], len(ledgers))[of_run]
+    suspects = lanes[odd]
+    latest_ns = _greatest(lane_of, d["time_ns"], s["lane"].max() + 1)
+    if len(r) and (latest_ns <= until_ns).any():
+        links = whole(t, feeds)
+        suspects = np.append(suspects, links["lane"][links["ahead"] & (latest_ns[links["lane"]] <= until_ns)])
+    return np.setdiff1d(suspects, s["lane"][s["fleeting"] | (s["read_compacted"] == 1) | ~seen_whole(t, s)])
+
+
+def _greatest(owners: Array, values: Array, length: int) -> Array:
+    greatest = np.full(length, -NEVER)
+    np.maximum.at(greatest, owners, values)
+    return greatest
+
+
+def _judge(t: Tables, lane: int) -> _Debt | Gap | None:
+    owed, sessions = dues(t, lane), sessions_of(t, lane)
+    unsent = owed[(owed["sent_ns"] == NEVER) & (owed["stored_ns"] >= _owed_from_ns(t, sessions))]
+    end_ns = sessions["end_ns"].max()
+    unsent = unsent[unsent["stored_ns"] <= end_ns]
+    if not (unsent["stored_ns"] <= end_ns - LEAST_S * 1e9).any() or stands_by(t, lane):
+        return None
+    got = deliveries_of(t, lane)
+    unsent = unsent[~touches_a_gap(t, unsent["stored_ns"], np.full(len(unsent), end_ns)) & ~_excused(t, lane, unsent)]
+    # A lane that is still being served has yet to come to what lies beyond its last entry.
+    since_ns = np.maximum(unsent["stored_ns"], np.where(unsent["skipped"], 0, last_ns(got).max(initial=0)))
+    axis = Axis(t.start_ns)
+    overdue = ready(t).seconds_within(axis.place(lane, since_ns), axis.place(lane, end_ns)) >= LEAST_S
+    idle = _idle_with_unknown_permits(t, sessions, since_ns)
+    if not (overdue | idle).any() or held_by_tcp(t, sessions, since_ns[overdue | idle].min(), end_ns):
+        return None
+    # Those of the same kind that came later wait for the same reason.
+    unsent = unsent[np.isin(unsent["skipped"], unsent["skipped"][overdue | idle])]
+    debt = _Debt(lane, unsent, bool(overdue.any()), _unserved(t, sessions, got, unsent))
+    return _weigh(t, debt, got)
+
+
+def _owed_from_ns(t: Tables, sessions: Slice) -> int:
+    """A reader may start anywhere each time, and a seek passes over entries on purpose."""
+    seeks = whole(t, "commands").having("consumer", sessions.rows)["command"] == "SEEK"
+    return int(sessions["time_ns"].max()) if seeks.any() or (sessions["durable"] == 0).any() else 0
+
+
+def _excused(t: Tables, lane: int, unsent: Slice) -> Array:
+    """Behind what may be an open transaction, or sent to a consumer that may be of this subscription after all."""
+    excused: Array = ~unsent["skipped"] & among(unsent["ledger"], whole(t, transaction_starts)["ledger"])
+    sessions = sessions_of(t, lane)
+    if sessions["subscription_type"][0] in SOLE_TYPES or whole(t, peers)["announced"].all():
+        return excused
+    d = whole(t, "deliveries").having("ledger", unsent["ledger"])
+    others, ids = whole(t, peers)[d["session"]], mix(d["ledger"], d["entry"])
+    unplaced = (others["lane"] != lane) & ~(others["announced"] & sessions["announced"].any())
+    # Another subscription gets the same entries as this one.
+    unplaced &= ~among(others["lane"], others["lane"][_mostly_shared(others["lane"], ids, lane)])
+    return excused | among(mix(unsent["ledger"], unsent["entry"]), ids[unplaced])
+
+
+def _mostly_shared(lanes: Array, ids: Array, lane: int) -> Array:
+    """For each delivery, whether its lane got most of what this lane got."""
+    own = ids[lanes == lane]
+    shared: Array = np.bincount(lanes, among(ids, own))[lanes] > len(own) / 2
+    return shared
+
+
+def _idle_with_unknown_permits(t: Tables, sessions: Slice, since_ns: Array) -> Array:
+    """For each wait: whether consumers whose SUBSCRIBE was missed were long idle in it, and owed no FLOW."""
+    spent, grant = (own[sessions.rows] for own in since_last_grant(t))
+    if sessions["announced"].all() or ((grant > 0) & (spent >= grant) & ~_has_permits(t, sessions)).any():
+        return np.zeros(len(since_ns), bool)
+    done_ns = whole(t, fates).having("session", sessions.rows)["done_ns"].max(initial=0)
+    idle: Array = np.maximum(since_ns, done_ns) <= sessions["end_ns"].max() - LEAST_S * 1e9
+    return idle
+
+
+def _has_permits(t: Tables, sessions: Slice) -> Array:
+    """For each session: at its end, or unless a FLOW is overdue where its balance is unknown."""
+    b = whole(t, balances).having("session", sessions.rows)
+    balance = b["counted"][np.diff(b["session"], append=-1) != 0]
+    spent, grant = (own[sessions.rows] for own in since_last_grant(t))
+    return np.where(sessions["announced"], balance > 0, (grant == 0) | (spent < grant))
+
+
+def _unserved(t: Tables, sessions: Slice, got: Slice, unsent: Slice) -> Slice:
+    """Those with permits that got nothing from the first of those entries on."""
+    start_ns = unsent["stored_ns"].min()
+    served = among(sessions.rows, got["session"][last_ns(got) > start_ns])
+    due = (sessions["end_ns"] >= start_ns + LEAST_S * 1e9) & (sessions["priority"] <= sessions["priority"].min())
+    return sessions[~served & due & _has_permits(t, sessions)]
+
+
+def _weigh(t: Tables, debt: _Debt, got: Slice) -> _Debt | Gap | None:
+    """Whether the broker is to blame, or a consumer outside the capture may have got them."""
+    unsent, sessions = debt.entries, sessions_of(t, debt.lane)
+    start_ns, many = unsent["stored_ns"].min(), number(unsent) >= LEAST_ENTRIES
+    settled_in = number(got[got["time_ns"] < start_ns]) >= LEAST_ENTRIES
+    if not shows_every_consumer(t, debt.lane):
+        stopped = len(got) and number(unsent[~unsent["skipped"]]) >= LEAST_ENTRIES
+        return _ELSEWHERE if stopped or (many and settled_in and len(debt.unserved)) else None
+    if (unsent["sign"] == Sign.GAP).all():
+        dropped = among(debt.unserved.rows, got["session"]).any() and sessions["subscription_type"][0] not in SOLE_TYPES
+        return debt if many and settled_in and dropped else None
+    debt = _Debt(debt.lane, unsent := unsent[unsent["sign"] != Sign.GAP], debt.counted, debt.unserved)
+    later = number(got[got["time_ns"] >= start_ns])
+    steady = many and number(unsent) > _A_CONSUMERS_SHARE * (number(unsent) + later)
+    alone = sessions["subscription_type"][0] in SOLE_TYPES and settled_in
+    return _ELSEWHERE if steady and not (len(debt.unserved) or alone) else debt
+
+
+def _result(sub: Subscription, debts: list[_Debt]) -> UndeliveredEntries:
+    t, debt, sessions = sub.t, debts[0], sessions_of(sub.t, debts[0].lane)
+    first: Any = debt.entries.row(0)
+    start_ns = min(own.entries["stored_ns"].min() for own in debts)
+    end_ns = max(sessions_of(t, own.lane)["end_ns"].max() for own in debts)
+    waiting = debt.unserved if len(debt.unserved) else sessions[sessions["end_ns"] > first.stored_ns]
+    either = not debt.counted and not since_last_grant(t)[1][waiting.rows].any()
+    consumers, got = sub.consumers(distinct(waiting["member"]).tolist()), deliveries_of(t, debt.lane)
+    entry, sign = f"{first.ledger}:{first.entry}", Sign(first.sign)
+    notes = {
+        Sign.RECEIPT: f"This message is stored as {entry}.",
+        Sign.OTHER_SUBSCRIPTION: f"Another subscription gets {entry}.",
+        Sign.GAP: f"This delivery passes over {entry}.",
+    }
+    entries = Total.merged([parts.total(t, own.entries) for own in debts], overlapping=False)
+    return UndeliveredEntries(
+        severity=Severity.WARNING,
+        confidence=Confidence.LIKELY if debt.counted and sign is Sign.RECEIPT else Confidence.POSSIBLE,
+        subjects=Names(
+            (*parts.endpoints(sessions["broker"]), *(consumers if either else ()), *sub.subjects((), sub.topic))
+        ),
+        at_fault=parts.endpoints(sessions["broker"]),
+        scope=sub.scope(start_ns, end_ns),
+        evidence=in_order(
+            sub.cite(debt.entries, notes[sign]),
+            sub.cite_grant(waiting.row(0).member, end_ns),
+            sub.cite(got[got["time_ns"] < first.stored_ns][-1:], "The last delivery before it."),
+            sub.cite(got[got["time_ns"] > first.stored_ns][:1] if first.skipped else got[:0], "Delivery goes on."),
+            sub.cite(debt.entries[1:][-1:], "The last that is seen to go to nobody."),
+        ),
+        place=sub.place,
+        outage=sub.outage(start_ns, end_ns, [own.lane for own in debts]),
+        entries=entries,
+        waited_s=longest((end_ns - start_ns) / 1e9, at_least=lasts_to_the_end(t, end_ns)),
+        brokers=parts.endpoints(Endpoint.parse(broker).host for broker in sessions["broker"]),
+        consumers=consumers,
+        entry=entry,
+        skipped=bool(first.skipped),
+        sign=sign,
+        either=either,
+    )

@@ -1,0 +1,162 @@
+"""What a fault cost on the consumers' side: messages undelivered, late or doubled, by topic, and for how long."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass
+from typing import Self
+
+import numpy as np
+
+from pcapflow.analysis.dues import Sign, deliveries_of, dues, sessions_of, shows_every_consumer, stands_by
+from pcapflow.analysis.quality import seen_whole, touches_a_gap
+from pcapflow.analysis.slices import Slice
+from pcapflow.analysis.spans import NEVER
+from pcapflow.model.arrays import mix
+from pcapflow.model.merging import Mergeable
+from pcapflow.model.metrics import Largest, Metric, longest
+from pcapflow.model.text import printable
+from pcapflow.model.words import count, duration, listing, sentence
+from pcapflow.pipeline.tables import Tables
+
+# An entry that is sent within this time of being stored did not wait at the broker.
+WAITED_NS = 10**9
+# The worst topics get a line each, and the rest one line together.
+_MOST_TOPICS = 4
+
+
+@dataclass(frozen=True)
+class _Loss:
+    """Messages, and the longest that one of them waited."""
+
+    undelivered: int
+    undelivered_s: float
+    late: int
+    late_s: float
+    doubled: int
+
+    @classmethod
+    def total(cls, parts: Iterable[Self]) -> Self:
+        undelivered, undelivered_s, late, late_s, doubled = zip(
+            astuple(cls(0, 0, 0, 0, 0)), *map(astuple, parts), strict=True
+        )
+        return cls(sum(undelivered), max(undelivered_s), sum(late), max(late_s), sum(doubled))
+
+    def __bool__(self) -> bool:
+        return bool(self.undelivered or self.late or self.doubled)
+
+    def __str__(self) -> str:
+        parts = (
+            (self.undelivered, f"went undelivered for up to {duration(self.undelivered_s)}"),
+            (self.late, f"came up to {duration(self.late_s)} late"),
+            (self.doubled, "came more than once"),
+        )
+        return listing(f"{count(messages, 'message')} {fate}" for messages, fate in parts if messages)
+
+
+@dataclass(frozen=True, eq=False)
+class Outage(Mergeable):
+    """Only what the capture shows to be stored can be counted, so an empty outage proves nothing."""
+
+    # A second view of the same connections may have missed their SUBSCRIBE.
+    from_every_view = False
+
+    losses: dict[tuple[str, str, str], _Loss]  # by topic, partition and subscription
+
+    @classmethod
+    def of(cls, t: Tables, lanes: Iterable[int], start_ns: int, end_ns: int) -> Self:
+        """Of the entries that those lanes were owed at some moment of that time."""
+        losses = {}
+        for lane in lanes:
+            if not sessions_of(t, lane)["fleeting"].any() and (loss := _loss(t, lane, start_ns, end_ns)):
+                losses[_names(t, lane)] = loss
+        return cls(losses)
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self], overlapping: bool) -> Self:
+        """Two cases on one partition may count the same messages."""
+        losses: dict[tuple[str, str, str], _Loss] = {}
+        for place, loss in (item for part in parts for item in part.losses.items()):
+            losses[place] = _Loss(*map(max, astuple(loss), astuple(losses.get(place, loss))))
+        return cls(losses)
+
+    def __bool__(self) -> bool:
+        return bool(self.losses)
+
+    @property
+    def undelivered(self) -> Largest:
+        return Largest(_Loss.total(self.losses.values()).undelivered)
+
+    @property
+    def held_up(self) -> Largest:
+        """The messages that came late, or never."""
+        loss = _Loss.total(self.losses.values())
+        return Largest(loss.undelivered + loss.late)
+
+    def metrics(self) -> dict[str, Metric]:
+        loss = _Loss.total(self.losses.values())
+        every = {
+            "undelivered_messages": Largest(loss.undelivered),
+            "late_messages": Largest(loss.late),
+            "doubled_messages": Largest(loss.doubled),
+            "outage_s": longest(max(loss.undelivered_s, loss.late_s)),
+        }
+        return {name: metric for name, metric in every.items() if metric}
+
+    def __str__(self) -> str:
+        """Empty if no harm shows."""
+        if not self:
+            return ""
+        by_topic: dict[str, list[_Loss]] = {}
+        for (topic, _, _), loss in self.losses.items():
+            by_topic.setdefault(topic, []).append(loss)
+        lines = [sentence(f"{_Loss.total(self.losses.values())}.")]
+        if len(by_topic) > 1:
+            totals = {topic: _Loss.total(own) for topic, own in by_topic.items()}
+            worst = sorted(totals, key=lambda topic: astuple(totals[topic]), reverse=True)
+            lines += (f"  {printable(topic)}  {totals[topic]}" for topic in worst[:_MOST_TOPICS])
+            if len(worst) > _MOST_TOPICS:
+                lines.append(f"  and {len(worst) - _MOST_TOPICS:,} more")
+        return "\n".join(lines)
+
+
+def _names(t: Tables, lane: int) -> tuple[str, str, str]:
+    sessions = sessions_of(t, lane)
+    named = sessions[sessions.known("topic")]
+    if len(named):
+        return named["whole_topic"][0], named["topic"][0], str(named["subscription"][0])
+    return f"ledger {deliveries_of(t, lane)['ledger'][0]}", "", sessions["label"][0]
+
+
+def _loss(t: Tables, lane: int, start_ns: int, end_ns: int) -> _Loss:
+    owed = dues(t, lane)
+    owed = owed[(owed["sign"] != Sign.GAP) & (owed["stored_ns"] <= end_ns)]
+    until_ns = max(sessions_of(t, lane)["end_ns"].max(), end_ns)
+    owed = owed.assign(waited_ns=np.minimum(owed["sent_ns"], until_ns) - owed["stored_ns"])
+    unsent = _surely_unsent(t, lane, owed[owed["sent_ns"] == NEVER], start_ns)
+    late = owed[(owed["sent_ns"] > start_ns) & (owed["sent_ns"] < NEVER) & (owed["waited_ns"] >= WAITED_NS)]
+    return _Loss(*_amount(unsent), *_amount(late), _doubled(t, lane, start_ns, end_ns))
+
+
+def _surely_unsent(t: Tables, lane: int, unsent: Slice, start_ns: int) -> Slice:
+    """Not those that may have gone to a consumer outside the capture, or in packets that it missed."""
+    shared_with_others = (unsent["skipped"] & (unsent["stored_ns"] < start_ns - WAITED_NS)).any()
+    if not len(unsent) or stands_by(t, lane) or (shared_with_others and not shows_every_consumer(t, lane)):
+        return unsent[:0]
+    if not (seen_whole(t, sessions_of(t, lane)).all() and shows_every_consumer(t, lane)):
+        unsent = unsent[~unsent["skipped"]]
+    return unsent[~touches_a_gap(t, unsent["stored_ns"], unsent["stored_ns"] + unsent["waited_ns"])]
+
+
+def _amount(rows: Slice) -> tuple[int, float]:
+    """Nothing, where all of them are merely on their way."""
+    longest_ns = rows["waited_ns"].max(initial=0)
+    return (int(rows["messages"].sum()), float(longest_ns / 1e9)) if longest_ns >= WAITED_NS else (0, 0)
+
+
+def _doubled(t: Tables, lane: int, start_ns: int, end_ns: int) -> int:
+    got = deliveries_of(t, lane)
+    ids = mix(got["ledger"], got["entry"])
+    repeats = np.ones(len(got), bool)
+    repeats[np.unique(ids, return_index=True)[1]] = False
+    again = (repeats | (got["redelivery_count"] > 0)) & (got["time_ns"] >= start_ns) & (got["time_ns"] <= end_ns)
+    once_each = np.unique(ids[again], return_index=True)[1]
+    return int(np.maximum(got["messages"][again][once_each], 0).sum())
