@@ -165,6 +165,7 @@ def _result(sub: Subscription, late: pd.DataFrame, sent: pd.DataFrame) -> AckTim
             sub.cite(own_acks.drop(first.late).tail(1), "Another copy of it is acknowledged."),
         ),
         place=sub.place,
+        outage=sub.outage(start_ns, end_ns),
         messages=sub.messages(late),
         deliveries=sub.messages(sent),
         messages_acknowledged_twice=sub.messages(late[late["twice"]], at_least=True),

@@ -169,6 +169,7 @@ def _judge(sub: Subscription, visits: pd.DataFrame) -> ConsumerChurn | None:
             sub.cite(dropped, "Its consumer leaves without acknowledging this."),
         ),
         place=sub.place,
+        outage=sub.outage(start_ns, end_ns),
         joins=Largest(len(visits)),
         key_moves=parts.total(sub.t, moves, at_least=True),
         moved_keys=Distinct.among(moves["key_hash"]),

@@ -34,6 +34,7 @@ from pcapflow.analysis.permits import balances, first_waits, since_last_grant
 from pcapflow.analysis.quality import seen_whole
 from pcapflow.analysis.slices import Slice, distinct, whole
 from pcapflow.analysis.weights import last_ns
+from pcapflow.model.arrays import changes
 from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
 from pcapflow.model.gaps import Effect, Gap
 from pcapflow.model.metrics import Distinct, Largest, Metric, Total, longest
@@ -45,7 +46,7 @@ from pcapflow.rules.consumers._charts import permits_charts
 from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
 from pcapflow.rules.consumers._sight import is_the_brokers_own, not_checked
 from pcapflow.rules.consumers._subscription import Subscription, in_order, lasts_to_the_end
-from pcapflow.rules.consumers._thresholds import TIMES_HABIT, UNASKED_S
+from pcapflow.rules.consumers._thresholds import ONE_TURN, TIMES_HABIT, UNASKED_S
 from pcapflow.rules.links import CUTS, a_connection, a_subscription, during, whenever
 from pcapflow.rules.outage import WAITED_NS
 from pcapflow.rules.result import Case, Results
@@ -69,6 +70,12 @@ _UNDECIDED = Gap(
     Effect.HIDES,
     "{consumers} had no permits at the end, and may only have been busy or paused",
     "See whether availablePermits stays at 0 in `pulsar-admin topics stats`.",
+)
+_OVERDRAWN = Gap(
+    "overdrawn",
+    Effect.HIDES,
+    "a consumer granted no permits and was served all the same, so its permits cannot be followed",
+    "See its availablePermits in `pulsar-admin topics stats`.",
 )
 
 
@@ -164,6 +171,8 @@ def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t, _LEAST_S)
     if peers(t).empty:
         return
+    if _is_overdrawn(t):
+        yield _OVERDRAWN
     dry = _dry_spells(t)
     long = dry[dry["until_ns"] - dry["time_ns"] >= np.where(dry["resumed"], _PAUSE_S, _LEAST_S) * 1e9]
     if not len(long):
@@ -181,6 +190,18 @@ def check(t: Tables, case: Case) -> Results:
             undecided.append(sub.consumers(one.session.member for one in droughts))
     if undecided:
         yield _UNDECIDED.given(consumers=Consumers.merged(undecided, overlapping=False))
+
+
+def _is_overdrawn(t: Tables) -> bool:
+    """Whether a consumer was sent entries long after its last permit, which no overshoot of one dispatch explains."""
+    b = whole(t, balances)
+    dry = b.known("balance") & (b["counted"] <= 0)
+    unpaid = np.flatnonzero(dry & (b["delivered"] > 0) & ~b["blurred"] & ~changes(b["session"]))
+    if not len(unpaid):
+        return False
+    last_paid = np.maximum.accumulate(np.where(~dry | (b["delivered"] == 0) | changes(b["session"]), b.rows, 0))[unpaid]
+    late = b["time_ns"][unpaid] - b["time_ns"][last_paid + 1] >= _LEAST_S * 1e9
+    return bool((late & (unpaid - last_paid > ONE_TURN)).any())
 
 
 def _dry_spells(t: Tables) -> Slice:

@@ -153,6 +153,7 @@ def _result(sub: Subscription, loops: Slice, sent: Slice, at_least: bool) -> Red
             sub.cite(whole(t, "acks")[[worst.ack] if ended else []], "It is acknowledged."),
         ),
         place=sub.place,
+        outage=sub.outage(start_ns, end_ns),
         deliveries=Largest(worst.attempt),
         entries=parts.total(t, loops, at_least=at_least),
         messages=sub.messages(loops, at_least),

@@ -21,7 +21,7 @@ the broker dropped the entry on purpose.
 `pulsar-admin topics unload` makes the broker read the subscription again from its first unacknowledged entry.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -134,7 +134,7 @@ def check(t: Tables, case: Case) -> Results:
     if peers(t).empty or t.duration_s < LEAST_S:
         return
     judged = [_judge(t, lane) for lane in _suspects(t).tolist() if lane not in stalls(t).found]
-    if _ELSEWHERE in [one for one in judged if isinstance(one, Gap)]:
+    if any(one is _ELSEWHERE for one in judged):
         yield _ELSEWHERE
     by_group: dict[int, list[_Debt]] = {}
     for debt in (one for one in judged if isinstance(one, _Debt)):
@@ -185,7 +185,10 @@ def _judge(t: Tables, lane: int) -> _Debt | Gap | None:
     since_ns = np.maximum(unsent["stored_ns"], np.where(unsent["skipped"], 0, last_ns(got).max(initial=0)))
     axis = Axis(t.start_ns)
     overdue = ready(t).seconds_within(axis.place(lane, since_ns), axis.place(lane, end_ns)) >= LEAST_S
-    idle = _idle_with_unknown_permits(t, sessions, since_ns)
+    if not got.known("key_hash").any():
+        # With no keys to deal by, whoever got a later entry had a permit for this one.
+        overdue |= unsent["skipped"] & (since_ns <= last_ns(got).max(initial=0) - LEAST_S * 1e9)
+    idle = _idle_with_unknown_permits(t, sessions, since_ns, unsent["skipped"])
     if not (overdue | idle).any() or held_by_tcp(t, sessions, since_ns[overdue | idle].min(), end_ns):
         return None
     # Those of the same kind that came later wait for the same reason.
@@ -221,13 +224,18 @@ def _mostly_shared(lanes: Array, ids: Array, lane: int) -> Array:
     return shared
 
 
-def _idle_with_unknown_permits(t: Tables, sessions: Slice, since_ns: Array) -> Array:
-    """For each wait: whether consumers whose SUBSCRIBE was missed were long idle in it, and owed no FLOW."""
-    spent, grant = (own[sessions.rows] for own in since_last_grant(t))
-    if sessions["announced"].all() or ((grant > 0) & (spent >= grant) & ~_has_permits(t, sessions)).any():
+def _idle_with_unknown_permits(t: Tables, sessions: Slice, since_ns: Array, skipped: Array) -> Array:
+    """For each wait: whether consumers whose SUBSCRIBE was missed were long idle in it, and owed no FLOW.
+
+    An entry that was skipped need only have one such consumer that it may belong to.
+    """
+    if sessions["announced"].all() or not _has_permits(t, sessions).all():
         return np.zeros(len(since_ns), bool)
-    done_ns = whole(t, fates).having("session", sessions.rows)["done_ns"].max(initial=0)
-    idle: Array = np.maximum(since_ns, done_ns) <= sessions["end_ns"].max() - LEAST_S * 1e9
+    sent, words = (whole(t, source).having("session", sessions.rows) for source in (fates, "acks"))
+    owners = sessions.rows.searchsorted(np.append(sent["session"], words["session"]))
+    done_ns = _greatest(owners, np.append(sent["done_ns"], last_ns(words)), len(sessions))
+    idle_ns = np.maximum(since_ns, np.where(skipped, done_ns[~sessions["ended"]].min(initial=NEVER), done_ns.max()))
+    idle: Array = idle_ns <= sessions["end_ns"].max() - LEAST_S * 1e9
     return idle
 
 
@@ -256,13 +264,14 @@ def _weigh(t: Tables, debt: _Debt, got: Slice) -> _Debt | Gap | None:
         stopped = len(got) and number(unsent[~unsent["skipped"]]) >= LEAST_ENTRIES
         return _ELSEWHERE if stopped or (many and settled_in and len(debt.unserved)) else None
     if (unsent["sign"] == Sign.GAP).all():
-        dropped = among(debt.unserved.rows, got["session"]).any() and sessions["subscription_type"][0] not in SOLE_TYPES
-        return debt if many and settled_in and dropped else None
-    debt = _Debt(debt.lane, unsent := unsent[unsent["sign"] != Sign.GAP], debt.counted, debt.unserved)
+        if not (many and len(debt.unserved)) or sessions["subscription_type"][0] in SOLE_TYPES:
+            return None
+        return debt if settled_in and among(debt.unserved.rows, got["session"]).any() else _ELSEWHERE
+    unsent = unsent[unsent["sign"] != Sign.GAP]
     later = number(got[got["time_ns"] >= start_ns])
     steady = many and number(unsent) > _A_CONSUMERS_SHARE * (number(unsent) + later)
     alone = sessions["subscription_type"][0] in SOLE_TYPES and settled_in
-    return _ELSEWHERE if steady and not (len(debt.unserved) or alone) else debt
+    return _ELSEWHERE if steady and not (len(debt.unserved) or alone) else replace(debt, entries=unsent)
 
 
 def _result(sub: Subscription, debts: list[_Debt]) -> UndeliveredEntries:

@@ -4,7 +4,8 @@ import pytest
 
 from pcapflow.rules.consumers import stuck_consumer
 from tests.support import pulsar
-from tests.support.consumers import LEDGER, SEGMENTS, Script, second
+from tests.support.broker import Worker, conversation
+from tests.support.consumers import LEDGER, SEGMENTS, Script, both_starts, second
 from tests.support.network import START_NS, Network, causes, diagnose, load, not_checked, only
 from tests.support.recordings import recorded
 
@@ -180,3 +181,21 @@ def test_one_that_works_on_another_segment_has_not_stopped(tmp_path, busy, stuck
     connection.exchange(pulsar.PING, pulsar.PONG, after=30)
     findings = by_stats(network.load(), tmp_path, topic=f"{SEGMENTS[0]}=", consumerName="worker-seg-0")
     assert [finding.subjects for finding in findings] == stuck
+
+
+@both_starts
+def test_one_that_goes_on_granting_and_acknowledges_nothing(late):
+    report = conversation("Shared", Worker(no_acks=20), Worker(), seconds=60).play(late=late).diagnose()
+    assert causes(report) == ["stuck-consumer"]
+    assert "acknowledged none" in only(report, "stuck-consumer").title
+
+
+def test_one_that_acknowledges_at_rare_checkpoints_is_only_admitted():
+    script = Script("Exclusive")
+    worker = script.worker()
+    for n in range(1, 60):
+        script.deliver(n, worker)
+        script.says(n + 0.1, worker.client, pulsar.flow(1))
+    script.says(3.5, worker.client, pulsar.ack(LEDGER, 3, ack_type="Cumulative"))
+    report = script.play().diagnose()
+    assert (causes(report), "worker-1" in not_checked(report)["stuck-consumer"]) == ([], True)
