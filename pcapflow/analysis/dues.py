@@ -19,6 +19,8 @@ from pcapflow.model.arrays import Array, mix
 from pcapflow.model.pulsar_tables import SOLE_TYPES
 from pcapflow.pipeline.tables import Tables
 
+# An entry that is sent within this time of being stored did not wait at the broker.
+WAITED_NS = 10**9
 # A producer's clock may be this far behind the capture's.
 _SKEW_NS = 5 * 10**9
 _KEPT = ("stream", "serial", "time_ns", "ledger", "entry", "weight", "messages")
@@ -35,14 +37,13 @@ class Sign(IntEnum):
 
 @derived
 def dues(t: Tables, lane: int) -> Slice:
-    """What was stored for delivery at once while the lane had begun, in order of the ids.
+    """What was stored for the lane to be sent at once, in order of the ids.
 
-    Each row has its `sign`, `stored_ns`, and `sent_ns` or NEVER. One that was never sent is `skipped` if a later one
-    was. Where rows were folded, only some of the skipped show.
+    Each row has its `sign`, `stored_ns` (the lane's start at the earliest), and `sent_ns` or NEVER. One that was never
+    sent is `skipped` if a later one was. Where rows were folded, only some of the skipped show.
     """
     got, start_ns = deliveries_of(t, lane), whole(t, first_waits)[sessions_of(t, lane).rows]["time_ns"].min()
     put = _published(t).having("session", whole(t, feeds).having("lane", [lane])["producer"] if len(t.receipts) else ())
-    put = put[put["time_ns"] >= start_ns]
     sources = [put] if len(put) or not len(got) else [_sent_to_others(t, got, start_ns), _gaps(got)]
     names = (*_KEPT, "sign", "stored_ns", "traceable")
     rows = Slice({name: np.concatenate([own[name] for own in sources]) for name in names})
@@ -58,7 +59,17 @@ def dues(t: Tables, lane: int) -> Slice:
     # Of a folded row, only the first entry is known to be skipped.
     share = np.where(skipped & (rows["sign"] != Sign.GAP), rows["weight"], 1)
     amounts = {name: np.maximum(rows[name], 0) // share for name in ("weight", "messages")}
-    return rows.assign(sent_ns=sent_ns, skipped=skipped, **amounts).sorted_by(own)
+    # An older entry may have been acknowledged, or lie before the subscription's start, unless delivery came to it.
+    owed: Array = (rows["time_ns"] >= start_ns) | found | (~passed & bool(len(got)))
+    stored_ns = np.maximum(rows["stored_ns"], start_ns)
+    return rows.assign(sent_ns=sent_ns, skipped=skipped, stored_ns=stored_ns, **amounts)[owed].sorted_by(own[owed])
+
+
+def never_sent(owed: Slice, until_ns: int) -> Slice:
+    """Those of `dues`, but not the newest if they are merely on their way."""
+    unsent = owed[(owed["sent_ns"] == NEVER) & (owed["stored_ns"] <= until_ns)]
+    stopped = (~unsent["skipped"] & (unsent["stored_ns"] <= until_ns - WAITED_NS)).any()
+    return unsent if stopped else unsent[unsent["skipped"]]
 
 
 def sessions_of(t: Tables, lane: int) -> Slice:
@@ -132,5 +143,6 @@ def _gaps(got: Slice) -> Slice:
     before, after = got[:-1], got[1:]
     missing = np.where(before["ledger"] == after["ledger"], after["entry"] - before["entry"] - 1, 0)
     rows = after.assign(entry=before["entry"] + 1, weight=missing, messages=missing, stored_ns=after["time_ns"])
-    rows = rows[(missing > 0) & (before["time_ns"] > folded_until_ns)]
+    real: Array = (missing > 0) & (before["time_ns"] > folded_until_ns)
+    rows = rows[real]
     return rows.assign(sign=np.full(len(rows), Sign.GAP), traceable=np.ones(len(rows), bool))

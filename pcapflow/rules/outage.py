@@ -6,7 +6,16 @@ from typing import Self
 
 import numpy as np
 
-from pcapflow.analysis.dues import Sign, deliveries_of, dues, sessions_of, shows_every_consumer, stands_by
+from pcapflow.analysis.dues import (
+    WAITED_NS,
+    Sign,
+    deliveries_of,
+    dues,
+    never_sent,
+    sessions_of,
+    shows_every_consumer,
+    stands_by,
+)
 from pcapflow.analysis.quality import seen_whole, touches_a_gap
 from pcapflow.analysis.slices import Slice
 from pcapflow.analysis.spans import NEVER
@@ -17,8 +26,6 @@ from pcapflow.model.text import printable
 from pcapflow.model.words import count, duration, listing, sentence
 from pcapflow.pipeline.tables import Tables
 
-# An entry that is sent within this time of being stored did not wait at the broker.
-WAITED_NS = 10**9
 # The worst topics get a line each, and the rest one line together.
 _MOST_TOPICS = 4
 
@@ -131,7 +138,7 @@ def _loss(t: Tables, lane: int, start_ns: int, end_ns: int) -> _Loss:
     owed = owed[(owed["sign"] != Sign.GAP) & (owed["stored_ns"] <= end_ns)]
     until_ns = max(sessions_of(t, lane)["end_ns"].max(), end_ns)
     owed = owed.assign(waited_ns=np.minimum(owed["sent_ns"], until_ns) - owed["stored_ns"])
-    unsent = _surely_unsent(t, lane, owed[owed["sent_ns"] == NEVER], start_ns)
+    unsent = _surely_unsent(t, lane, never_sent(owed, until_ns), start_ns)
     late = owed[(owed["sent_ns"] > start_ns) & (owed["sent_ns"] < NEVER) & (owed["waited_ns"] >= WAITED_NS)]
     return _Loss(*_amount(unsent), *_amount(late), _doubled(t, lane, start_ns, end_ns))
 

@@ -31,6 +31,7 @@ from pcapflow.analysis.quality import seen_whole, sight, watched_until
 from pcapflow.analysis.sessions import CROSSING_NS, producer_sessions
 from pcapflow.analysis.slices import Slice, distinct, together, whole
 from pcapflow.analysis.weights import last_ns, number
+from pcapflow.model.arrays import Array
 from pcapflow.model.finding import Confidence, Evidence, Remedy, Severity
 from pcapflow.model.ids import Endpoint, SubscriptionId
 from pcapflow.model.merging import Names
@@ -156,14 +157,16 @@ def _until_ns(t: Tables, close: Any, id_column: str) -> int:
     c = whole(t, "commands").having("stream", [close.stream])
     again = c["from_client"] & (c["serial"] > close.serial) & (c[id_column] == getattr(close, id_column))
     closed_ns = whole(t, "connections")[[close.stream]]["closed_ns"]
-    return int(np.append(c["time_ns"][again], closed_ns[closed_ns >= 0]).min(initial=watched_until(t, close.time_ns)))
+    return int(
+        np.append(c["time_ns"][again], closed_ns[closed_ns >= 0]).min(initial=int(watched_until(t, close.time_ns)))
+    )
 
 
 def _later(t: Tables, table: str, close: Any, id_column: str, end_ns: int) -> Slice:
     rows = whole(t, table).having("stream", [close.stream])
-    return rows[
-        (rows[id_column] == getattr(close, id_column)) & (last_ns(rows) > close.time_ns) & (rows["time_ns"] < end_ns)
-    ]
+    meanwhile: Array = (last_ns(rows) > close.time_ns) & (rows["time_ns"] < end_ns)
+    own: Array = rows[id_column] == getattr(close, id_column)
+    return rows[own & meanwhile]
 
 
 def _goes_on(t: Tables, close: Any, frames: Slice, answers: Slice) -> bool:
@@ -270,11 +273,13 @@ def _of_consumers(t: Tables, cases: list[_Case]) -> ConsumerStaysAway:
     named = (SubscriptionId(own.whole_topic, own.subscription) for own in sessions if own.announced)
     shared, goes_on = _shared(t, cases, *named), bool(len(cases[0].frames))
     outage = Outage.of(t, {own.lane for own in sessions}, shared["scope"].start_ns, shared["scope"].end_ns)
+    shared["subjects"] = Names((*shared["hosts"], *shared["names"]))
     return ConsumerStaysAway(
         severity=Severity.CRITICAL if goes_on and outage.undelivered else Severity.WARNING,
         confidence=Confidence.LIKELY if goes_on else Confidence.POSSIBLE,
         variant="consumer",
         outage=outage,
         goes_on=goes_on,
-        **shared | {"subjects": Names((*shared["hosts"], *shared["names"])), "at_fault": shared["hosts"]},
+        at_fault=shared["hosts"],
+        **shared,
     )

@@ -149,7 +149,7 @@ def _owed(t: Tables, replicator: Slice, replicators: Slice) -> Slice:
     # Where names are missing or a broker has two addresses, what it has forwarded tells its topic.
     copies = _contents(t).having("session", replicator.rows)
     originals = _contents(t).having("key", copies["key"])["session"]
-    unnamed = local[np.equal(local["topic"], None) | (local["topic"] == topic) | (topic is None)]
+    unnamed = local[~local.known("topic") | (local["topic"] == topic) | (topic is None)]
     if len(originals := originals[among(originals, unnamed.rows)]):
         ledgers = sent.having("session", [np.bincount(originals).argmax()])["ledger"]
         sessions = np.append(sessions, sent.having("ledger", ledgers[ledgers > 0])["session"])
@@ -173,7 +173,7 @@ def _stops(t: Tables, replicator: Slice, owed: Slice) -> Iterator[_Stop]:
     )
     for at in np.flatnonzero(ends - np.maximum(starts, answered_ns) >= _LEAST_S * 1e9).tolist():
         # A copy can be on the wire before its original's receipt.
-        waiting = owed[(owed["time_ns"] > starts[at]) & (owed["stored_ns"] < ends[at])]
+        waiting = owed[(owed["time_ns"] > starts[at]) & (owed["stored_ns"] <= ends[at])]
         start_ns = int(waiting["stored_ns"].min(initial=ends[at]))
         if ends[at] - start_ns >= _LEAST_S * 1e9 and not touches_a_gap(t, start_ns, ends[at]):
             yield _Stop(replicator, sent[:at][-1:], sent[at:][:1], waiting, start_ns, int(ends[at]))

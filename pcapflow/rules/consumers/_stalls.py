@@ -9,7 +9,7 @@ import pandas as pd
 from pcapflow.analysis.backlog import feeds, ready, stored
 from pcapflow.analysis.derived import derived
 from pcapflow.analysis.dispatch import skipped_ids
-from pcapflow.analysis.dues import stands_by
+from pcapflow.analysis.dues import WAITED_NS, stands_by
 from pcapflow.analysis.peers import by_session, peers
 from pcapflow.analysis.slices import AnyRows, Slice, whole
 from pcapflow.analysis.spans import Axis, level, reaching
@@ -18,7 +18,6 @@ from pcapflow.model.arrays import Array
 from pcapflow.pipeline.tables import Tables
 from pcapflow.rules.consumers._sight import legible
 from pcapflow.rules.consumers._subscription import Subscription
-from pcapflow.rules.outage import WAITED_NS
 
 # Twice the 7 s that a topic may take to load.
 LEAST_S = 15

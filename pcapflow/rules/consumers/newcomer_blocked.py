@@ -26,6 +26,7 @@ from typing import Any
 import pandas as pd
 
 from pcapflow.analysis.dispatch import acked_ns, joined_behind, stored
+from pcapflow.analysis.dues import WAITED_NS
 from pcapflow.analysis.groups import groups
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.permits import balances
@@ -43,7 +44,6 @@ from pcapflow.rules.consumers._result import Consumers, SubscriptionResult
 from pcapflow.rules.consumers._sight import late_start, not_checked, sharing
 from pcapflow.rules.consumers._subscription import Subscription, entry_id, in_order, lasts_to_the_end
 from pcapflow.rules.links import HELD_BACK, a_subscription, whenever
-from pcapflow.rules.outage import WAITED_NS
 from pcapflow.rules.result import Case, Results
 from pcapflow.rules.rows import Rows
 

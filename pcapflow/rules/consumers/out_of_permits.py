@@ -28,6 +28,7 @@ from typing import Any
 
 import numpy as np
 
+from pcapflow.analysis.dues import WAITED_NS
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.permits import balances, first_waits, since_last_grant
@@ -48,7 +49,6 @@ from pcapflow.rules.consumers._sight import is_the_brokers_own, not_checked
 from pcapflow.rules.consumers._subscription import Subscription, in_order, lasts_to_the_end
 from pcapflow.rules.consumers._thresholds import ONE_TURN, TIMES_HABIT, UNASKED_S
 from pcapflow.rules.links import CUTS, a_connection, a_subscription, during, whenever
-from pcapflow.rules.outage import WAITED_NS
 from pcapflow.rules.result import Case, Results
 
 EXPLAINED_BY = during(a_connection, *CUTS)

@@ -28,7 +28,7 @@ import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.backlog import feeds, ready
-from pcapflow.analysis.dues import Sign, deliveries_of, dues, sessions_of, shows_every_consumer, stands_by
+from pcapflow.analysis.dues import Sign, deliveries_of, dues, never_sent, sessions_of, shows_every_consumer, stands_by
 from pcapflow.analysis.fates import fates
 from pcapflow.analysis.peers import peers
 from pcapflow.analysis.permits import balances, since_last_grant
@@ -174,9 +174,8 @@ def _greatest(owners: Array, values: Array, length: int) -> Array:
 
 def _judge(t: Tables, lane: int) -> _Debt | Gap | None:
     owed, sessions = dues(t, lane), sessions_of(t, lane)
-    unsent = owed[(owed["sent_ns"] == NEVER) & (owed["stored_ns"] >= _owed_from_ns(t, sessions))]
     end_ns = sessions["end_ns"].max()
-    unsent = unsent[unsent["stored_ns"] <= end_ns]
+    unsent = never_sent(owed[owed["time_ns"] >= _owed_from_ns(t, sessions)], end_ns)
     if not (unsent["stored_ns"] <= end_ns - LEAST_S * 1e9).any() or stands_by(t, lane):
         return None
     got = deliveries_of(t, lane)
@@ -191,10 +190,10 @@ def _judge(t: Tables, lane: int) -> _Debt | Gap | None:
     idle = _idle_with_unknown_permits(t, sessions, since_ns, unsent["skipped"])
     if not (overdue | idle).any() or held_by_tcp(t, sessions, since_ns[overdue | idle].min(), end_ns):
         return None
-    # Those of the same kind that came later wait for the same reason.
-    unsent = unsent[np.isin(unsent["skipped"], unsent["skipped"][overdue | idle])]
     debt = _Debt(lane, unsent, bool(overdue.any()), _unserved(t, sessions, got, unsent))
-    return _weigh(t, debt, got)
+    verdict = _weigh(t, debt, got)
+    # Sticky ranges say whose an entry is, and `hash-range-gap` goes by them.
+    return None if verdict is _ELSEWHERE and sessions["key_shared_mode"][0] == "STICKY" else verdict
 
 
 def _owed_from_ns(t: Tables, sessions: Slice) -> int:
@@ -244,14 +243,15 @@ def _has_permits(t: Tables, sessions: Slice) -> Array:
     b = whole(t, balances).having("session", sessions.rows)
     balance = b["counted"][np.diff(b["session"], append=-1) != 0]
     spent, grant = (own[sessions.rows] for own in since_last_grant(t))
-    return np.where(sessions["announced"], balance > 0, (grant == 0) | (spent < grant))
+    has: Array = np.where(sessions["announced"], balance > 0, (grant == 0) | (spent < grant))
+    return has
 
 
 def _unserved(t: Tables, sessions: Slice, got: Slice, unsent: Slice) -> Slice:
     """Those with permits that got nothing from the first of those entries on."""
     start_ns = unsent["stored_ns"].min()
     served = among(sessions.rows, got["session"][last_ns(got) > start_ns])
-    due = (sessions["end_ns"] >= start_ns + LEAST_S * 1e9) & (sessions["priority"] <= sessions["priority"].min())
+    due: Array = (sessions["end_ns"] >= start_ns + LEAST_S * 1e9) & (sessions["priority"] <= sessions["priority"].min())
     return sessions[~served & due & _has_permits(t, sessions)]
 
 

@@ -15,15 +15,15 @@ def replicating(stops=20, receipts_until=99, missed=False, **later):
         pulsar.connect(script.network, "10.1.0.10", "10.2.0.10:6650"),
     )
     pulsar.create_producer(shop)
-    pulsar.create_producer(link, "pulsar.repl.north-->south")
+    pulsar.create_producer(link, "pulsar.repl.north-->south", producer_id=1)
     for n in range(1, 71):
         script.says(n, shop.client, pulsar.send(n, pulsar.entry(sequence_id=n, **(later if n > stops else {}))))
         script.says(n + 0.01, shop.server, pulsar.receipt(n, LEDGER, n))
         if n <= stops or missed:
-            copy = pulsar.send(n, pulsar.entry(sequence_id=n, replicated_from="north"))
+            copy = pulsar.send(n, pulsar.entry(sequence_id=n, replicated_from="north"), 1)
             script.says(n + 0.02, link.client, copy, missed=n > stops)
         if n <= min(stops, receipts_until):
-            script.says(n + 0.05, link.server, pulsar.receipt(n, 900, n))
+            script.says(n + 0.05, link.server, pulsar.receipt(n, 900, n, 1))
     return script, link
 
 
@@ -50,6 +50,6 @@ def test_silences_that_are_not_the_sources_fault(change):
 @pytest.mark.parametrize(("closer", "admitted"), [("client", False), ("server", True)])
 def test_one_that_is_closed(closer, admitted):
     script, link = replicating()
-    script.says(21, getattr(link, closer), pulsar.command("CLOSE_PRODUCER", producer_id=0, request_id=9))
+    script.says(21, getattr(link, closer), pulsar.command("CLOSE_PRODUCER", producer_id=1, request_id=9))
     report = script.play().diagnose(select=RULE)
     assert (report.findings, RULE in not_checked(report)) == ((), admitted)
