@@ -67,9 +67,10 @@ def dues(t: Tables, lane: int) -> Slice:
 
 def never_sent(owed: Slice, until_ns: int) -> Slice:
     """Those of `dues`, but not the newest if they are merely on their way."""
-    unsent = owed[(owed["sent_ns"] == NEVER) & (owed["stored_ns"] <= until_ns)]
+    unsent: Slice = owed[(owed["sent_ns"] == NEVER) & (owed["stored_ns"] <= until_ns)]
     stopped = (~unsent["skipped"] & (unsent["stored_ns"] <= until_ns - WAITED_NS)).any()
-    return unsent if stopped else unsent[unsent["skipped"]]
+    overdue: Array = unsent["skipped"] | stopped
+    return unsent[overdue]
 
 
 def sessions_of(t: Tables, lane: int) -> Slice:

@@ -29,6 +29,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pcapflow.analysis.dues import WAITED_NS
 from pcapflow.analysis.fates import Fate, fates
 from pcapflow.analysis.groups import members
 from pcapflow.analysis.peers import peers
@@ -117,7 +118,7 @@ def _judge(sub: Subscription, pause: Any, paced: Slice) -> _Stall | None:
     least_s = _SILENT_S if blocked and worked_before and not pause.resumed else LONG_S
     if not pause.seconds >= TIMES_USUAL * usual_s or pause.seconds < least_s:
         return None
-    if (not blocked and number(held) < LEAST_HELD) or _tcp_explains(sub.t, pause, held, blocked):
+    if (not blocked and number(held) < LEAST_HELD) or _tcp_explains(sub, pause, held, blocked):
         return None
     return _Stall(pause, held, usual_s, bool(len(acked)), dry)
 
@@ -146,14 +147,21 @@ def _out_of_permits(sub: Subscription, pause: Any, held: Slice) -> tuple[bool, b
     return False, bool(passed_over and not last.known("balance").all() and not keyed)
 
 
-def _tcp_explains(t: Tables, pause: Any, held: Slice, blocked: bool) -> bool:
+def _tcp_explains(sub: Subscription, pause: Any, held: Slice, blocked: bool) -> bool:
     """Whether the path was dead, or the capture missed what may have been the ACK."""
-    e = whole(t, "events").having("stream", held["stream"])
+    e = whole(sub.t, "events").having("stream", held["stream"])
     e = within(e, held["time_ns"].min(), pause.end_ns)
     unheard = (e["kind"] == "RETRANSMISSION") & (e["quiet_s"] >= _UNHEARD_S)
     missed = (e["kind"] == "HOLE") & e["from_client"] & (last_ns(e) >= held["time_ns"].max())
-    # A blocked consumer that had sent its ACK would be served again.
-    return bool(unheard.sum() > 1 or (missed.any() and not blocked))
+    return bool(unheard.sum() > 1 or (missed.any() and not (blocked and _missed_out(sub, pause, held))))
+
+
+def _missed_out(sub: Subscription, pause: Any, held: Slice) -> bool:
+    """A blocked consumer that had sent its ACK would be served again, but only if there was something to send."""
+    start_ns, end_ns = held["time_ns"].max() + WAITED_NS, pause.end_ns - WAITED_NS
+    return number(sub.during(start_ns, end_ns)) > LEAST_HELD or bool(
+        not pause.resumed and sub.outage(start_ns, end_ns).undelivered
+    )
 
 
 def _result(sub: Subscription, stalls: list[_Stall]) -> StuckDuring:

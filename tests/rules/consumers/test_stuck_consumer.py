@@ -66,12 +66,13 @@ def test_a_missed_packet_does_not_hide_it():
     assert only(script.play().diagnose(), "stuck-consumer").subjects == ("worker-2",)
 
 
-def test_a_missed_last_ack_is_no_stall():
+@pytest.mark.parametrize("queue", [1000, 6])
+def test_a_missed_last_ack_is_no_stall(queue):
     script = Script()
-    worker = script.worker()
+    worker = script.worker(queue)
     script.deal([worker], 1, 20)
     last = [script.deliver(20, worker) for _ in range(6)]
-    script.says(20.1, worker.client, pulsar.ack(LEDGER, *last), missed=True)
+    script.says(20.1, worker.client, pulsar.ack(LEDGER, *last), pulsar.flow(6), missed=True)
     assert causes(script.play(until=60).diagnose()) == []
 
 
