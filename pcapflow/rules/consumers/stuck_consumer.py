@@ -152,7 +152,7 @@ def _tcp_explains(sub: Subscription, pause: Any, held: Slice, blocked: bool) -> 
     e = whole(sub.t, "events").having("stream", held["stream"])
     e = within(e, held["time_ns"].min(), pause.end_ns)
     unheard = (e["kind"] == "RETRANSMISSION") & (e["quiet_s"] >= _UNHEARD_S)
-    missed = (e["kind"] == "HOLE") & e["from_client"] & (last_ns(e) >= held["time_ns"].max())
+    missed = (e["kind"] == "HOLE") & e["from_client"] & (last_ns(e) >= pause.start_ns)
     return bool(unheard.sum() > 1 or (missed.any() and not (blocked and _missed_out(sub, pause, held))))
 
 

@@ -76,6 +76,15 @@ def test_a_missed_last_ack_is_no_stall(queue):
     assert causes(script.play(until=60).diagnose()) == []
 
 
+def test_a_missed_ack_before_a_lull_is_no_stall():
+    script = Script()
+    worker = script.worker()
+    script.deal([worker], 1, 20)
+    script.says(20.1, worker.client, pulsar.ack(LEDGER, script.deliver(20, worker)), missed=True)
+    script.deal([worker], 50, 50.1, every=0.01, ack_after=0.5)
+    assert not script.findings("stuck-consumer")
+
+
 @pytest.mark.parametrize("options", [{"resumes_after": 8}, {"held": 0}, {"held": 1, "queue": 1000}])
 def test_a_short_pause_or_one_failed_message_is_no_stall(options):
     assert "stuck-consumer" not in causes(stopping(**options)[0].play().diagnose())
