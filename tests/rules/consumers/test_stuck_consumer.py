@@ -4,7 +4,8 @@ import pytest
 
 from pcapflow.rules.consumers import stuck_consumer
 from tests.support import pulsar
-from tests.support.consumers import LEDGER, SEGMENTS, Script, second
+from tests.support.broker import Worker, conversation
+from tests.support.consumers import LEDGER, SEGMENTS, Script, both_starts, second
 from tests.support.network import START_NS, Network, causes, diagnose, load, not_checked, only
 from tests.support.recordings import recorded
 
@@ -65,13 +66,23 @@ def test_a_missed_packet_does_not_hide_it():
     assert only(script.play().diagnose(), "stuck-consumer").subjects == ("worker-2",)
 
 
-def test_a_missed_last_ack_is_no_stall():
+@pytest.mark.parametrize("queue", [1000, 6])
+def test_a_missed_last_ack_is_no_stall(queue):
+    script = Script()
+    worker = script.worker(queue)
+    script.deal([worker], 1, 20)
+    last = [script.deliver(20, worker) for _ in range(6)]
+    script.says(20.1, worker.client, pulsar.ack(LEDGER, *last), pulsar.flow(6), missed=True)
+    assert causes(script.play(until=60).diagnose()) == []
+
+
+def test_a_missed_ack_before_a_lull_is_no_stall():
     script = Script()
     worker = script.worker()
     script.deal([worker], 1, 20)
-    last = [script.deliver(20, worker) for _ in range(6)]
-    script.says(20.1, worker.client, pulsar.ack(LEDGER, *last), missed=True)
-    assert causes(script.play(until=60).diagnose()) == []
+    script.says(20.1, worker.client, pulsar.ack(LEDGER, script.deliver(20, worker)), missed=True)
+    script.deal([worker], 50, 50.1, every=0.01, ack_after=0.5)
+    assert not script.findings("stuck-consumer")
 
 
 @pytest.mark.parametrize("options", [{"resumes_after": 8}, {"held": 0}, {"held": 1, "queue": 1000}])
@@ -180,3 +191,21 @@ def test_one_that_works_on_another_segment_has_not_stopped(tmp_path, busy, stuck
     connection.exchange(pulsar.PING, pulsar.PONG, after=30)
     findings = by_stats(network.load(), tmp_path, topic=f"{SEGMENTS[0]}=", consumerName="worker-seg-0")
     assert [finding.subjects for finding in findings] == stuck
+
+
+@both_starts
+def test_one_that_goes_on_granting_and_acknowledges_nothing(late):
+    report = conversation("Shared", Worker(no_acks=20), Worker(), seconds=60).play(late=late).diagnose()
+    assert causes(report) == ["stuck-consumer"]
+    assert "acknowledged none" in only(report, "stuck-consumer").title
+
+
+def test_one_that_acknowledges_at_rare_checkpoints_is_only_admitted():
+    script = Script("Exclusive")
+    worker = script.worker()
+    for n in range(1, 60):
+        script.deliver(n, worker)
+        script.says(n + 0.1, worker.client, pulsar.flow(1))
+    script.says(3.5, worker.client, pulsar.ack(LEDGER, 3, ack_type="Cumulative"))
+    report = script.play().diagnose()
+    assert (causes(report), "worker-1" in not_checked(report)["stuck-consumer"]) == ([], True)
