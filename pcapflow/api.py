@@ -183,9 +183,9 @@ def options_of(
 
 def source_files(capture: Capture, mapping: Mapping | None = None) -> tuple[SourceFile, ...]:
     """For a report's provenance. There are none unless the capture was loaded with `hashed`."""
+    files = {file.given_name: file for t in capture.points for file in t.files}
     return tuple(
-        SourceFile(mapping.name("file", file.name) if mapping else file.name, *file.digest, file.first_ns, file.last_ns)
-        for t in capture.points
-        for file in t.files
+        SourceFile(mapping.name("file", name) if mapping else name, *file.digest, file.first_ns, file.last_ns)
+        for name, file in files.items()
         if file.digest
     )

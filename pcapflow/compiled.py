@@ -12,7 +12,7 @@ PACKAGE = Path(__file__).parent
 # What runs for each packet or frame.
 _PATTERNS = (
     "binary/*.py",
-    *(f"capture/{name}.py" for name in ("clock", "pcap", "pcapng", "records")),
+    *(f"capture/{name}.py" for name in ("clock", "mending", "pcap", "pcapng", "records")),
     "engine/**/*.py",
     *(f"protocols/{name}.py" for name in ("checksum", "dialect")),
     *(f"protocols/bookkeeper/{name}.py" for name in ("call", "dialect", "entry", "v2", "v3")),

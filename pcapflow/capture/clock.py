@@ -11,6 +11,8 @@ from pcapflow.model.limits import SILENCE_NS
 
 # The first and last packets have a neighbour on one side only, so a real pause cannot be told from a smaller error.
 EDGE_NS: Final = 24 * 3600 * 10**9
+# The smallest jump of a clock that is looked into. ntpd steps from 128 ms.
+JUMP_NS: Final = 10**8
 # A packet waits for so many more, in the hope that one of them has a time.
 _MOST_WAITING: Final = 64
 
@@ -86,7 +88,9 @@ class Clock(RecordSink):
         if record.time_ns == NO_TIME:
             record.time_ns = 0
         else:
-            if self._previous != NO_TIME:
+            if record.time_ns <= self._previous - JUMP_NS:
+                self._facts.is_suspect = True
+            elif self._previous != NO_TIME:
                 self._longest_pause_ns = max(self._longest_pause_ns, record.time_ns - self._previous)
             self._first_ns = min(self._first_ns, record.time_ns)
             self._last_ns = max(self._last_ns, record.time_ns)

@@ -1,10 +1,12 @@
 """What is known of a file, and what can be wrong with one."""
 
 import bisect
+from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 
+from pcapflow.capture.mend import Mend
 from pcapflow.model.words import seconds
 
 _FIRST_SERIAL = attrgetter("first_serial")
@@ -50,6 +52,11 @@ class FileFacts:
     digest: tuple[str, int] | None = None  # SHA-256 and size as stored, if they were asked for
     secrets: list[bytes] = field(default_factory=list, repr=False)  # embedded TLS key logs
     packets_left_out: bool = False
+    is_merged: bool = False  # it says that mergecap wrote it
+    is_suspect: bool = False  # of a flaw that a survey could find
+    is_misleading: bool = False  # it has one that was not mended, and that would pass for a fault
+    mend: Mend | None = None
+    numbers: "array[int]" = field(default_factory=lambda: array("I"), repr=False)  # by serial, if it is renumbered
     remarks: list[str] = field(default_factory=list)  # they name no file or host, so anonymizing keeps them
 
     @property
@@ -58,6 +65,23 @@ class FileFacts:
             return self.remarks
         gap = f"no file covers the {seconds((self.unseen[1] - self.unseen[0]) / 1e9)} since the end of {self.previous}"
         return [f"{gap}. Is one missing? That time is not counted as silence", *self.remarks]
+
+    @property
+    def given_name(self) -> str:
+        """Without the number of its part."""
+        return self.name.removesuffix(f"#{self.mend.part}") if self.mend else self.name
+
+    @property
+    def blind_times(self) -> list[tuple[int, int]]:
+        """From when to when the set may not show what happened, up to this file's end."""
+        return [*([self.unseen] if self.unseen else ()), *(self.mend.doubted if self.mend else ())]
+
+    def number_of(self, serial: int) -> int:
+        """Wireshark's number for a packet."""
+        return self.numbers[serial - self.first_serial] if self.numbers else serial - self.first_serial
+
+    def serial_of(self, number: int) -> int:
+        return self.first_serial + (self.numbers.index(number) if self.numbers else number)
 
     def leave_out(self, text: str) -> None:
         """Warn of packets that were in the file and could not be used."""

@@ -6,11 +6,12 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pcapflow.capture.facts import FileFacts
 from pcapflow.capture.glance import last_time, read_times
+from pcapflow.capture.mend import Mend
 from pcapflow.capture.reader import STANDARD_INPUT, open_file
 from pcapflow.capture.series import named_series, skips_a_number
 from pcapflow.model.errors import InputError, writing
@@ -32,6 +33,7 @@ class File:
     path: str  # where its bytes are
     first_ns: int | None = None  # known only in a set, and there for each file that has packets
     longest_pause_ns: int | None = None  # known only if it has been read whole
+    mend: Mend | None = field(default=None, compare=False)  # None until it has been surveyed
 
     @property
     def rereadable(self) -> bool:

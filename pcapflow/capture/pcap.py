@@ -11,6 +11,7 @@ from pcapflow.model.limits import MAX_RECORD_BYTES
 
 _FILE_HEADER: Final = 24
 _SHORTEST_HEADER: Final = 16
+_DAY_S: Final = 24 * 3600
 # Magic number: nanoseconds in a tick, and the size of a record's header. The last is the "modified" format.
 _VARIANTS: Final = {0xA1B2C3D4: (1000, 16), 0xA1B23C4D: (1, 16), 0xA1B2CD34: (1000, 24)}
 MAGICS: Final = {
@@ -46,6 +47,14 @@ class Pcap(Format):
             record.number += 1
             self.sink.take(record)
         return self._header + size
+
+    def is_start(self, rest: bytes) -> bool:
+        if len(rest) < _SHORTEST_HEADER or rest[:4] in MAGICS:
+            return True
+        size, length = self.u32(rest, 8), self.u32(rest, 12)
+        # A wrong length may also have led into the midst of a packet, whose bytes then pass for a header.
+        is_timely = not self.record.number or abs(self.u32(rest, 0) - self.record.time_ns // 10**9) < _DAY_S
+        return size <= length <= MAX_RECORD_BYTES and is_timely
 
     def _file_header(self, data: bytes, at: i64) -> i64:
         if at + _FILE_HEADER <= len(data):

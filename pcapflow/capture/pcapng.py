@@ -28,6 +28,9 @@ _NUMBERED_BLOCKS: Final = (9, 0xBAD, 0x40000BAD)
 _RESOLUTION: Final = 9
 _TIME_OFFSET: Final = 14
 _DROPS: Final = (5, 7)
+_MOST_OPTION_BYTES: Final = 1 << 17
+# The program that a section names, and the comment that some of its versions add.
+_MERGED: Final = (b"Mergecap", b"mergecap", b"File created by merging")
 _TLS_KEY_LOG: Final = 0x544C534B
 _SECOND_NS: Final = 1_000_000_000
 _LAST_SECOND: Final = 2**63 // _SECOND_NS - 1
@@ -77,6 +80,8 @@ class Pcapng(Format):
             raise Damaged(f"is damaged: a block {record_claim(size)}")
         if size > room:
             return size
+        if self.u32(data, at + size - 4) != size:
+            raise Damaged("is damaged: a block begins and ends with different lengths")
         if kind in (_PACKET, _SIMPLE_PACKET, _OLD_PACKET):
             self._packet(kind, data, at, size)
         else:
@@ -85,6 +90,17 @@ class Pcapng(Format):
             except struct.error:
                 raise Damaged("is damaged: a block is too short for its kind") from None
         return size
+
+    def is_start(self, rest: bytes) -> bool:
+        """A block ends with its true length, and a packet's options take little room."""
+        if len(rest) >= 28 and self.u32(rest, 0) == _PACKET:
+            end: i64 = 28 + (self.u32(rest, 20) + 3 & ~3)
+            if not 0 < self.u32(rest, 4) - end <= _MOST_OPTION_BYTES:
+                return False
+        else:
+            end = 8
+        ends = range(end, min(len(rest) - 3, end + _MOST_OPTION_BYTES), 4)
+        return not [at for at in ends if self.u32(rest, at) == at + 4]
 
     def _packet(self, kind: i64, data: bytes, at: i64, size: i64) -> None:
         if size == _SHORTEST_BLOCK:
@@ -114,6 +130,8 @@ class Pcapng(Format):
         order = ">" if self.big_endian else "<"
         if kind == _SECTION:
             self._interfaces = []
+            if any(text.startswith(_MERGED) for _, text in self._options(body[16:])):
+                self._facts.is_merged = self._facts.is_suspect = True
         elif kind == _INTERFACE:
             link_type, snap_length = struct.unpack_from(f"{order}H2xI", body)
             options = dict(self._options(body[8:]))

@@ -12,8 +12,10 @@ from pcapflow.capture import pcap, pcapng
 from pcapflow.capture.clock import Clock
 from pcapflow.capture.digest import Digesting
 from pcapflow.capture.facts import CutShort, Damaged, Empty, FileFacts, Foreign, Unstarted
+from pcapflow.capture.mending import Mending
 from pcapflow.capture.records import Format, RecordSink
 from pcapflow.capture.source import read_blocks
+from pcapflow.capture.terminal import TerminalWatch
 from pcapflow.model.errors import InputError
 from pcapflow.model.limits import BLOCK_BYTES
 
@@ -22,6 +24,11 @@ STANDARD_INPUT = "-"
 # Enough of a file to tell what else it is.
 _HEAD_BYTES = 512
 _CONVERT = "Convert it with `editcap -F pcapng`"
+_MANGLED = (
+    "was changed by a terminal, as with `ssh -t` or `kubectl exec -t`, or by a copy in text mode: each LF became CR "
+    "LF. "
+    "Record or copy it again, without `-t`"
+)
 # Offset, magic number, and what to tell someone who passed such a file.
 _NOT_CAPTURES = (
     (0, b"PK\x03\x04", "is a zip archive. Unpack it first"),
@@ -30,7 +37,7 @@ _NOT_CAPTURES = (
     (0, b"snoop\0", f"is a snoop capture. {_CONVERT}"),
     (0, b"GMBU", f"is a Network Monitor capture. {_CONVERT}"),
     (0, b"\x02\x21\x4c\x18", "is in lz4's legacy format. Unpack it with `lz4 -d`"),
-    (0, b"\r\n\r\r\r\n", "was changed by a terminal or a copy in text mode. Copy it again, without `-t`"),
+    (0, b"\r\n\r\r\r\n", _MANGLED),
     (0, b"\xff\xfe", "is UTF-16 text, which PowerShell's `>` makes of a capture. Record with `tcpdump -w FILE`"),
 )
 
@@ -59,35 +66,50 @@ def read_records(
     in_set: bool = False,
     hashed: bool = False,
 ) -> Generator[None, None, None]:
-    """Give a file's records to `sink`, and yield after each block.
+    """Give a file's records to `sink`, mended as its facts say, and yield after each block.
 
     Damage after the first packet is a warning; before it, an error.
     """
-    with open_file(path) as file:
-        digesting = Digesting(file) if hashed else None
-        try:
-            yield from _cut(read_blocks(digesting or file, block_bytes, on_read), facts, Clock(sink, facts))
-        except Damaged as damage:
-            if facts.packets:
-                tell = facts.warn if isinstance(damage, CutShort) else facts.leave_out
-                tell(f"the file {damage}. Only its first {facts.packets:,} packets were read")
-            elif in_set and isinstance(damage, Unstarted):
-                # tcpdump leaves such a last file when it is killed, or copied from, just after a rotation.
-                facts.warn(f"the file {damage}")
-            else:
-                refusal = NoCapture if isinstance(damage, Foreign) else InputError
-                raise refusal(f"{facts.name}: the file {damage}") from None
-        if digesting:
-            facts.digest = digesting.finish()
+    clock = Clock(sink, facts)
+    mending = Mending(clock, facts.mend) if facts.mend else None
+    # A compressed file cannot seek, so each piece is read from the file's start.
+    for piece in (facts.mend and facts.mend.pieces) or [None]:
+        if mending and piece:
+            mending.first, mending.beyond = piece.start, piece.stop
+        with open_file(path) as file:
+            digesting = Digesting(file) if hashed else None
+            watch = TerminalWatch(digesting or file)
+            try:
+                yield from _cut(read_blocks(watch, block_bytes, on_read), facts, mending or clock, clock)
+            except Damaged as damage:
+                if not isinstance(damage, Foreign) and watch.saw_one():
+                    raise InputError(f"{facts.name}: the file {_MANGLED}") from None
+                _tell_of(damage, facts, in_set)
+            if digesting:
+                facts.digest, hashed = digesting.finish(), False
+    if mending and facts.first_ns is not None:
+        facts.stamps_ns = mending.earliest_ns, mending.latest_ns
 
 
-def _cut(blocks: Iterator[bytes], facts: FileFacts, clock: Clock) -> Iterator[None]:
+def _tell_of(damage: Damaged, facts: FileFacts, in_set: bool) -> None:
+    if facts.packets:
+        tell = facts.warn if isinstance(damage, CutShort) else facts.leave_out
+        tell(f"the file {damage}. Only its first {facts.last_number:,} packets were read")
+    elif in_set and isinstance(damage, Unstarted):
+        # tcpdump leaves such a last file when it is killed, or copied from, just after a rotation.
+        facts.warn(f"the file {damage}")
+    else:
+        refusal = NoCapture if isinstance(damage, Foreign) else InputError
+        raise refusal(f"{facts.name}: the file {damage}") from None
+
+
+def _cut(blocks: Iterator[bytes], facts: FileFacts, sink: RecordSink, clock: Clock) -> Iterator[None]:
     head = b""
     for block in blocks:
         head += block
-        if format_of(head, clock, facts) or len(head) >= _HEAD_BYTES:
+        if format_of(head, sink, facts) or len(head) >= _HEAD_BYTES:
             break
-    if not (form := format_of(head, clock, facts)):
+    if not (form := format_of(head, sink, facts)):
         _refuse(head[:_HEAD_BYTES])
     try:
         for block in itertools.chain([head], blocks):
@@ -100,7 +122,9 @@ def _cut(blocks: Iterator[bytes], facts: FileFacts, clock: Clock) -> Iterator[No
     finally:
         facts.last_number = form.record.number
     clock.finish()
-    if form.drop_rest():
+    if rest := form.rest():
+        if not form.is_start(rest):
+            raise Damaged(f"is damaged: a record has a wrong length, which hides the last {len(rest):,} bytes")
         if facts.packets:
             raise CutShort("is cut short in the middle of a packet")
         raise Unstarted("ends before its first packet")

@@ -66,11 +66,16 @@ class Format:
         if at < len(data):
             self._cut(data, at)
 
-    def drop_rest(self) -> bool:
-        """Forget an item that is unfinished. Gives whether there was one."""
-        unfinished = self._lacking > 0
+    def is_start(self, rest: bytes) -> bool:
+        """Whether an item may truly begin so. If not, its length is wrong and hides the items behind it."""
+        raise NotImplementedError
+
+    def rest(self) -> bytes:
+        """The item that is unfinished."""
+        return b"".join(self._parts)
+
+    def drop_rest(self) -> None:
         self._parts, self._lacking = [], 0
-        return unfinished
 
     def u16(self, data: bytes, at: i64) -> i64:
         return u16(data, at) if self.big_endian else u16_le(data, at)

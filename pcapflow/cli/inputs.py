@@ -193,10 +193,12 @@ class Inputs:
         """One for each capture point, for commands that print as they read."""
         from pcapflow.capture.files import capture_points
         from pcapflow.pipeline.blocks import Pipeline
+        from pcapflow.pipeline.mending.plan import mended_at_a_glance, named_part
 
+        files, part = named_part(self.files)
         # On a terminal the lines are their own progress, and a bar would cut through them.
-        with self.reading(not sys.stdout.isatty()) as reading, capture_points(self.files, hurried=True) as points:
-            yield [Pipeline(point, reading) for point in points]
+        with self.reading(not sys.stdout.isatty()) as reading, capture_points(files, hurried=True) as points:
+            yield [Pipeline(point, reading) for point in mended_at_a_glance(points, part)]
 
 
 def warn_of_low_counts(capture: "Capture", estimates: bool) -> None:

@@ -61,6 +61,19 @@ class Segment:
             source, target = u32(data, ip + 12) << 16 | u16(data, tcp), u32(data, ip + 16) << 16 | u16(data, tcp + 2)
         return mix(target, source) if backwards else mix(source, target)
 
+    def host(self, target: bool) -> i64:
+        """A hash of the sender's address, or the receiver's."""
+        data, ip = self.data, self.ip
+        if u8(data, ip) >> 4 == 6:
+            at: i64 = ip + 24 if target else ip + 8
+            return mix(s64(data, at), s64(data, at + 8))
+        return u32(data, ip + 16 if target else ip + 12)
+
+    def direction(self) -> i64:
+        """A hash of the two hosts in order, and of which has the lower port, since both may be one."""
+        is_up = u16(self.data, self.tcp) > u16(self.data, self.tcp + 2)
+        return mix(mix(self.host(False), self.host(True)), i64(is_up))
+
     def endpoints(self) -> tuple[Endpoint, Endpoint]:
         """The sender's and the receiver's."""
         data, is_six = self.data, u8(self.data, self.ip) >> 4 == 6

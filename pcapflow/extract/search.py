@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pcapflow.capture.files import File
+from pcapflow.capture.mend import Mend
 from pcapflow.extract.context import Context, contexts
 from pcapflow.extract.keys import Keys
 from pcapflow.extract.pulsar import PulsarCleaner
@@ -88,7 +89,7 @@ def _attempt(
     cleaner = PulsarCleaner(keys)
     with writing(path):
         write(path, t, finding, context, None if show_secrets else cleaner)
-    written = load_point([File(path.name, str(path))], Reading(folding=FOR_VERDICTS))
+    written = load_point([File(path.name, str(path), mend=Mend())], Reading(folding=FOR_VERDICTS))
     subjects = {keys.renamed.get(name, name) for name in finding.subjects}
     again = judge(written, (finding.rule,)).findings
     # Of a fault that several points saw, one point holds only a part.

@@ -60,7 +60,7 @@ class _Chosen(SegmentSink):
         self._is_past_the_end = False
 
     def read(self, t: Tables) -> None:
-        for _ in read_segments([File(file.name, file.path) for file in t.files], [], self, Reading()):
+        for _ in read_segments([File(file.name, file.path, mend=file.mend) for file in t.files], [], self, Reading()):
             if self._is_past_the_end:
                 return
 
@@ -75,11 +75,13 @@ class _Chosen(SegmentSink):
 
 
 def _comments(t: Tables, finding: Finding) -> dict[int, str]:
-    firsts = {file.name: file.first_serial for file in t.files}
+    files = {file.name: file for file in t.files}
     notes: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
     for item in finding.evidence:
         notes[item.file, item.packet].append(item.note)
     return {
-        firsts[file] + packet: printable(f"{finding.rule}: {' '.join(own)} (Packet {packet} of {PurePath(file).name}.)")
+        files[file].serial_of(packet): printable(
+            f"{finding.rule}: {' '.join(own)} (Packet {packet} of {PurePath(file).name}.)"
+        )
         for (file, packet), own in notes.items()
     }

@@ -5,18 +5,23 @@ from dataclasses import dataclass, field
 
 from pcapflow.capture.facts import FileFacts
 from pcapflow.capture.files import File, Gaps
+from pcapflow.capture.mend import Mend
+from pcapflow.capture.mending import Tee
 from pcapflow.capture.reader import read_records
 from pcapflow.engine.connections import tls_state
 from pcapflow.engine.engine import Engine
 from pcapflow.engine.framing.recognition import searched_in_vain
 from pcapflow.engine.headers import Peeler
+from pcapflow.engine.realign import Realigner
 from pcapflow.engine.rows.keeper import OnRows
 from pcapflow.engine.segment import SegmentSink
+from pcapflow.engine.survey.survey import Survey
 from pcapflow.model import left_out
 from pcapflow.model.errors import InputError
 from pcapflow.model.folding import Folding
 from pcapflow.model.limits import BLOCK_BYTES
 from pcapflow.model.tls import Tls
+from pcapflow.pipeline.mending.plan import flaw_in, mended
 from pcapflow.pipeline.secrets import PointSecrets
 from pcapflow.protocols.tls.keylog import KeyLog
 
@@ -33,18 +38,28 @@ class Reading:
     folding: Folding | None = None
 
 
-def read_segments(files: list[File], read: list[FileFacts], sink: SegmentSink, reading: Reading) -> Iterator[None]:
+def read_segments(
+    files: list[File], read: list[FileFacts], sink: SegmentSink, reading: Reading, survey: Survey | None = None
+) -> Iterator[None]:
     """Give the segments of consecutive files to `sink`. Yields as a file's facts join `read`, and after each block."""
     peeler, gaps = Peeler(sink), Gaps(files, read)
     for file in files:
-        facts = FileFacts(file.name, file.path, unseen=gaps.before(file))
+        facts = FileFacts(file.name, file.path, unseen=gaps.before(file), mend=file.mend)
         if read:
             facts.first_serial, facts.previous = read[-1].first_serial + read[-1].last_number, read[-1].name
         read.append(facts)
+        mend = file.mend or Mend()
+        facts.remarks += mend.remarks
+        facts.packets_left_out = bool(mend.doubted)
+        if realigner := Realigner(sink, facts, mend.late_ns) if mend.renumbers else None:
+            peeler = Peeler(realigner)
         peeler.begin_file(facts)
         yield
         in_set = any(earlier.packets for earlier in read)
-        yield from read_records(file.path, facts, peeler, reading.on_read, reading.block_bytes, in_set, reading.hashed)
+        records = Tee(peeler, survey) if survey else peeler
+        yield from read_records(file.path, facts, records, reading.on_read, reading.block_bytes, in_set, reading.hashed)
+        if realigner:
+            realigner.finish()
         facts.tcp_packets = peeler.tcp_packets
 
 
@@ -52,27 +67,39 @@ class Pipeline:
     def __init__(self, files: list[File], reading: Reading, on_rows: OnRows | None = None) -> None:
         self.files, self._reading = files, reading
         self.facts: list[FileFacts] = []
+        self.mended: list[list[File]] = []  # once all is read: how it should have been, if it proved flawed
         secrets = PointSecrets(reading.keys, files, self.facts)
         self.engine = Engine(secrets.of, reading.decode_as, reading.folding, on_rows)
         self.tracker, self.framer = self.engine.tracker, self.engine.framer
 
     def blocks(self) -> Iterator[None]:
         """Yields after each block, and once more when all is read."""
+        # A pipe cannot be surveyed afterwards.
+        survey, noted = None if self.files[0].rereadable else Survey(), 0
         try:
-            for _ in read_segments(self.files, self.facts, self.engine, self._reading):
-                self._note_files()
+            for _ in read_segments(self.files, self.facts, self.engine, self._reading, survey):
+                noted = self._note_files(noted)
                 yield
         except left_out.PastLimit as error:
             raise InputError(f"{self.facts[-1].name}: {error}") from None
         self.engine.finish(max(facts.last_ns or 0 for facts in self.facts))
         for warning in self._left_out():
             self.facts[0].leave_out(warning)
+        if not self.files[0].mend and (self.tracker.log.is_suspect or any(facts.is_suspect for facts in self.facts)):
+            self._look_for_flaws(survey)
         yield
 
-    def _note_files(self) -> None:
-        facts = self.facts[-1]
-        if facts.unseen and facts.unseen not in self.tracker.log.unseen[-1:]:
-            self.tracker.log.unseen.append(facts.unseen)
+    def _look_for_flaws(self, survey: Survey | None) -> None:
+        first = self.facts[0]
+        if not survey:
+            self.mended = mended(self.files)
+        elif flaw := flaw_in(survey, first):
+            first.is_misleading = True
+            first.leave_out(f"{flaw}. That cannot be mended in a pipe: save it to a file, and name that")
+
+    def _note_files(self, noted: int) -> int:
+        self.tracker.log.unseen += [times for facts in self.facts[noted:] for times in facts.blind_times]
+        return len(self.facts)
 
     def _left_out(self) -> Iterator[str]:
         talks, books = self.framer.conversations(), self.engine.books

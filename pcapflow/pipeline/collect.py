@@ -2,10 +2,11 @@
 
 import gc
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pickle import PickleBuffer
+from typing import TypeVar
 
 from pcapflow.capture.facts import FileFacts
 from pcapflow.capture.files import File, capture_points
@@ -15,6 +16,13 @@ from pcapflow.engine.rows.table import Table
 from pcapflow.model.folding import Folded
 from pcapflow.model.left_out import large_batches
 from pcapflow.pipeline.blocks import Pipeline, Reading
+
+_T = TypeVar("_T")
+
+
+class _Flawed(Exception):
+    def __init__(self, points: list[list[File]]) -> None:
+        self.points = points
 
 
 @dataclass
@@ -39,7 +47,22 @@ class Collected:
 
 def collect_points(paths: Iterable[str | os.PathLike[str]], reading: Reading) -> list[Collected]:
     with capture_points(paths) as points:
-        return [collect(files, reading) for files in points]
+        return read_mended(points, lambda files: collect(files, reading))
+
+
+def read_mended(points: list[list[File]], read: Callable[[list[File]], _T]) -> list[_T]:
+    """`read` calls `collect`. A point that proves flawed is read again, mended, and may then be several."""
+    results = []
+    for files in points:
+        try:
+            results.append(read(files))
+            continue
+        except _Flawed as flawed:
+            mended = flawed.points
+        # Outside the handler, so that the first reading's memory is free.
+        gc.collect()
+        results += map(read, mended)
+    return results
 
 
 def collect(files: list[File], reading: Reading, on_rows: OnRows | None = None) -> Collected:
@@ -49,6 +72,8 @@ def collect(files: list[File], reading: Reading, on_rows: OnRows | None = None) 
     with _without_cycle_search():
         for _ in pipeline.blocks():
             pass
+        if pipeline.mended:
+            raise _Flawed(pipeline.mended)
         sides = engine.client_sides()
         connections = engine.connection_rows(sides)
     for warning in large_batches(engine.books.pulsar.consuming.sampler.large_batches):

@@ -29,9 +29,17 @@ def _frames(pipeline: Pipeline, describer: Describer) -> Iterator[Frame]:
         yield from describer.settled_frames()
 
 
+def unmended(pipeline: Pipeline) -> Iterator[str]:
+    """What came to light too late for a command that prints as it reads."""
+    for file in (file for files in pipeline.mended for file in files):
+        if file.mend and file.mend.remarks:
+            yield f"{file.name}: its times or its order are flawed. `analyze` mends that; here it is shown as it is"
+
+
 def shortfalls(pipeline: Pipeline) -> Iterator[str]:
     """Why a capture point that has been read may have had more frames than were listed."""
     yield from (f"{file.name}: {warning}" for file in pipeline.facts for warning in file.warnings)
+    yield from unmended(pipeline)
     yield from (f"{pipeline.facts[0].name}: {line}" for line in hidden_by_tls(pipeline.tls_states()))
     connections, talks = pipeline.tracker.connections, pipeline.framer.conversations()
     # What lay past a limit has a warning of its own.

@@ -12,7 +12,7 @@ from pcapflow.model.arrays import Array
 from pcapflow.model.catalog import ALL_SCHEMAS
 from pcapflow.model.schema import Column, Schema
 from pcapflow.pipeline.blocks import Reading
-from pcapflow.pipeline.collect import Collected, collect
+from pcapflow.pipeline.collect import Collected, collect, read_mended
 from pcapflow.pipeline.columns import Columns, EveryRow, columns_in
 from pcapflow.pipeline.relays import are_relayed, find_relays
 from pcapflow.pipeline.tables import Tables
@@ -34,7 +34,7 @@ def load_point(files: list[File], reading: Reading) -> Tables:
 
 def load_points(paths: Iterable[str | os.PathLike[str]], reading: Reading) -> list[Tables]:
     with capture_points(paths) as points:
-        return [load_point(files, reading) for files in points]
+        return read_mended(points, lambda files: load_point(files, reading))
 
 
 def as_tables(collected: Collected) -> Tables:
@@ -98,6 +98,9 @@ class DataFrames:
         else:
             file = np.maximum(np.searchsorted(firsts, columns["serial"]) - 1, 0)
             packet = columns["serial"] - firsts[file]
+        for facts in (facts for facts in self._files if facts.numbers):
+            packet, own = packet.copy(), file == self._files.index(facts)
+            packet[own] = np.frombuffer(facts.numbers, np.uint32)[packet[own]]
         place = {"file": pd.Categorical.from_codes(file, [facts.name for facts in self._files]), "packet": packet}
         return pd.DataFrame(place | wrapped, copy=False)
 

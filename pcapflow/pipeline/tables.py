@@ -71,8 +71,8 @@ class Tables:
 
     @property
     def unseen(self) -> list[tuple[int, int]]:
-        """From when to when no file covers the time, in order."""
-        return [file.unseen for file in self.files if file.unseen]
+        """From when to when no file covers the time, or the clock may have stepped, in order."""
+        return [times for file in self.files for times in file.blind_times]
 
     def is_sampled(self, table: pd.DataFrame) -> Array:
         """For rows with a `checksum`, whether their entries kept their rows in every table."""
@@ -82,4 +82,4 @@ class Tables:
     def locate(self, serial: int) -> tuple[str, int]:
         """The file that holds a packet, and Wireshark's number for it there."""
         file = file_of(self.files, serial)
-        return file.name, serial - file.first_serial
+        return file.name, file.number_of(serial)

@@ -31,6 +31,8 @@ def cite_packet(t: Tables, stream: Any, serial: Any, time_ns: Any, note: str, fo
     file, packet = t.locate(int(serial))
     ends = connection(t, stream)
     from_client, answered = sent_by_client(t, int(stream), int(serial)), was_answered(t, int(serial))
+    # In a file that was put in order, Wireshark numbers the streams otherwise.
+    follow = follow and not any(own.numbers for own in t.files)
     return Evidence(
         file, packet, int(time_ns), note, int(stream), ends.client, ends.server, follow, from_client, answered
     )

@@ -26,6 +26,12 @@ from pcapflow.verdict.overview import summarise
 _log = logging.getLogger(__name__)
 
 _CRASHED = Gap("crashed", Effect.HIDES, "the rule crashed with {error}, which is a bug in pcapflow")
+_MISLEADING = Gap(
+    "misleading",
+    Effect.HIDES,
+    "the capture has a flaw that would pass for a fault, and a pipe cannot be read again to mend it",
+    "Save it to a file, and name that.",
+)
 # Beside those that results name. Enough to learn what another capture calls each server.
 _BUSIEST_CONNECTIONS = 1000
 
@@ -56,6 +62,9 @@ def _judgement(t: Tables, points: list[Tables], rules: list[Rule], options: Opti
 
 
 def _run(rule: Rule, t: Tables, case: Case) -> Results:
+    if t.files[0].is_misleading:
+        yield _MISLEADING
+        return
     try:
         yield from rule.check(t, case)
     except MemoryError:

@@ -80,16 +80,20 @@ class _Tables:
     """The tables asked for, in parts. Every row waits on disk; in memory are only the folded ones, to name them by."""
 
     def __init__(self, inputs: Inputs, names: tuple[str, ...], stack: ExitStack) -> None:
-        from pcapflow.capture.files import capture_points
-        from pcapflow.pipeline.collect import collect
+        from pcapflow.capture.files import File, capture_points
+        from pcapflow.pipeline.collect import collect, read_mended
         from pcapflow.pipeline.load import DataFrames
         from pcapflow.pipeline.spool import Spool
 
         listed, has_views = inputs.listed(), not VIEWS.keys().isdisjoint(names)
         with capture_points(inputs.files) as points, inputs.reading() as reading:
             reading = replace(reading, folding=FOR_LISTINGS if has_views else FOR_VERDICTS)
-            self._spools = [Spool(SCHEMAS.keys() & names, stack) for _ in points]
-            self._frames = [DataFrames(collect(p, reading, s.take)) for p, s in zip(points, self._spools, strict=True)]
+
+            def spooled(files: list[File]) -> tuple[Spool, DataFrames]:
+                spool = Spool(SCHEMAS.keys() & names, stack)
+                return spool, DataFrames(collect(files, reading, spool.take))
+
+            self._spools, self._frames = zip(*read_mended(points, spooled), strict=True)
         self._capture = inputs.shown([frames.tables for frames in self._frames], listed)
         self._host_names = inputs.wanted.host_names
         warn_of_low_counts(self._capture, estimates=has_views)

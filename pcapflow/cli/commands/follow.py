@@ -44,7 +44,9 @@ def follow(inputs: Inputs, stream: int, raw: str | None, reveal: bool) -> None:
     if raw and (inputs.since or inputs.until):
         raise InputError("--raw writes the whole connection, and takes no --since or --until")
     with inputs.pipelines() as (pipeline, *others):
-        if others:
+        if others and others[-1].files[0].path == pipeline.files[0].path:
+            warn([f"this is a stream of {pipeline.files[0].name}. For another part's, name {others[0].files[0].name}"])
+        elif others:
             raise InputError(
                 f"{pipeline.files[0].name} and {others[0].files[0].name} overlap in time, so they were taken at "
                 f"different points, and each has its own stream {stream}. Name one point's files"
@@ -59,7 +61,10 @@ def follow(inputs: Inputs, stream: int, raw: str | None, reveal: bool) -> None:
 
 
 def _shortfalls(pipeline: "Pipeline", stream: int, raw: bool) -> Iterator[str]:
+    from pcapflow.pipeline.described import unmended
+
     yield from (f"{facts.name}: {warning}" for facts in pipeline.facts for warning in facts.warnings)
+    yield from unmended(pipeline)
     connection, talk = pipeline.tracker.connections[stream], pipeline.framer.conversation(stream)
     if (tls := pipeline.tls_state(stream)) is not None:
         yield from (line + ". Its bytes are written as captured" * raw for line in hidden_by_tls([tls.name]))

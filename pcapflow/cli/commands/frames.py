@@ -106,9 +106,8 @@ def frames(
             found = filter(passes, times.watch(found)) if is_delta else times.watch(filter(passes, found))
         else:
             found = times.watch(described_frames(pipelines, reveal, passes if shown else None))
-        any_frames = write_frames(
-            islice(found, most), style, len(inputs.files) > 1, times, sys.stdout, inputs.wanted.host_names
-        )
+        names_files = len(inputs.files) > 1 or len(pipelines) > 1
+        any_frames = write_frames(islice(found, most), style, names_files, times, sys.stdout, inputs.wanted.host_names)
         sys.stdout.flush()
     warn(warning for pipeline in pipelines for warning in shortfalls(pipeline))
     if any_frames:

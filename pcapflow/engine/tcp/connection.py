@@ -11,7 +11,7 @@ from pcapflow.engine.tcp.duplicates import is_recut_copy
 from pcapflow.engine.tcp.half import ORIGIN, Half, Stretch, distance, following
 from pcapflow.engine.tcp.holes import give_up_all_holes, give_up_holes, note_last_hole
 from pcapflow.engine.tcp.log import Log
-from pcapflow.engine.tcp.options import reports_duplicate
+from pcapflow.engine.tcp.options import reports_duplicate, sender_clock
 from pcapflow.engine.tcp.reassembly import Span
 from pcapflow.engine.tcp.silences import Silences
 from pcapflow.model.limits import SILENCE_NS
@@ -27,6 +27,8 @@ _MAX_COOKIES: Final = 10
 _LONG_LOSS_NS: Final = 10**9
 # Keep-alive intervals are set in whole seconds.
 _PROBE_INTERVAL_NS: Final = 900 * 10**6
+# Less than the smallest step of a clock that is mended, and than the time within which copies are known as such.
+_SLIP_NS: Final = 80 * 10**6
 
 
 @final
@@ -127,6 +129,7 @@ class Connection:
                 self.established = True
                 if flags & ACK and segment.ack in self._cookies:
                     peer.base = segment.ack
+            self._watch_clock(half, peer, segment)
             if is_probe:
                 self._note(Event.WINDOW_PROBE if peer.zero_window else Event.KEEPALIVE, segment)
             elif half.believes(offset):
@@ -135,6 +138,16 @@ class Connection:
                 self._acknowledge(half, peer, segment)
             half.ttl, half.last_ns = segment.ttl, segment.time_ns
         self.last_serial, self.last_ns = segment.serial, segment.time_ns
+
+    def _watch_clock(self, half: Half, peer: Half, segment: Segment) -> None:
+        stamp: i64 = sender_clock(segment)
+        if stamp != NULL:
+            lag_ns: i64 = segment.time_ns - stamp * 1_000_000
+            if half.lag_ns != NULL and not -_SLIP_NS < lag_ns - half.lag_ns < _SLIP_NS:
+                self._log.is_suspect = True
+            half.lag_ns = lag_ns
+        elif segment.time_ns - self.last_ns >= SILENCE_NS and peer.awaits_ack() and not peer.resending:
+            self._log.is_suspect = True
 
     def _watch_silence(self, half: Half, peer: Half, segment: Segment, offset: i64, is_probe: bool) -> None:
         silences = self.silences
@@ -178,6 +191,7 @@ class Connection:
             if half.missing.size() and end <= half.acked:
                 # It was captured after its own acknowledgement, and so perhaps after its reply.
                 span.turn = half.missing.oldest_label() - 1
+                self._log.is_suspect = True
             half.bytes.add(span)
         if segment.flags & FIN:
             self._note(Event.FIN, segment)
@@ -202,6 +216,9 @@ class Connection:
             if _was_overtaken(half, segment):
                 self._note(Event.REORDERED, segment)
                 return
+        elif segment.ip_id and segment.ip_id == half.high_id:
+            # What is sent again has a new IP id.
+            self._log.is_suspect = True
         if half.flight.size() and segment.time_ns - half.flight.oldest_ns() >= _LONG_LOSS_NS:
             half.resend_weight = 1
         elif not half.resending:

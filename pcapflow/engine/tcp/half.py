@@ -73,6 +73,7 @@ class Half:
         self.last_packet: i64 = NULL  # among those that `Duplicates` remembers
         self.route: i64 = NULL
         self.last_ns: i64 = NULL
+        self.lag_ns: i64 = NULL  # of its TCP timestamps behind the capture's clock, if they count milliseconds
         self.rtt_ns: i64 = NULL  # the shortest time this side took to acknowledge
         self.packets: i64 = 0
         self.segments: i64 = 0

@@ -19,6 +19,7 @@ class Log:
         self.events = Table(EVENTS)
         self.silences = Table(SILENCES)
         self.unseen: list[tuple[int, int]] = []  # gaps between the files so far, in order of time
+        self.is_suspect = False  # of a flaw that a survey could find: in its clock, its order or its copies
         self.held_bytes: i64 = 0  # behind holes
         self.abandoned: Counter[int] = Counter()  # bytes not waited for, for lack of room, by stream
         self.abandoned_before: dict[tuple[int, int], int] = {}  # the same, by half and the sequence number after them

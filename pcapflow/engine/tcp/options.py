@@ -4,7 +4,7 @@ from typing import Final
 
 from mypy_extensions import i64
 
-from pcapflow.binary.numbers import s64, u8, u32
+from pcapflow.binary.numbers import NULL, s64, u8, u32
 from pcapflow.engine.segment import Segment
 from pcapflow.engine.tcp.half import distance
 
@@ -19,6 +19,13 @@ def timestamps(segment: Segment) -> i64:
     """The bytes where Linux puts them, or 0 if the header is too short or was cut."""
     at: i64 = segment.tcp + _PLAIN_HEADER + 4
     return s64(segment.data, at) if at + 8 <= segment.options_end else i64(0)
+
+
+def sender_clock(segment: Segment) -> i64:
+    """The sender's timestamp, where the options open as they usually do after a SYN; or NULL."""
+    at: i64 = segment.tcp + _PLAIN_HEADER
+    options: i64 = s64(segment.data, at) if at + 12 <= segment.options_end else i64(0)
+    return options & 0xFFFFFFFF if options >> 32 == _ONLY_STAMPS else NULL
 
 
 def reports_duplicate(segment: Segment) -> bool:

@@ -54,6 +54,7 @@ class Tracker(SegmentSink):
         self.was_copy = self._duplicates.is_copy(segment, half, peer) or connection.copy_of != NULL
         if self.was_copy:
             connection.duplicates += 1
+            self.log.is_suspect = True
             return
         acked: i64 = peer.acked
         connection.receive(segment)

@@ -42,7 +42,7 @@ class Described(Content):
     def resolve(self) -> Fields:
         fields, journal = self.own_fields(), self.setting.journal
         if journal.asked_serial != NULL:
-            fields["request_packet"] = journal.asked_serial - self.setting.file_of(journal.asked_serial).first_serial
+            fields["request_packet"] = self.setting.file_of(journal.asked_serial).number_of(journal.asked_serial)
             fields["wait_ms"] = float(journal.wait_ns) / 1e6
         fields["size"] = self.size
         if not self.is_whole():

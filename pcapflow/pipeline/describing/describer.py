@@ -43,7 +43,8 @@ class Describer:
         if silence and silence.serial <= raw.serial and self.tells_silences:
             content.fields["idle_s"], connection.silences.before_data = float(silence.idle_ns) / 1e9, None
         file, start_ns = self._setting.file_of(raw.serial), self._engine.tracker.start_ns
-        place = Place(file.name, raw.serial - file.first_serial, raw.serial, raw.time_ns, raw.stream, start_ns)
+        number = file.number_of(raw.serial) if file.mend else raw.serial - file.first_serial
+        place = Place(file.name, number, raw.serial, raw.time_ns, raw.stream, start_ns)
         name = PULSAR.name if dialect is PULSAR else BOOKKEEPER.name
         frame = Frame(place, connection.end(raw.side), connection.end(1 - raw.side), name, content)
         # Asking for its fields fixes them, while the books still show them.

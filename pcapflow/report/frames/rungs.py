@@ -72,7 +72,7 @@ def rungs(steps: Iterable[Step], pipeline: Pipeline, stream: int) -> Iterator[Ru
 
 def packet_of(step: Step, pipeline: Pipeline) -> tuple[str, int]:
     file = next(file for file in reversed(pipeline.facts) if file.first_serial < step.serial)
-    return file.name, step.serial - file.first_serial
+    return file.name, file.number_of(step.serial)
 
 
 def _repeats(first: Rung, rung: Rung) -> bool:

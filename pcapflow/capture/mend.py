@@ -1,0 +1,21 @@
+"""How to read a file whose packets are out of order, wrongly timed, or from several hosts."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Mend:
+    """`pipeline/mending` works it out. Packets are named by their numbers in the file as it is."""
+
+    part: int = 0  # of a file that holds several captures, from 1
+    owners: bytes = field(default=b"", repr=False)  # the part that each packet belongs to
+    pieces: tuple[range, ...] = ()  # runs of packets, in the order in which to read them
+    shifts_ns: dict[int, int] = field(default_factory=dict)  # added to the time of that packet and those after it
+    late_ns: dict[int, int] = field(default_factory=dict)  # taken from the times of a `Segment.direction`
+    doubted: tuple[tuple[int, int], ...] = ()  # pauses that may be steps of the clock
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def renumbers(self) -> bool:
+        """Whether packets and connections come in another order than Wireshark has them in."""
+        return bool(self.part or self.pieces or self.late_ns)

@@ -1,0 +1,154 @@
+"""Where a capture's clock jumps, and what TCP says of each jump."""
+
+from typing import Final, final
+
+from mypy_extensions import i64
+
+from pcapflow.binary.numbers import NULL
+from pcapflow.capture.clock import JUMP_NS
+from pcapflow.capture.records import Record
+from pcapflow.engine.segment import ACK, SYN, Segment
+from pcapflow.engine.survey.sender import Sender, end_of
+from pcapflow.engine.tcp.half import distance
+from pcapflow.engine.tcp.options import sender_clock
+
+_MILLISECOND_NS: Final = 10**6
+# What one unit of a TCP timestamp is worth: nearly always the first. Linux counted jiffies until 4.13.
+_TICKS_NS: Final = (_MILLISECOND_NS, 1000, 4 * _MILLISECOND_NS, 10 * _MILLISECOND_NS, 100 * _MILLISECOND_NS)
+_SURE_VOTES: Final = 3
+# Packets wait in queues, and clocks drift by up to 500 parts in a million.
+_JITTER_NS: Final = 50 * _MILLISECOND_NS
+_DRIFT: Final = 2000
+_MOST_INTERVALS: Final = 200_000
+# TCP acknowledges within this time, and resends after it.
+_PROMPT_NS: Final = 200 * _MILLISECOND_NS
+
+
+@final
+class Jump:
+    def __init__(self, serial: i64, before_ns: i64, after_ns: i64) -> None:
+        self.serial: i64 = serial  # of the packet after it
+        self.before_ns: i64 = before_ns
+        self.after_ns: i64 = after_ns
+        self.true_until: i64 = 0  # a sender's clock bears out the jumps from this one up to that
+        self.onward: i64 = 0  # senders whose numbers go on after a jump back, and those whose numbers go back too
+        self.backward: i64 = 0
+        self.unhurried: i64 = 0  # signs that TCP's timers did not run during it
+        self.resent = False  # a sign that they did
+
+    def size_ns(self) -> i64:
+        return self.after_ns - self.before_ns
+
+
+@final
+class HostClock:
+    """The rate of one address's TCP timestamps, by vote."""
+
+    def __init__(self) -> None:
+        self.tick_ns: i64 = _MILLISECOND_NS
+        self._votes: dict[int, int] = {_MILLISECOND_NS: 0}
+
+    def votes(self) -> i64:
+        return self._votes[self.tick_ns]
+
+    def is_known(self) -> bool:
+        """A step may give one interval the look of a rare rate."""
+        return self.votes() >= (1 if self.tick_ns == _MILLISECOND_NS else 2)
+
+    def vote(self, elapsed_ns: i64, ticks: i64) -> None:
+        for tick_ns in _TICKS_NS:
+            if ticks >= 8 and abs(elapsed_ns - ticks * tick_ns) <= elapsed_ns // 20 + tick_ns:
+                self._votes[tick_ns] = self._votes.get(tick_ns, 0) + 1
+                if self._votes[tick_ns] > self.votes():
+                    self.tick_ns = tick_ns
+
+
+@final
+class Interval:
+    """From one packet of a sender to a later one, across the jumps from `first` up to `beyond`."""
+
+    def __init__(self, sender: Sender, host: HostClock, beyond: i64, elapsed_ns: i64, ticks: i64) -> None:
+        self.sender: i64 = sender.number
+        self.host = host
+        self.first: i64 = sender.stamp_jumps
+        self.beyond: i64 = beyond
+        self._elapsed_ns: i64 = elapsed_ns
+        self._ticks: i64 = ticks
+
+    def excess_ns(self) -> i64:
+        """How much further the capture's clock went than the sender's."""
+        return self._elapsed_ns - self._ticks * self.host.tick_ns
+
+    def doubt_ns(self) -> i64:
+        return _JITTER_NS + self.host.tick_ns + max(self._ticks, -self._ticks) * self.host.tick_ns // _DRIFT
+
+
+@final
+class Jumps:
+    def __init__(self) -> None:
+        self.all: list[Jump] = []
+        self.intervals: list[Interval] = []  # those that do not plainly bear out their jumps
+        self.last_ns: i64 = NULL
+        self._hosts: dict[int, HostClock] = {}
+        self._last_back: i64 = -1  # its place in `all`
+
+    def take_record(self, record: Record, serial: i64) -> None:
+        if self.last_ns != NULL and not -JUMP_NS < record.time_ns - self.last_ns < JUMP_NS:
+            if record.time_ns < self.last_ns:
+                self._last_back = len(self.all)
+            self.all.append(Jump(serial, self.last_ns, record.time_ns))
+        self.last_ns = record.time_ns
+
+    def take(self, segment: Segment, sender: Sender, peer: Sender) -> None:
+        jumps: i64 = len(self.all)
+        stamp: i64 = sender_clock(segment)
+        if sender.jumps <= self._last_back and sender.high != NULL:
+            _note_way(self.all[self._last_back], segment, sender, stamp)
+        if jumps and stamp == NULL and not segment.flags & SYN:
+            _note_timers(self.all[-1], segment, sender, peer)
+        sender.jumps = jumps
+        if stamp == NULL:
+            return
+        if sender.stamp != NULL:
+            if sender.stamp_jumps == jumps and segment.time_ns - sender.stamp_ns < JUMP_NS:
+                return
+            self._compare(segment, sender, distance(stamp, sender.stamp))
+        sender.stamp, sender.stamp_ns, sender.stamp_jumps = stamp, segment.time_ns, jumps
+
+    def _compare(self, segment: Segment, sender: Sender, ticks: i64) -> None:
+        address, elapsed_ns = segment.host(False), segment.time_ns - sender.stamp_ns
+        if address not in self._hosts:
+            self._hosts[address] = HostClock()
+        host = self._hosts[address]
+        host.vote(elapsed_ns, ticks)
+        if sender.stamp_jumps == len(self.all):
+            return
+        interval = Interval(sender, host, len(self.all), elapsed_ns, ticks)
+        if host.votes() >= _SURE_VOTES and -interval.doubt_ns() <= interval.excess_ns() <= interval.doubt_ns():
+            first = self.all[interval.first]
+            first.true_until = max(first.true_until, interval.beyond)
+        elif len(self.intervals) < _MOST_INTERVALS:
+            self.intervals.append(interval)
+
+
+def _note_way(jump: Jump, segment: Segment, sender: Sender, stamp: i64) -> None:
+    way: i64 = distance(end_of(segment), sender.high) + 1 if not segment.length else distance(segment.seq, sender.high)
+    if segment.flags & ACK and sender.ack != NULL and way >= 0:
+        way = distance(segment.ack, sender.ack)
+    if stamp != NULL and sender.stamp != NULL and stamp != sender.stamp:
+        way = distance(stamp, sender.stamp)
+    jump.onward += i64(way >= 0)
+    jump.backward += i64(way < 0)
+
+
+def _note_timers(jump: Jump, segment: Segment, sender: Sender, peer: Sender) -> None:
+    """Bytes that were in flight throughout a true pause would have been sent again."""
+    if sender.high == NULL or not 0 <= segment.time_ns - jump.after_ns < _PROMPT_NS:
+        return
+    if distance(segment.seq, sender.high) < 0:
+        jump.resent = True
+    elif peer.high != NULL and sender.ack != NULL and sender.acknowledges_more(segment):
+        was_in_flight = 0 <= jump.before_ns - peer.high_ns < _PROMPT_NS
+        if was_in_flight and distance(segment.ack, peer.high) <= 0:
+            # Data acknowledges them too where the capture merely dropped an earlier acknowledgement.
+            jump.unhurried += 1 if segment.length else 2

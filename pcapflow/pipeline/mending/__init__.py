@@ -1,0 +1,1 @@
+"""Work out from a survey how to mend a capture. Start at `plan`."""
