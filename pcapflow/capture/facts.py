@@ -71,11 +71,6 @@ class FileFacts:
         """Without the number of its part."""
         return self.name.removesuffix(f"#{self.mend.part}") if self.mend else self.name
 
-    @property
-    def blind_times(self) -> list[tuple[int, int]]:
-        """From when to when the set may not show what happened, up to this file's end."""
-        return [*([self.unseen] if self.unseen else ()), *(self.mend.doubted if self.mend else ())]
-
     def number_of(self, serial: int) -> int:
         """Wireshark's number for a packet."""
         return self.numbers[serial - self.first_serial] if self.numbers else serial - self.first_serial

@@ -12,7 +12,7 @@ class Mend:
     pieces: tuple[range, ...] = ()  # runs of packets, in the order in which to read them
     shifts_ns: dict[int, int] = field(default_factory=dict)  # added to the time of that packet and those after it
     late_ns: dict[int, int] = field(default_factory=dict)  # taken from the times of a `Segment.direction`
-    doubted: tuple[tuple[int, int], ...] = ()  # pauses that may be steps of the clock
+    is_doubtful: bool = False  # it rests on a guess, or leaves a flaw, so a fault could hide
     remarks: tuple[str, ...] = ()
 
     @property

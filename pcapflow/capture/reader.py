@@ -76,6 +76,7 @@ def read_records(
     for piece in (facts.mend and facts.mend.pieces) or [None]:
         if mending and piece:
             mending.first, mending.beyond = piece.start, piece.stop
+            facts.dropped = 0
         with open_file(path) as file:
             digesting = Digesting(file) if hashed else None
             watch = TerminalWatch(digesting or file)

@@ -50,7 +50,7 @@ def read_segments(
         read.append(facts)
         mend = file.mend or Mend()
         facts.remarks += mend.remarks
-        facts.packets_left_out = bool(mend.doubted)
+        facts.packets_left_out = mend.is_doubtful
         if realigner := Realigner(sink, facts, mend.late_ns) if mend.renumbers else None:
             peeler = Peeler(realigner)
         peeler.begin_file(facts)
@@ -75,10 +75,10 @@ class Pipeline:
     def blocks(self) -> Iterator[None]:
         """Yields after each block, and once more when all is read."""
         # A pipe cannot be surveyed afterwards.
-        survey, noted = None if self.files[0].rereadable else Survey(), 0
+        survey = None if self.files[0].rereadable else Survey()
         try:
             for _ in read_segments(self.files, self.facts, self.engine, self._reading, survey):
-                noted = self._note_files(noted)
+                self._note_files()
                 yield
         except left_out.PastLimit as error:
             raise InputError(f"{self.facts[-1].name}: {error}") from None
@@ -97,9 +97,10 @@ class Pipeline:
             first.is_misleading = True
             first.leave_out(f"{flaw}. That cannot be mended in a pipe: save it to a file, and name that")
 
-    def _note_files(self, noted: int) -> int:
-        self.tracker.log.unseen += [times for facts in self.facts[noted:] for times in facts.blind_times]
-        return len(self.facts)
+    def _note_files(self) -> None:
+        facts = self.facts[-1]
+        if facts.unseen and facts.unseen not in self.tracker.log.unseen[-1:]:
+            self.tracker.log.unseen.append(facts.unseen)
 
     def _left_out(self) -> Iterator[str]:
         talks, books = self.framer.conversations(), self.engine.books

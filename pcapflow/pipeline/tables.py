@@ -71,8 +71,8 @@ class Tables:
 
     @property
     def unseen(self) -> list[tuple[int, int]]:
-        """From when to when no file covers the time, or the clock may have stepped, in order."""
-        return [times for file in self.files for times in file.blind_times]
+        """From when to when no file covers the time, in order."""
+        return [file.unseen for file in self.files if file.unseen]
 
     def is_sampled(self, table: pd.DataFrame) -> Array:
         """For rows with a `checksum`, whether their entries kept their rows in every table."""

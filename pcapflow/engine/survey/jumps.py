@@ -7,8 +7,8 @@ from mypy_extensions import i64
 from pcapflow.binary.numbers import NULL
 from pcapflow.capture.clock import JUMP_NS
 from pcapflow.capture.records import Record
-from pcapflow.engine.segment import ACK, SYN, Segment
-from pcapflow.engine.survey.sender import Sender, end_of
+from pcapflow.engine.segment import ACK, FIN, SYN, Segment
+from pcapflow.engine.survey.sender import Sender
 from pcapflow.engine.tcp.half import distance
 from pcapflow.engine.tcp.options import sender_clock
 
@@ -79,7 +79,11 @@ class Interval:
         """How much further the capture's clock went than the sender's."""
         return self._elapsed_ns - self._ticks * self.host.tick_ns
 
+    def agrees(self) -> bool:
+        return -_JITTER_NS - self.host.tick_ns <= self.excess_ns() <= _JITTER_NS + self.host.tick_ns
+
     def doubt_ns(self) -> i64:
+        """With room for drift."""
         return _JITTER_NS + self.host.tick_ns + max(self._ticks, -self._ticks) * self.host.tick_ns // _DRIFT
 
 
@@ -104,10 +108,11 @@ class Jumps:
         stamp: i64 = sender_clock(segment)
         if sender.jumps <= self._last_back and sender.high != NULL:
             _note_way(self.all[self._last_back], segment, sender, stamp)
-        if jumps and stamp == NULL and not segment.flags & SYN:
-            _note_timers(self.all[-1], segment, sender, peer)
-        sender.jumps = jumps
+        if sender.jumps != jumps:
+            sender.jumps, sender.earlier_high, sender.earlier_ns = jumps, sender.high, sender.high_ns
         if stamp == NULL:
+            if jumps and not segment.flags & SYN:
+                _note_timers(self.all[-1], segment, sender, peer)
             return
         if sender.stamp != NULL:
             if sender.stamp_jumps == jumps and segment.time_ns - sender.stamp_ns < JUMP_NS:
@@ -124,7 +129,7 @@ class Jumps:
         if sender.stamp_jumps == len(self.all):
             return
         interval = Interval(sender, host, len(self.all), elapsed_ns, ticks)
-        if host.votes() >= _SURE_VOTES and -interval.doubt_ns() <= interval.excess_ns() <= interval.doubt_ns():
+        if host.votes() >= _SURE_VOTES and interval.agrees():
             first = self.all[interval.first]
             first.true_until = max(first.true_until, interval.beyond)
         elif len(self.intervals) < _MOST_INTERVALS:
@@ -132,23 +137,29 @@ class Jumps:
 
 
 def _note_way(jump: Jump, segment: Segment, sender: Sender, stamp: i64) -> None:
-    way: i64 = distance(end_of(segment), sender.high) + 1 if not segment.length else distance(segment.seq, sender.high)
-    if segment.flags & ACK and sender.ack != NULL and way >= 0:
-        way = distance(segment.ack, sender.ack)
     if stamp != NULL and sender.stamp != NULL and stamp != sender.stamp:
-        way = distance(stamp, sender.stamp)
-    jump.onward += i64(way >= 0)
-    jump.backward += i64(way < 0)
+        is_older = distance(stamp, sender.stamp) < 0
+    else:
+        # A keep-alive probe stands one before the next number.
+        is_older = distance(segment.seq, sender.high) < -1 or segment.flags & SYN != 0
+        is_older = is_older or (
+            segment.flags & ACK != 0 and sender.ack != NULL and distance(segment.ack, sender.ack) < 0
+        )
+    jump.backward += i64(is_older)
+    jump.onward += i64(not is_older)
 
 
 def _note_timers(jump: Jump, segment: Segment, sender: Sender, peer: Sender) -> None:
     """Bytes that were in flight throughout a true pause would have been sent again."""
     if sender.high == NULL or not 0 <= segment.time_ns - jump.after_ns < _PROMPT_NS:
         return
+    has_spoken = peer.jumps == sender.jumps
+    high: i64 = peer.earlier_high if has_spoken else peer.high
+    sent_ns: i64 = peer.earlier_ns if has_spoken else peer.high_ns
+    was_in_flight = high != NULL and sender.ack != NULL and distance(high, sender.ack) > 0
     if distance(segment.seq, sender.high) < 0:
         jump.resent = True
-    elif peer.high != NULL and sender.ack != NULL and sender.acknowledges_more(segment):
-        was_in_flight = 0 <= jump.before_ns - peer.high_ns < _PROMPT_NS
-        if was_in_flight and distance(segment.ack, peer.high) <= 0:
-            # Data acknowledges them too where the capture merely dropped an earlier acknowledgement.
-            jump.unhurried += 1 if segment.length else 2
+    elif was_in_flight and 0 <= jump.before_ns - sent_ns < _PROMPT_NS and sender.acknowledges_more(segment):
+        # Where the capture merely dropped an acknowledgement, the next data or its answer makes up for it.
+        is_bare = not segment.length and not segment.flags & FIN and segment.ack == high
+        jump.unhurried += 2 if is_bare else i64(distance(segment.ack, peer.high) <= 0)

@@ -23,6 +23,8 @@ class Sender:
         self.stamp_ns: i64 = 0
         self.stamp_jumps: i64 = 0  # how many jumps of the clock came before that packet, and before its last
         self.jumps: i64 = 0
+        self.earlier_high: i64 = NULL  # `high` and its time, as they were at the last of those jumps
+        self.earlier_ns: i64 = 0
 
     def note(self, segment: Segment) -> None:
         if self.high == NULL or distance(end_of(segment), self.high) > 0:

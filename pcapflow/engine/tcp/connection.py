@@ -146,7 +146,7 @@ class Connection:
             if half.lag_ns != NULL and not -_SLIP_NS < lag_ns - half.lag_ns < _SLIP_NS:
                 self._log.is_suspect = True
             half.lag_ns = lag_ns
-        elif segment.time_ns - self.last_ns >= SILENCE_NS and peer.awaits_ack() and not peer.resending:
+        elif segment.time_ns - self.last_ns >= SILENCE_NS and (half.awaits_ack() or peer.awaits_ack()):
             self._log.is_suspect = True
 
     def _watch_silence(self, half: Half, peer: Half, segment: Segment, offset: i64, is_probe: bool) -> None:

@@ -105,7 +105,7 @@ def _twins(survey: Survey, gaps: Gaps) -> dict[Path, Twins]:
         if one is other and (later := [(time_ns, gap) for time_ns, gap in own if gap >= _TWIN_NS]):
             usual_ns = statistics.median_low(gap for _, gap in later)
             alike = sorted((time_ns, gap) for time_ns, gap in later if abs(gap - usual_ns) <= usual_ns // 10)
-            if len(alike) >= max(_LEAST_TWINS, packets[one] // 10):
+            if len(alike) >= max(_LEAST_TWINS, packets[one] // 10, sum(gap > 0 for _, gap in own) * 2 // 3):
                 steady[one.source, one.target] = alike
     twins = {}
     for (source, target), there in steady.items():

@@ -133,8 +133,11 @@ def _mended(files: Point, survey: Survey, facts: list[FileFacts]) -> Point:
         survey, facts = _surveyed(files)
     steps, doubted = find_steps(survey)
     if steps or doubted:
-        files = list(_retimed(files, facts, survey.jumps.all, steps, doubted))
+        files = list(_retimed(files, facts, steps, doubted))
         survey, facts = _surveyed(files)
+    if order.seams(survey):
+        remark = "it goes back to older packets, and could not be put in order. Sort it with `reordercap`"
+        files = [_with(files[0], remark, is_doubtful=True), *files[1:]]
     if late_ns := late_directions(survey):
         late = seconds(max(late_ns.values()) / 1e9)
         remark = (
@@ -144,31 +147,27 @@ def _mended(files: Point, survey: Survey, facts: list[FileFacts]) -> Point:
     return files
 
 
-def _retimed(
-    files: Point, facts: list[FileFacts], jumps: list[Jump], steps: dict[Jump, int], doubted: list[Jump]
-) -> Iterator[File]:
+def _retimed(files: Point, facts: list[FileFacts], steps: dict[Jump, int], doubted: list[Jump]) -> Iterator[File]:
     """All go by the clock as it was at the start."""
-    shift_ns, telling = 0, {*steps, *doubted}
+    shift_ns, jumps = 0, sorted([*steps, *doubted], key=lambda jump: jump.serial)
     for file, own in zip(files, facts, strict=True):
-        shifts_ns, pauses, told, feared = {0: shift_ns}, [], [], []
-        for jump in (jump for jump in jumps if jump in telling and file_of(facts, jump.serial) is own):
-            number = jump.serial - own.first_serial
-            if size_ns := steps.get(jump):
-                shifts_ns[number] = shift_ns = shift_ns - size_ns
-                way = "forward" if size_ns > 0 else "back"
-                told.append(f"{way} by {seconds(abs(size_ns) / 1e9)} at packet {number:,}")
-            else:
-                pauses.append((jump.before_ns + shift_ns, jump.after_ns + shift_ns))
-                feared.append(f"{seconds(int(jump.size_ns()) / 1e9)} before packet {number:,}")
-        if file.first_ns:
-            file = replace(file, first_ns=file.first_ns + shifts_ns.get(1, shifts_ns[0]))
-        stepped = f"its clock stepped {listing(told, most=3)}. Later times are corrected, and differ from Wireshark's"
-        doubt = (
-            f"nothing was captured for {listing(feared, most=3)}, and TCP did not notice. The clock may have stepped, "
-            "or the whole host was frozen; that time is not judged"
-        )
-        file = _with(file, stepped if told else "", shifts_ns=shifts_ns if any(shifts_ns.values()) else {})
-        yield _with(file, doubt if feared else "", doubted=tuple(pauses))
+        shifts_ns, told, feared = {0: shift_ns}, list[str](), list[str]()
+        for jump in (jump for jump in jumps if file_of(facts, jump.serial) is own):
+            number, size_ns = jump.serial - own.first_serial, steps.get(jump, jump.size_ns())
+            shifts_ns[number] = shift_ns = shift_ns - size_ns
+            step = f"{'forward' if size_ns > 0 else 'back'} by {seconds(abs(size_ns) / 1e9)} at packet {number:,}"
+            (told if jump in steps else feared).append(step)
+        if told:
+            said = f"its clock stepped {listing(told, most=3)}. Later times are corrected, and differ from Wireshark's"
+            file = _with(file, said)
+        if feared:
+            said = (
+                f"its clock seems to have stepped {listing(feared, most=3)}, since TCP resent nothing meanwhile. "
+                "That time is taken out. If the hosts were frozen instead, the verdict misses it"
+            )
+            file = _with(file, said, is_doubtful=True)
+        file = _with(file, "", shifts_ns=shifts_ns if any(shifts_ns.values()) else {})
+        yield replace(file, first_ns=file.first_ns and file.first_ns + shifts_ns.get(1, shifts_ns[0]))
 
 
 def _with(file: File, remark: str, **changes: Any) -> File:

@@ -11,6 +11,9 @@ from pcapflow.pipeline.mending.order import goes_back
 
 # One bare acknowledgement, or two that came with data.
 _UNHURRIED = 2
+# Some systems count their timestamps roughly. No rule turns on so little.
+_LEAST_NS = 2 * 10**8
+_LEAST_PART = 50
 # A sender that was silent through more pauses than this says little of any one.
 _MOST_SPANNED = 1000
 
@@ -22,7 +25,7 @@ def find_steps(survey: Survey) -> tuple[dict[Jump, int], list[Jump]]:
     for interval in survey.jumps.intervals:
         if not interval.host.is_known():
             continue
-        if abs(interval.excess_ns()) <= interval.doubt_ns():
+        if interval.agrees():
             true_until[interval.first] = max(true_until[interval.first], interval.beyond)
         elif interval.beyond - interval.first <= _MOST_SPANNED:
             odd.append(interval)
@@ -40,28 +43,34 @@ def find_steps(survey: Survey) -> tuple[dict[Jump, int], list[Jump]]:
 
 
 def _measured(jumps: list[Jump], unproven: set[int], odd: list[Interval]) -> dict[int, int]:
-    """By the places of their jumps. Those on which most senders agree come first, and count towards the rest."""
+    """By the places of their jumps. Those that are pinned down best come first, and count towards the rest."""
     across: defaultdict[int, list[Interval]] = defaultdict(list)
-    for interval in odd:
+    for interval in sorted(odd, key=_width):
         for place in unproven.intersection(range(interval.first, interval.beyond)):
             across[place].append(interval)
     excess_ns = {interval: interval.excess_ns() for interval in odd}
     sizes = {}
 
-    def rank(place: int) -> tuple[bool, int, int]:
-        return jumps[place].size_ns() < 0, len(across[place]), jumps[place].size_ns()
+    def rank(place: int) -> tuple[bool, int, int, int]:
+        return jumps[place].size_ns() < 0, -_width(across[place][0]), len(across[place]), jumps[place].size_ns()
 
     for place in sorted(across, key=rank, reverse=True):
-        narrowest = min(across[place], key=lambda interval: interval.beyond - interval.first)
-        agreeing = [i for i in across[place] if abs(excess_ns[i] - excess_ns[narrowest]) <= i.doubt_ns()]
-        size_ns = statistics.median_low(excess_ns[interval] for interval in agreeing)
-        fits = narrowest.doubt_ns() < abs(size_ns) and size_ns <= jumps[place].size_ns() + narrowest.doubt_ns()
-        is_refuted = any(abs(excess_ns[interval]) <= interval.doubt_ns() for interval in across[place])
-        if fits and not is_refuted and 2 * len(agreeing) > len(across[place]) and _are_independent(agreeing):
-            sizes[place] = min(size_ns, jumps[place].size_ns())
-            for interval in across[place]:
+        intervals, jump_ns = across[place], int(jumps[place].size_ns())
+        # A packet that was held up misleads, so all that are as near are heard.
+        size_ns = statistics.median_low(excess_ns[i] for i in intervals if _width(i) == _width(intervals[0]))
+        agreeing = {i for i in intervals if abs(excess_ns[i] - size_ns) <= i.doubt_ns()}
+        is_refuted = any(abs(excess_ns[i]) <= i.doubt_ns() and i not in agreeing for i in intervals)
+        least_ns = max(_LEAST_NS, jump_ns // _LEAST_PART, intervals[0].doubt_ns())
+        fits = least_ns < abs(size_ns) and size_ns <= jump_ns + intervals[0].doubt_ns()
+        if fits and not is_refuted and _are_independent(agreeing):
+            sizes[place] = min(size_ns, jump_ns)
+            for interval in intervals:
                 excess_ns[interval] -= sizes[place]
     return sizes
+
+
+def _width(interval: Interval) -> int:
+    return interval.beyond - interval.first
 
 
 def _are_independent(intervals: Iterable[Interval]) -> bool:
