@@ -82,4 +82,4 @@ class Tables:
     def locate(self, serial: int) -> tuple[str, int]:
         """The file that holds a packet, and Wireshark's number for it there."""
         file = file_of(self.files, serial)
-        return file.name, serial - file.first_serial
+        return file.name, file.number_of(serial)
