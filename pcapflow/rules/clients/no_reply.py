@@ -191,7 +191,7 @@ class NoReply(Result):
     def charged_to(self) -> dict[str, Link]:
         """These rules report the same requests, and say more of them."""
         links = during(_held_up_by, *OUTAGES) | whenever(
-            a_connection, "malformed-frame", "wrong-protocol", "frame-too-large"
+            a_connection, "malformed-frame", "wrong-protocol", "frame-too-large", "close-ignored"
         )
         links |= during(a_connection, "fin-lost", "accept-queue-overflow", "broker-died", "bookie-died", *_OF_STORAGE)
         if self.kind is _Kind.CLIENT:
