@@ -183,3 +183,13 @@ def test_a_flawed_pipe_is_not_judged(flaw):
 
 def test_a_sound_pipe_is_judged():
     assert printed_json("analyze", "-", stdin=pcap(stamped(PAUSED, 10**7)))["outcome"] == "fault"
+
+
+def test_resent_syns_do_not_make_a_ring_of_a_step():
+    network = flaws.publishing()
+    dials = [network.connect(APP, f"{BROKER}:6650", handshake=False) for _ in range(9)]
+    for _ in range(2):
+        for dial in dials:
+            dial.client.packet("S")
+    packets = seen(network)
+    assert "stepped back" in load(pcap(stepped([*packets, (network.now_ns, HEALTHY[-1][1])], -10, -3600))).warnings[0]

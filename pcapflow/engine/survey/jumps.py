@@ -139,12 +139,15 @@ class Jumps:
 def _note_way(jump: Jump, segment: Segment, sender: Sender, stamp: i64) -> None:
     if stamp != NULL and sender.stamp != NULL and stamp != sender.stamp:
         is_older = distance(stamp, sender.stamp) < 0
+    elif segment.flags & SYN:
+        # Only a sender that has acknowledged something is past resending its SYN, and a SYN-ACK always has.
+        if sender.ack == NULL or segment.flags & ACK:
+            return
+        is_older = True
     else:
+        acknowledges_less = segment.flags & ACK != 0 and sender.ack != NULL and distance(segment.ack, sender.ack) < 0
         # A keep-alive probe stands one before the next number.
-        is_older = distance(segment.seq, sender.high) < -1 or segment.flags & SYN != 0
-        is_older = is_older or (
-            segment.flags & ACK != 0 and sender.ack != NULL and distance(segment.ack, sender.ack) < 0
-        )
+        is_older = acknowledges_less or distance(segment.seq, sender.high) < -1
     jump.backward += i64(is_older)
     jump.onward += i64(not is_older)
 
