@@ -4,7 +4,7 @@ from pcapflow.analysis.fates import Fate, fates
 from tests.support import pulsar
 from tests.support.consumers import LEDGER, Script, second
 
-ACKED, RETURNED, ABANDONED, OPEN = Fate
+ACKED, RETURNED, ABANDONED, OPEN, _ = Fate
 
 
 def partial(entry, ack_type="Individual"):

@@ -6,11 +6,14 @@ import random
 import pytest
 
 from tests.support.cluster import BOOKIES, BROKER, LENGTH_S, PRODUCER, Cluster
+from tests.support.flaws import seen, stamped
 from tests.support.network import causes
 
 # More seeds find more: PCAPFLOW_SEEDS=100.
 SEEDS = range(int(os.environ.get("PCAPFLOW_SEEDS", 3)))
 WORKER = "10.1.0.101"
+HOSTS = {host: host for host in (BROKER, PRODUCER, *BOOKIES)}
+HOSTS |= {name: f"10.1.0.{101 + n}" for n in range(3) for name in (f"worker-{n}", f"10.1.0.{101 + n}")}
 FAILURES = [
     *((BROKER, duty) for duty in ("replies", "pongs", "receipts", "messages")),
     (BOOKIES[1], "replies"),
@@ -35,7 +38,9 @@ def drop_a_run(network, noise):
 
 def step_clock(network, noise):
     at, step_ns = noise.randrange(len(network.packets)), noise.choice((-3600, -20, -2, 5, 45, 3600)) * 10**9
-    network.packets[at:] = [(time_ns + step_ns, *rest) for time_ns, *rest in network.packets[at:]]
+    # With TCP's timestamps, as Linux has by default.
+    packets = stamped(seen(network))
+    network.packets = [(time_ns + step_ns * (n >= at), data, ()) for n, (time_ns, data) in enumerate(packets)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -48,7 +53,7 @@ def test_a_healthy_cluster_is_clear(seed):
 def test_whoever_stops_answering_is_named(idler, duty, seed):
     report = Cluster(seed, idler, duty, since_s=random.Random(seed).uniform(0, LENGTH_S / 4)).play().diagnose()
     named = {subject.partition(":")[0] for finding in report.faults for subject in finding.subjects}
-    assert named & {BROKER, PRODUCER, *BOOKIES, *(f"10.1.0.{101 + n}" for n in range(3))} == {idler}
+    assert {HOSTS[name] for name in named if name in HOSTS} == {idler}
 
 
 @pytest.mark.parametrize("seed", SEEDS)

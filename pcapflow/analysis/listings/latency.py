@@ -105,7 +105,7 @@ def _split(t: Tables) -> dict[str, pd.Series]:
     """By row of `publishes`: seconds to the first add, to the last reply before the receipt, and to the receipt."""
     sent = publishes(t)
     adds = bookie_calls(t)[
-        ["serial", "time_ns", "operation", "ledger", "entry", "checksum", "size", "status", "reply_serial", "wait_s"]
+        [*_WHERE, "serial", "operation", "ledger", "entry", "checksum", "size", "status", "reply_serial", "wait_s"]
     ]
     rows = send_of(t, adds)
     known = (rows >= 0) & np.append(is_confirmed(sent), False)[rows]

@@ -39,7 +39,8 @@ def find_steps(survey: Survey) -> tuple[dict[Jump, int], list[Jump]]:
         if goes_back(jumps[place], survey) and jumps[place].onward > jumps[place].backward:
             sizes[place] = jumps[place].size_ns()
     doubted = [jumps[place] for place in sorted(unproven - sizes.keys()) if _stopped_timers(jumps[place])]
-    return {jumps[place]: sizes[place] for place in sorted(sizes)}, doubted
+    # A step is rare. Where many pauses look so, it is acknowledgements that the capture lacks.
+    return {jumps[place]: sizes[place] for place in sorted(sizes)}, doubted if len(doubted) == 1 else []
 
 
 def _measured(jumps: list[Jump], unproven: set[int], odd: list[Interval]) -> dict[int, int]:

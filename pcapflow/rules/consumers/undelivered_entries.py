@@ -131,7 +131,8 @@ class UndeliveredEntries(SubscriptionResult):
 
 def check(t: Tables, case: Case) -> Results:
     yield from not_checked(t, LEAST_S)
-    if peers(t).empty or t.duration_s < LEAST_S:
+    # Where only a sample of the trouble was kept, an entry without a row may have been delivered.
+    if peers(t).empty or t.duration_s < LEAST_S or t.folded.in_trouble:
         return
     judged = [_judge(t, lane) for lane in _suspects(t).tolist() if lane not in stalls(t).found]
     if any(one is _ELSEWHERE for one in judged):

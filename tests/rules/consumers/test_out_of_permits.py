@@ -4,7 +4,8 @@ from pcapflow.analysis.listings.consumers import consumers
 from tests.support import pulsar
 from tests.support.broker import Worker, conversation
 from tests.support.consumers import LEDGER, Script, both_starts
-from tests.support.network import causes, not_checked, only
+from tests.support.flaws import seen, stamped
+from tests.support.network import causes, diagnose, load, not_checked, only, pcap
 
 RULE = "out-of-permits"
 
@@ -19,7 +20,9 @@ def test_a_consumer_that_stops_granting_is_the_one_cause(kind, peers, late):
 
 
 def test_without_producers_it_is_only_a_warning():
-    (finding,) = conversation("Exclusive", Worker(no_flows=20), producer=False, seconds=60).findings(RULE)
+    network = conversation("Exclusive", Worker(no_flows=20), producer=False, seconds=60).play()
+    # Its last frame has no TCP ACK, so only timestamps show that the pause is no step of the clock.
+    finding = only(diagnose(load(pcap(stamped(seen(network))))), RULE)
     assert (finding.severity, "undelivered_messages" in finding.metrics) == ("warning", False)
 
 
