@@ -84,7 +84,8 @@ class LookupUnreachable(Result):
         return Remedy(
             now=f"{self.target} means the client's own host. Correct advertisedAddress, and restart the broker."
             if self.means_the_client
-            else f"Check that the broker that advertises {self.target} is up, and that the clients can route to it.",
+            else f"Check that the broker that advertises {self.target} is up, and that the clients can route to it. "
+            "A name must resolve to its present address, and not to a cached one.",
             for_good="Set advertisedAddress in broker.conf to an address that clients can reach. From another "
             "network, use advertisedListeners with a listener name in the client, or a Pulsar proxy.",
             test="From the client's host, connect to the address that `pulsar-admin topics lookup TOPIC` prints.",

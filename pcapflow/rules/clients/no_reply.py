@@ -176,11 +176,13 @@ class NoReply(Result):
             )
         elif self.kind is _Kind.UNREAD:
             look += f" Then restart the process on {self.askers}: a new connection is read again."
-            cure = "Upgrade it to the last patch of its release, and check its limits on rates and pending requests."
+            cure = (
+                f"Upgrade the {self.role} to its release's last patch, and check its limits on rates and open requests."
+            )
         else:
             if self.topics and self.role == "broker":
                 look += " Then `pulsar-admin topics unload TOPIC`; if that hangs too, restart the broker."
-            cure = "Cure what it waits for. For a broker that is mostly the metadata store, or a topic that is loading."
+            cure = "Find in the dump what it waits for. A broker most often waits for its metadata store, or a topic."
         return Remedy(now=look, for_good=cure, test="Capture again. Every request should be answered within a second.")
 
     def doubt(self) -> str:

@@ -196,7 +196,7 @@ def _result(t: Tables, own: pd.DataFrame) -> ServerErrors:
         confidence=Confidence.LIKELY if shared else Confidence.CERTAIN,
         variant=min(errors),
         subjects=brokers if is_the_servers(first.error, reason) else Names((*holders, *hosts)),
-        scope=scope(t, first.time_ns, last.time_ns, streams, topics),
+        scope=scope(t, first.time_ns, max([last.time_ns, *asked["granted_ns"].dropna()]), streams, topics),
         evidence=tuple(evidence),
         rows=Rows.of(("Host", "Request", "Refusals"), rows, key_columns=2),
         refusals=total(t, own),

@@ -20,6 +20,7 @@ Nothing, unless the consumer was meant to get messages. Then check its topic, su
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from pcapflow.analysis.fates import fates
@@ -79,7 +80,9 @@ def check(t: Tables, case: Case) -> Results:
     s = s[s["reason"].isin(_HARMLESS).groupby(s["member"]).transform("all")]
     s = s[s["whole_topic"].notna() & ~s["is_system"] & (s["end_ns"] - s["time_ns"] >= _LEAST_S * 1e9)]
     if len(s):
-        s = s[~_deprived(t, s)]
+        # One whose SUBSCRIBE hangs is no consumer yet.
+        hangs = np.append(t.commands["reply"] == -1, False)[t.consumer_ids["opening"].to_numpy()[s.index].clip(min=-1)]
+        s = s[~_deprived(t, s) & ~hangs]
     if s.empty:
         return
     # Of a consumer's partitions, one that had messages says the most.

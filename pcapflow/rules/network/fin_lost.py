@@ -153,7 +153,7 @@ def _inferred(t: Tables, gone: Slice) -> FinLost:
         )
         evidence.insert(0, cite_packet(t, first.stream, first.heard_serial, first.heard_ns, note))
     if len(gone) > 1:
-        evidence.append(cite(t, last_row(gone), f"The same on connection {len(gone):,}."))
+        evidence.append(cite(t, last_row(gone), f"The same on the last of {len(gone):,} connections."))
     return FinLost(
         # One client that is switched off is no fault of the network.
         severity=Severity.WARNING if len(gone) > 1 else Severity.INFO,

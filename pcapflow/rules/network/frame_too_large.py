@@ -69,10 +69,11 @@ class FrameTooLarge(Result):
 
     def harm(self) -> str:
         again = f" in {duration(self.span_s)}" if self.connections.value > 1 else ""
-        return self.cost.after(
+        lost = (
             f"From {self.onset}, {self.connections.of('large frame')} went unanswered{again}, and each took its "
             "connection with it."
         )
+        return joined(str(self.cost), lost, by="\n")
 
     def why(self) -> str:
         between = DEFAULT_BYTES < self.frame_bytes.value <= DEFAULT_BYTES + PADDING_BYTES
@@ -145,4 +146,4 @@ def _evidence(t: Tables, rows: Slice) -> Iterator[Evidence]:
     later = seconds((row.time_ns - row.frame_ns) / 1e9)
     yield cite(t, row, f"{later} later, {row.closer} ends the connection with a {row.kind}.", follow=True)
     if len(rows) > 1:
-        yield cite(t, last_row(rows), f"Connection {len(rows):,} ends in the same way.")
+        yield cite(t, last_row(rows), f"The last of {len(rows):,} connections ends in the same way.")

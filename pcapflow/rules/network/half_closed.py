@@ -173,4 +173,4 @@ def _evidence(t: Tables, pile: Slice, holder: Endpoint) -> Iterator[Evidence]:
     own = whole(t, "connections").row(row.stream)
     note = f"Its last packet. The FIN is acknowledged, and {holder} sends none in the next {duration(row.open_s)}."
     yield cite_packet(t, row.stream, own.last_serial, own.last_ns, note)
-    yield cite(t, last_row(pile), f"Number {len(pile):,} is closed, while all the others are still half open.")
+    yield cite(t, last_row(pile), f"The last of {len(pile):,} is closed, while all the others are still half open.")

@@ -171,7 +171,7 @@ def _evidence(t: Tables, way: Way, rows: Slice, dials: Slice, others: Slice) -> 
     age = "" if np.isnan(row.age_s) else f", {seconds(row.age_s)} after it opened"
     amid = f", amid a frame of {row.unfinished:,} bytes" if row.unfinished > 0 else ""
     found.append(cite(t, row, f"{closer} ends the connection with a {row.kind}{age}{amid}.", follow=True))
-    found.append(cite(t, last_row(rows), f"Connection {len(rows):,} ends in the same way."))
+    found.append(cite(t, last_row(rows), f"The last of {len(rows):,} connections ends in the same way."))
     if len(others):
         other = first_row(others)
         note = f"A connection from {Endpoint(other.client_host)} to the same port has stayed up."

@@ -112,7 +112,7 @@ def _result(t: Tables, rows: Slice) -> TlsAlert:
     sender, receiver = (first.client_host, first.server)[:: 1 if first.from_client else -1]
     evidence = [cite(t, first, f"{sender} sends {receiver} the fatal alert {said.name}.", follow=True)]
     if len(rows) > 1:
-        evidence.append(cite(t, last_row(rows), f"Connection {len(rows):,} ends with the same alert."))
+        evidence.append(cite(t, last_row(rows), f"The last of {len(rows):,} connections ends with the same alert."))
     serious = Severity.WARNING if got_in else Severity.CRITICAL
     return TlsAlert(
         severity=serious if len(rows) >= _MIN_CONNECTIONS else Severity.INFO,

@@ -43,7 +43,7 @@ def test_one_topics_subscribe_hangs():
     assert (causes(report), finding.subjects, finding.severity) == (["no-reply"], (BROKER,), "critical")
     assert "SUBSCRIBE for persistent://public/default/orders unanswered" in finding.title
     assert (finding.metrics["requests"], round(finding.metrics["longest_wait_s"])) == (2, 30)
-    assert "worker could not start" in finding.harm
+    assert "worker could not start" in finding.harm and len(report.findings) == 1
 
 
 def test_a_subscribe_that_the_client_takes_back_is_owed_nothing():
